@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "process/helper_thread.h"
+#include "base/helper_thread.h"
 
 struct perf_monitor {
 	struct perf_events *events;

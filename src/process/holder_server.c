@@ -14,8 +14,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/helper_thread.h"
 #include "base/table.h"
-#include "process/helper_thread.h"
 #include "process/holder_follow.h"
 #include "process/proc.h"
 

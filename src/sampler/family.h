@@ -3,7 +3,7 @@
 
 #include "base/table.h"
 #include "process/proc.h"
-#include "process/spaces.h"
+#include "stack/spaces.h"
 
 struct family_thread {
 	pid_t tid;

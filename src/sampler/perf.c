@@ -11,9 +11,9 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/helper_thread.h"
 #include "kernel/descriptors.h"
 #include "kernel/privilege.h"
-#include "process/helper_thread.h"
 #include "sampler/walker.h"
 
 enum {

@@ -20,10 +20,10 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/helper_thread.h"
 #include "kernel/privilege.h"
-#include "process/cut_call.h"
-#include "process/helper_thread.h"
 #include "process/tracee.h"
+#include "sampler/cut_call.h"
 #include "sampler/family.h"
 #include "sampler/walker.h"
 

@@ -1,6 +1,6 @@
 #include "sampler/walker.h"
 
-#include "process/helper_thread.h"
+#include "base/helper_thread.h"
 
 struct walker_notice {
 	enum notice_kind kind;

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "stack/perf_map.h"
 #include "stack/store_parts.h"
-#include "symbol/perf_map.h"
 
 #define KERNEL_BIT ((uint64_t)1 << 63)
 

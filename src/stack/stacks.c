@@ -12,7 +12,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "process/helper_thread.h"
+#include "base/helper_thread.h"
 #include "stack/inbox.h"
 #include "stack/probe_frames.h"
 

@@ -6,8 +6,8 @@
 
 #include "base/buf.h"
 #include "profile/profile.h"
+#include "stack/walk.h"
 #include "symbol/symbolizer.h"
-#include "unwind/walk.h"
 
 /*
  * A stack is its leaf frame and the stack of its caller, so stacks share their common part. The chain ends in an empty

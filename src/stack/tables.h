@@ -1,7 +1,7 @@
 /* Building the kernel's unwind tables, a little at a time, so that a huge file holds up nothing else. */
 #pragma once
 
-#include "process/image.h"
+#include "stack/image.h"
 #include "stack/maps.h"
 
 struct tables;

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/helper_thread.h"
 #include "base/table.h"
-#include "process/helper_thread.h"
 #include "symbol/debuginfod.h"
 
 #define SILENCE_IN_BACKGROUND_NS (30 * NS_PER_SECOND)

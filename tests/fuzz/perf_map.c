@@ -1,4 +1,4 @@
-#include "symbol/perf_map.h"
+#include "stack/perf_map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "object/elf.h"
+#include "stack/perf_map.h"
 #include "symbol/kallsyms.h"
-#include "symbol/perf_map.h"
 
 /* An unlinked file, and a path to it. */
 static char *temporary_file(const void *data, size_t size, FILE **out)

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "kernel/closer.h"
-#include "process/spaces.h"
 #include "provider/provider.h"
 #include "provider/user/module.h"
+#include "stack/spaces.h"
 
 enum { EVERY_PROCESS = 0 };
 

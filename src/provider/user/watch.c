@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "process/proc.h"
-#include "process/spaces.h"
+#include "stack/spaces.h"
 
 enum { RING_SIZE = 512 << 10 };
 

@@ -7,7 +7,7 @@
  * added. A tracer could do the adding, but if it died meanwhile the program would get the second count alone, and send
  * some bytes twice. So the thread does it, in a few instructions that go into the unused end of its vDSO.
  */
-#include "process/cut_call.h"
+#include "sampler/cut_call.h"
 
 #ifdef __x86_64__
 

@@ -3,7 +3,7 @@
  * starts again and carries every register, since the one that this frame needs may have been saved by any of its
  * callees.
  */
-#include "unwind/walk.h"
+#include "stack/walk.h"
 
 #include "abi/unwind.h"
 #include "unwind/deduce.h"

@@ -1,5 +1,5 @@
 /* From the kernel's layouts of registers to DWARF's. */
-#include "unwind/walk.h"
+#include "stack/walk.h"
 
 #ifdef UNWIND_X86_64
 

@@ -1,4 +1,4 @@
-#include "process/image.h"
+#include "stack/image.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,10 +12,10 @@
 #include "base/text.h"
 #include "kernel/descriptors.h"
 #include "object/untrusted.h"
-#include "process/mapped_inode.h"
-#include "process/overlay.h"
 #include "process/start_time.h"
-#include "symbol/perf_map.h"
+#include "stack/mapped_inode.h"
+#include "stack/overlay.h"
+#include "stack/perf_map.h"
 #include "unwind/deduce.h"
 
 /* Past this many, a file is held by its mapping alone, and must be reopened to see whether it has changed. */

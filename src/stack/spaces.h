@@ -10,7 +10,7 @@
 #pragma once
 
 #include "kernel/perf_events.h"
-#include "process/image.h"
+#include "stack/image.h"
 
 struct spaces;
 /* One process, from its fork or exec to its next exec or its exit. */

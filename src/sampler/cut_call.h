@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "process/spaces.h"
+#include "stack/spaces.h"
 
 #ifdef __x86_64__
 enum { CAN_MEND_CALLS = true };

@@ -5,7 +5,7 @@
 
 #include "abi/cut.h"
 #include "abi/registers.h"
-#include "process/spaces.h"
+#include "stack/spaces.h"
 
 /* It has no padding, so frames can be hashed and compared as bytes. */
 struct stack_frame {

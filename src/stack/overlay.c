@@ -1,4 +1,4 @@
-#include "process/overlay.h"
+#include "stack/overlay.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "object/untrusted.h"
-#include "process/mapped_inode.h"
+#include "stack/mapped_inode.h"
 
 enum { MOUNTINFO_MAX = 64 << 20 };
 

@@ -1,4 +1,4 @@
-#include "process/helper_thread.h"
+#include "base/helper_thread.h"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>

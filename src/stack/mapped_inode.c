@@ -4,7 +4,7 @@
  * and has the kernel describe that in the same way. From Linux 6.8, /proc shows the overlay's number there too, and
  * only the page frames, which root may read, tell the copies apart.
  */
-#include "process/mapped_inode.h"
+#include "stack/mapped_inode.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

@@ -3,7 +3,7 @@
  * overlap, and the last one written wins. Each range is listed under every chunk of memory that it touches, newest
  * first, so that neither adding nor finding one has to sort.
  */
-#include "symbol/perf_map.h"
+#include "stack/perf_map.h"
 
 #include <errno.h>
 #include <fcntl.h>

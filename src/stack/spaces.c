@@ -3,7 +3,7 @@
  * needed: nobody asks about an address where nothing is mapped, and whatever is mapped there next comes later in the
  * list.
  */
-#include "process/spaces.h"
+#include "stack/spaces.h"
 
 #include <errno.h>
 #include <signal.h>
