@@ -5,7 +5,7 @@ set(portable
   base/* cargo/* format/* port/* profile/* render/* doctor/* doctor/freebsd/* doctor/macos/* doctor/program/*
   cli/cargo cli/console cli/convert cli/doctor cli/helper cli/options cli/output cli/output_options
   cli/flame cli/flame_options cli/flame_perf_data cli/flame_progress cli/root
-  object/macho* symbol/demangle
+  binary/object/macho* binary/symbol/demangle
   process/apple process/interrupt process/invoker process/launch_command process/utility
   sampler/dtrace sampler/sampler sampler/system* sampler/xctrace)
 set(libraries iberty z expat yajl)
@@ -14,8 +14,8 @@ set(remedy "docs/ports.md lists what the build needs.")
 
 if(CMAKE_SYSTEM_NAME STREQUAL "FreeBSD")
   # For the doctor's measures of ELF files.
-  list(APPEND portable object/elf object/elf_tables object/usdt symbol/debug_file symbol/go_table symbol/symbol_list
-    unwind/cfi unwind/compact unwind/go unwind/info)
+  list(APPEND portable binary/object/elf binary/object/elf_tables binary/object/usdt binary/symbol/debug_file binary/symbol/go_table binary/symbol/symbol_list
+    binary/unwind/cfi binary/unwind/compact binary/unwind/go binary/unwind/info)
   list(APPEND libraries elf lzma)
 elseif(NOT APPLE)
   message(FATAL_ERROR "dowse builds on Linux, macOS and FreeBSD, and this is ${CMAKE_SYSTEM_NAME}.")

@@ -23,7 +23,7 @@ int helper_thread_start(void *(*run)(void *), void *argument, pthread_t *out)
 	sigset_t all;
 	sigset_t before;
 	sigfillset(&all);
-	sigdelset(&all, SIGBUS); /* For object/elf.c. */
+	sigdelset(&all, SIGBUS); /* For binary/object/elf.c. */
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	int code = pthread_create(out, NULL, run, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "object/macho.h"
+#include "binary/object/macho.h"
 
 enum { SHEBANG_MAX = 512 };
 

@@ -13,11 +13,11 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "object/usdt.h"
-#include "symbol/debug_file.h"
-#include "symbol/demangle.h"
-#include "unwind/go.h"
-#include "unwind/info.h"
+#include "binary/object/usdt.h"
+#include "binary/symbol/debug_file.h"
+#include "binary/symbol/demangle.h"
+#include "binary/unwind/go.h"
+#include "binary/unwind/info.h"
 
 #ifdef UNWIND_ARM64
 enum { NATIVE_MACHINE = EM_AARCH64, IS_ARM64 = true, CFA_AT_ENTRY = 0 };

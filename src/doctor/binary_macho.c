@@ -1,6 +1,6 @@
 #include "base/text.h"
+#include "binary/object/macho.h"
 #include "doctor/binary.h"
-#include "object/macho.h"
 
 static void measure_functions(const struct macho_slice *slice, struct binary *binary)
 {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "symbol/demangle.h"
+#include "binary/symbol/demangle.h"
 
 struct error *import_more_lines(struct import *import)
 {

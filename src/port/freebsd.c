@@ -10,9 +10,9 @@
 #include <sys/sysctl.h>
 #include <sys/user.h>
 
+#include "binary/object/untrusted.h"
 #include "doctor/libraries.h"
 #include "doctor/running.h"
-#include "object/untrusted.h"
 
 static bool ask_kernel(int question, pid_t pid, void *answer, size_t size)
 {

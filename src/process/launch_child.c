@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
-#include "object/elf.h"
+#include "binary/object/elf.h"
 #include "process/invoker.h"
 
 enum { EXIT_NOT_RUN = 127, FILE_HEAD_SIZE = 256 };

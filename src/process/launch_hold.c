@@ -14,7 +14,7 @@
 #include <link.h>
 #include <signal.h>
 
-#include "object/elf.h"
+#include "binary/object/elf.h"
 #include "process/proc.h"
 #include "process/tracee.h"
 

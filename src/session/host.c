@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "binary/symbol/kallsyms.h"
 #include "builtin/builtins.h"
 #include "session/state.h"
-#include "symbol/kallsyms.h"
 
 static struct session *session_of(struct lang_host *host)
 {

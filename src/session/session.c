@@ -1,11 +1,11 @@
 #include <bpf/libbpf.h>
 
+#include "binary/symbol/kallsyms.h"
 #include "bpfgen/disassemble.h"
 #include "kernel/closer.h"
 #include "kernel/privilege.h"
 #include "session/state.h"
 #include "stack/stacks.h"
-#include "symbol/kallsyms.h"
 
 struct error *session_open(const struct session_config *config, struct session **out)
 {

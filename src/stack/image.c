@@ -10,13 +10,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "binary/object/untrusted.h"
+#include "binary/unwind/deduce.h"
 #include "kernel/descriptors.h"
-#include "object/untrusted.h"
 #include "process/start_time.h"
 #include "stack/mapped_inode.h"
 #include "stack/overlay.h"
 #include "stack/perf_map.h"
-#include "unwind/deduce.h"
 
 /* Past this many, a file is held by its mapping alone, and must be reopened to see whether it has changed. */
 enum { MAX_OPEN_FILES = 256 };

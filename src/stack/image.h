@@ -9,7 +9,7 @@
 
 #include "base/notice.h"
 #include "base/table.h"
-#include "object/elf.h"
+#include "binary/object/elf.h"
 
 enum image_kind {
 	IMAGE_FILE,   /* A place in it is an offset into the file. The vDSO is one of these. */

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "object/untrusted.h"
+#include "binary/object/untrusted.h"
 #include "stack/mapped_inode.h"
 
 enum { MOUNTINFO_MAX = 64 << 20 };

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/table.h"
-#include "object/untrusted.h"
+#include "binary/object/untrusted.h"
 #include "process/start_time.h"
 
 enum {

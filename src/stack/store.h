@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/buf.h"
+#include "binary/symbol/symbolizer.h"
 #include "profile/profile.h"
 #include "stack/walk.h"
-#include "symbol/symbolizer.h"
 
 /*
  * A stack is its leaf frame and the stack of its caller, so stacks share their common part. The chain ends in an empty

@@ -1,8 +1,8 @@
 /* The inside of a stack store. The first half is for interning and the second for naming, so each can have a thread. */
 #pragma once
 
+#include "binary/symbol/kallsyms.h"
 #include "stack/store.h"
-#include "symbol/kallsyms.h"
 
 struct stack_store {
 	struct stack empty[CUT_COUNT];

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "unwind/deduce.h"
+#include "binary/unwind/deduce.h"
 
 /* One file may take three quarters of the room. */
 enum { MAX_FILE_ROWS = MAX_TABLE_BLOCKS / 4 * 3 * BLOCK_ROWS, FUNCTIONS_PER_TURN = 256, RULE_MEMO = 1024 };

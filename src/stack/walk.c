@@ -6,9 +6,9 @@
 #include "stack/walk.h"
 
 #include "abi/unwind.h"
-#include "unwind/deduce.h"
-#include "unwind/full.h"
-#include "unwind/instruction.h"
+#include "binary/unwind/deduce.h"
+#include "binary/unwind/full.h"
+#include "binary/unwind/instruction.h"
 
 #define BIT(number) ((uint64_t)1 << (number))
 #define ALL_REGISTERS (BIT(UNWIND_REGISTERS) - 1)

@@ -1,7 +1,7 @@
 /* Call frame information: the reader, the compact rules, and the full step with its expressions. */
-#include "unwind/cfi.h"
-#include "unwind/compact.h"
-#include "unwind/full.h"
+#include "binary/unwind/cfi.h"
+#include "binary/unwind/compact.h"
+#include "binary/unwind/full.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

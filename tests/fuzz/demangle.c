@@ -1,4 +1,4 @@
-#include "symbol/demangle.h"
+#include "binary/symbol/demangle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

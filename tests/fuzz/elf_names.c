@@ -1,5 +1,5 @@
 /* ELF's tables, Go's table, stubs and DWARF, by naming places all over the file. */
-#include "symbol/symbolizer.h"
+#include "binary/symbol/symbolizer.h"
 
 enum { PLACES = 64 };
 

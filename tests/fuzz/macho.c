@@ -1,5 +1,5 @@
 /* Mach-O's headers, load commands, symbols and compact unwind information. */
-#include "object/macho.h"
+#include "binary/object/macho.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

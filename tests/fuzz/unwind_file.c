@@ -1,5 +1,5 @@
 /* A whole ELF file as the unwinder reads it: its list of functions, Go's table, and the reading of instructions. */
-#include "unwind/deduce.h"
+#include "binary/unwind/deduce.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 /* The argument text of a USDT note, for both machines. */
-#include "object/usdt.h"
+#include "binary/object/usdt.h"
 
 static bool find_symbol(UNUSED struct usdt_place *place, const char *name, uint64_t *address)
 {

@@ -70,7 +70,7 @@ def test_libiberty_may_have_no_folder(tmp_path):
     moved = {path.name: path.read_text() for path in (INCLUDE / "libiberty").glob("*.h")
              if path.stem in ("ansidecl", "demangle", "libiberty")}
     configure(tmp_path, system_headers(tmp_path, {"libiberty": None, **moved}), status=0)
-    run("ninja", "-C", tmp_path / "build", f"{ROOT}/src/symbol/demangle.c^", status=0)
+    run("ninja", "-C", tmp_path / "build", f"{ROOT}/src/binary/symbol/demangle.c^", status=0)
 
 
 @pytest.mark.parametrize("script", ["echo '#define __clang_major__ 13'", "exit 127"], ids=["old", "broken"])

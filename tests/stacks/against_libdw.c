@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "unwind/info.h"
+#include "binary/unwind/info.h"
 
 struct tally {
 	size_t rows, complex, wrong;

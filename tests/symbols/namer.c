@@ -1,13 +1,13 @@
 /*
- * Drives symbol/symbolizer.h: namer FILE, with addresses in hex on stdin. For each it prints function+offset, and then
- * each frame as function@file:line, with tabs between.
+ * Drives binary/symbol/symbolizer.h: namer FILE, with addresses in hex on stdin. For each it prints function+offset,
+ * and then each frame as function@file:line, with tabs between.
  */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
+#include "binary/symbol/symbolizer.h"
 #include "cli/console.h"
-#include "symbol/symbolizer.h"
 
 static void print_name(const struct code_name *name)
 {

@@ -1,4 +1,4 @@
-"""Names for code, from real compilers and linkers, through a small driver of src/symbol/symbolizer.h."""
+"""Names for code, from real compilers and linkers, through a small driver of src/binary/symbol/symbolizer.h."""
 import os
 import random
 import re

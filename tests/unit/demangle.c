@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "symbol/demangle.h"
+#include "binary/symbol/demangle.h"
 
 static void assert_plain(const char *symbol, const char *expected)
 {

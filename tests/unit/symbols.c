@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "object/elf.h"
+#include "binary/object/elf.h"
+#include "binary/symbol/kallsyms.h"
 #include "stack/perf_map.h"
-#include "symbol/kallsyms.h"
 
 /* An unlinked file, and a path to it. */
 static char *temporary_file(const void *data, size_t size, FILE **out)

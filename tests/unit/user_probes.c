@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "object/instruction.h"
-#include "object/usdt.h"
+#include "binary/object/instruction.h"
+#include "binary/object/usdt.h"
 
 enum { PROBE_ADDRESS = 0x1000, TABLE_ADDRESS = 0x5678 };
 

@@ -6,13 +6,13 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
+#include "binary/object/elf.h"
 #include "doctor/linux/obstacles.h"
 #include "kernel/btf.h"
 #include "kernel/kprobe.h"
 #include "kernel/tracefs.h"
 #include "kernel/tracepoint.h"
 #include "kernel/uprobe.h"
-#include "object/elf.h"
 
 static struct error *load_nothing(enum bpf_prog_type type, unsigned attach_type, int *out)
 {

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "object/untrusted.h"
+#include "binary/object/untrusted.h"
 
 enum { STATUS_MAX = 1 << 20, MAPS_MAX = 256 << 20 };
 

@@ -13,10 +13,10 @@
  */
 #include "provider/user/body.h"
 
+#include "binary/symbol/unnamed.h"
 #include "provider/user/confirm.h"
 #include "provider/user/functions.h"
 #include "provider/user/reach.h"
-#include "symbol/unnamed.h"
 
 /* For code with no name and no frame: a function of its own leaves by itself, and never jumps into its caller. */
 static bool behaves_as_cold_part(const struct body *body, struct code_range range)

@@ -1,7 +1,7 @@
 /* Decoding a stretch of a module's code. */
 #pragma once
 
-#include "object/instruction.h"
+#include "binary/object/instruction.h"
 #include "provider/user/frames.h"
 
 struct instructions VEC_OF(struct instruction);

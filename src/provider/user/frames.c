@@ -1,7 +1,7 @@
 #include "provider/user/frames.h"
 
 #include "base/search.h"
-#include "unwind/cfi.h"
+#include "binary/unwind/cfi.h"
 
 /* x86's call has pushed the return address. */
 enum { CFA_OFFSET_AT_ENTRY = UNWIND_RA == UNWIND_PC ? 8 : 0 };

@@ -11,9 +11,9 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "binary/symbol/demangle.h"
+#include "binary/symbol/symbol_list.h"
 #include "provider/provider.h"
-#include "symbol/demangle.h"
-#include "symbol/symbol_list.h"
 
 static const struct function_list *functions_of(struct module *module)
 {

@@ -1,8 +1,8 @@
 /* The named functions of a module, and the names that a description may call them by. */
 #pragma once
 
+#include "binary/symbol/symbolizer.h"
 #include "provider/user/module.h"
-#include "symbol/symbolizer.h"
 
 /* The function that holds the address, by its best name, or NULL. */
 const struct function_symbol *module_function_at(struct module *module, uint64_t address);

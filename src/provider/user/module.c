@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "binary/symbol/debug_file.h"
 #include "provider/provider.h"
-#include "symbol/debug_file.h"
 
 #ifdef __x86_64__
 #define OUR_MACHINE EM_X86_64

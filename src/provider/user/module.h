@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/table.h"
-#include "object/usdt.h"
-#include "symbol/symbolizer.h"
+#include "binary/object/usdt.h"
+#include "binary/symbol/symbolizer.h"
 
 /* A file that is rewritten in place keeps its inode. */
 struct file_identity {

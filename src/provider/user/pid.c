@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "binary/symbol/unnamed.h"
 #include "option/options.h"
 #include "provider/catalog.h"
 #include "provider/user/body.h"
 #include "provider/user/confirm.h"
 #include "provider/user/ifunc.h"
 #include "provider/user/sites.h"
-#include "symbol/unnamed.h"
 
 enum { CALLEES_MAX = 16 };
 

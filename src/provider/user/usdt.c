@@ -1,6 +1,6 @@
 /* USDT: the probes that a program's authors put in it. The notes of one name in one function are one probe. */
 #include "base/text.h"
-#include "object/instruction.h"
+#include "binary/object/instruction.h"
 #include "provider/user/confirm.h"
 #include "provider/user/sites.h"
 

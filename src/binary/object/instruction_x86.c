@@ -1,0 +1,175 @@
+#include <Zydis/Zydis.h>
+
+#include "binary/object/instruction.h"
+
+enum { MODRM_RIP_RELATIVE = 5, OPCODE_JRCXZ = 0xe3 };
+
+struct decoded {
+	ZydisDecoder decoder;
+	ZydisDecoderContext context;
+	ZydisDecodedInstruction instruction;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+/* Most instructions can do without this, which takes as long again. */
+static bool decode_operands(struct decoded *decoded)
+{
+	return ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoded->decoder, &decoded->context, &decoded->instruction,
+						       decoded->operands, decoded->instruction.operand_count));
+}
+
+static uint8_t register_number(ZydisRegister name)
+{
+	static const uint8_t in_encoding_order[] = { X86_RAX, X86_RCX, X86_RDX, X86_RBX, X86_RSP, X86_RBP,
+						     X86_RSI, X86_RDI, X86_R8,	X86_R9,	 X86_R10, X86_R11,
+						     X86_R12, X86_R13, X86_R14, X86_R15 };
+	if (name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15)
+		return in_encoding_order[name - ZYDIS_REGISTER_RAX];
+	return name == ZYDIS_REGISTER_RIP ? X86_RIP : NO_REGISTER;
+}
+
+/* `code` is the low four bits of a conditional jump's opcode. The last of them negates the rest. */
+static bool is_taken(unsigned code, unsigned flags)
+{
+	bool is_less = !(flags & X86_SIGN) != !(flags & X86_OVERFLOW);
+	const bool answers[] = {
+		flags & X86_OVERFLOW, flags & X86_CARRY,  flags & X86_ZERO, flags & (X86_CARRY | X86_ZERO),
+		flags & X86_SIGN,     flags & X86_PARITY, is_less,	    is_less || flags & X86_ZERO,
+	};
+	return answers[code >> 1] != (code & 1);
+}
+
+static void describe_conditional_jump(const ZydisDecodedInstruction *jump, struct instruction *out)
+{
+	unsigned family = jump->opcode & 0xf0;
+	if (family == (jump->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80)) {
+		out->condition.kind = CONDITION_FLAGS;
+		for (unsigned flags = 0; flags < 2 * X86_OVERFLOW; flags++)
+			out->condition.mask |= (uint64_t)is_taken(jump->opcode & 0xf, flags) << flags;
+	} else if (jump->opcode == OPCODE_JRCXZ) {
+		out->condition = (struct condition){ CONDITION_ZERO, UINT64_MAX,
+						     operand_of_register(X86_RCX, jump->address_width / 8) };
+	} else {
+		return; /* `loop` and `xbegin`, which no compiler uses to leave a function. */
+	}
+	out->flow = FLOW_JUMP;
+}
+
+static void describe_indirect_jump(struct decoded *decoded, struct instruction *out)
+{
+	out->is_switch = decoded->instruction.attributes & ZYDIS_ATTRIB_HAS_NOTRACK;
+	if (out->is_switch || !decode_operands(decoded))
+		return;
+	const ZydisDecodedOperand *target = &decoded->operands[0];
+	struct operand *operand = &out->condition.operand;
+	out->flow = FLOW_INDIRECT_JUMP;
+	if (target->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		*operand = operand_of_register(register_number(target->reg.value), 8);
+		return;
+	}
+	*operand = operand_of_register(register_number(target->mem.base), 8);
+	operand->is_memory = true;
+	operand->index = register_number(target->mem.index);
+	operand->scale = target->mem.scale;
+	operand->displacement = target->mem.disp.value + (operand->base == X86_RIP ? out->size : 0);
+}
+
+static void describe_flow(struct decoded *decoded, struct instruction *out)
+{
+	const ZydisDecodedInstruction *instruction = &decoded->instruction;
+	if (instruction->raw.imm[0].is_relative)
+		out->target = out->address + out->size + instruction->raw.imm[0].value.s;
+
+	if (instruction->mnemonic == ZYDIS_MNEMONIC_RET)
+		out->flow = FLOW_RETURN;
+	else if (instruction->meta.category == ZYDIS_CATEGORY_COND_BR && instruction->raw.imm[0].is_relative)
+		describe_conditional_jump(instruction, out);
+	else if (instruction->mnemonic == ZYDIS_MNEMONIC_JMP && instruction->raw.imm[0].is_relative)
+		out->flow = FLOW_JUMP;
+	else if (instruction->mnemonic == ZYDIS_MNEMONIC_JMP)
+		describe_indirect_jump(decoded, out);
+}
+
+static void describe_reference(const ZydisDecodedInstruction *instruction, struct instruction *out)
+{
+	if (instruction->attributes & ZYDIS_ATTRIB_HAS_MODRM && instruction->raw.modrm.mod == 0 &&
+	    instruction->raw.modrm.rm == MODRM_RIP_RELATIVE) {
+		out->reference = out->address + out->size + instruction->raw.disp.value;
+		out->reads_reference = instruction->mnemonic != ZYDIS_MNEMONIC_LEA && !out->is_nop;
+	} else if (instruction->mnemonic == ZYDIS_MNEMONIC_MOV && instruction->raw.imm[0].size >= 32) {
+		out->reference = instruction->raw.imm[0].value.u;
+	}
+}
+
+static bool changes_only_registers(struct decoded *decoded, uint32_t *integer_registers)
+{
+	if (!decode_operands(decoded))
+		return false;
+	for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
+		const ZydisDecodedOperand *operand = &decoded->operands[i];
+		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
+			return false;
+		uint8_t number = register_number(
+			ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value));
+		if (number != NO_REGISTER)
+			*integer_registers |= 1 << number;
+	}
+	return true;
+}
+
+/* The kernel turns most of these down itself, but only by failing a whole batch of sites. */
+static void describe_refusal(struct decoded *decoded, struct instruction *out)
+{
+	const ZydisDecodedInstruction *instruction = &decoded->instruction;
+	if (instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY) {
+		/* It judges these by their opcode byte alone, as if they were the old instruction of that number. */
+		out->refusal = "a vector instruction, which uprobes cannot step safely";
+		out->can_be_passed = changes_only_registers(decoded, &out->changed_registers);
+	} else if (instruction->meta.category == ZYDIS_CATEGORY_INTERRUPT ||
+		   instruction->mnemonic == ZYDIS_MNEMONIC_HLT) {
+		out->refusal = "a trap instruction";
+	}
+	for (size_t i = 0; i < instruction->raw.prefix_count; i++) {
+		uint8_t prefix = instruction->raw.prefixes[i].value;
+		if (prefix == 0xf0)
+			out->refusal = "uprobes cannot step an instruction with a lock prefix";
+		else if (prefix == 0x26 || prefix == 0x2e || prefix == 0x36 || prefix == 0x3e)
+			out->refusal = "uprobes cannot step an instruction with a segment prefix";
+	}
+}
+
+static void describe_role(const ZydisDecodedInstruction *instruction, struct instruction *out)
+{
+	ZydisInstructionCategory category = instruction->meta.category;
+	bool is_two_zeros = instruction->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && !instruction->opcode &&
+			    instruction->length == 2 && !instruction->raw.modrm.mod && !instruction->raw.modrm.reg &&
+			    !instruction->raw.modrm.rm;
+	out->is_call = instruction->mnemonic == ZYDIS_MNEMONIC_CALL;
+	out->is_system_call = instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL;
+	out->is_halt = instruction->mnemonic == ZYDIS_MNEMONIC_HLT || instruction->mnemonic == ZYDIS_MNEMONIC_UD1 ||
+		       instruction->mnemonic == ZYDIS_MNEMONIC_UD2;
+	out->is_padding = out->is_nop || instruction->mnemonic == ZYDIS_MNEMONIC_INT3;
+	out->is_unlikely = is_two_zeros || category == ZYDIS_CATEGORY_IO || category == ZYDIS_CATEGORY_IOSTRINGOP ||
+			   instruction->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+			   (out->flow == FLOW_RETURN && instruction->raw.imm[0].size) ||
+			   (instruction->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED && !out->is_halt);
+}
+
+bool decode_x86(const struct decoder *decoder, struct instruction *out)
+{
+	struct decoded decoded;
+	ZydisDecoderInit(&decoded.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (!reader_left(&decoder->code) ||
+	    !ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoded.decoder, &decoded.context, decoder->code.at,
+							reader_left(&decoder->code), &decoded.instruction)))
+		return false;
+	out->size = decoded.instruction.length;
+	out->is_nop = decoded.instruction.mnemonic == ZYDIS_MNEMONIC_NOP;
+	describe_flow(&decoded, out);
+	describe_role(&decoded.instruction, out);
+	describe_reference(&decoded.instruction, out);
+	describe_refusal(&decoded, out);
+	return true;
+}

@@ -1,0 +1,14 @@
+/* Finding the symbols and DWARF that were stripped from a file. Each function returns a new reference, or NULL. */
+#pragma once
+
+#include "binary/object/elf.h"
+
+/* By build id or .gnu_debuglink, in the target's root and then in ours. DOWSE_DEBUG_DIRS adds folders. */
+struct elf_file *debug_file_find(struct elf_file *file);
+/* The file in which dwz has put the DWARF that `file` shares with others, by the link's path and build id. */
+struct elf_file *debug_file_find_shared(struct elf_file *file, const char *path, struct reader build_id);
+/* MiniDebugInfo: the small symbol file that is compressed into .gnu_debugdata. */
+struct elf_file *debug_file_embedded(struct elf_file *file);
+
+/* `build_id` is not empty. */
+bool debug_file_has_id(const struct elf_file *file, struct reader build_id);

@@ -1,0 +1,84 @@
+/*
+ * From a place in a file to a function, the calls inlined there, and source lines.
+ *
+ * Nothing is read until it is needed, and each distinct place is worked out once. The symbolizer keeps a reference to
+ * each file that it has been asked about, and all that it returns is valid until it is freed. Names come from the
+ * target: pass them through base/text.h before showing them.
+ */
+#pragma once
+
+#include "binary/symbol/downloads.h"
+
+struct symbolizer;
+
+struct symbolizer_options {
+	bool inlines; /* With neither this nor `lines`, no DWARF is read. */
+	bool lines;
+	struct notices *notices;
+	bool mangled; /* Leave names as they are in the file. */
+	enum download_policy downloads;
+};
+
+struct source_frame {
+	const char *function; /* Demangled. */
+	const char *file;     /* NULL if unknown, or if lines were not asked for. */
+	uint32_t line;
+};
+
+struct code_name {
+	const char *module;   /* The file's name, without its folder. */
+	const char *function; /* Demangled. With no symbol it is the function's start address, as in "0x4f20". */
+	uint64_t offset;      /* From the start of the function. */
+	bool has_symbol;
+	/*
+	 * At least one: the function itself, then each call inlined into the one before. With no symbol, the first is
+	 * named by file and start address, as in "xz`0x4f20".
+	 */
+	const struct source_frame *frames;
+	size_t frame_count;
+};
+
+struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
+/* Accepts NULL. */
+void symbolizer_free(struct symbolizer *symbolizer);
+
+/*
+ * Names the code at `file_offset`. Never NULL. For a return address pass one less, since the call may be the last
+ * instruction of its function, and add the one back to the `offset` of the result.
+ */
+const struct code_name *symbolizer_name(struct symbolizer *symbolizer, struct elf_file *file, uint64_t file_offset);
+
+/* The variable or function that holds the file's own `address`, demangled, or NULL. For usym() and uaddr(). */
+const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset);
+
+/*
+ * With DOWNLOAD_IN_BACKGROUND, a file is named without its debug file until that has arrived and been taken in.
+ * This starts the downloads that naming the file would.
+ */
+void symbolizer_prepare(struct symbolizer *symbolizer, struct elf_file *file);
+/* Takes in what has arrived. The result grows whenever names may have changed. Earlier names stay valid. */
+size_t symbolizer_refresh(struct symbolizer *symbolizer);
+/* Whether a file is still on its way. */
+bool symbolizer_is_downloading(const struct symbolizer *symbolizer);
+/* Whether DEBUGINFOD_URLS is set. */
+bool symbolizer_can_download(const struct symbolizer *symbolizer);
+/* Waits for what is on its way and takes it in. From then on the policy is DOWNLOAD_AND_WAIT. */
+void symbolizer_finish_downloads(struct symbolizer *symbolizer);
+/* Whatever the policy, waits for the symbols that the file lacks. Returns whether it has new ones. */
+bool symbolizer_download(struct symbolizer *symbolizer, struct elf_file *file);
+
+struct function_symbol {
+	const char *name; /* Mangled, with no @VERSION. */
+	uint64_t address;
+	uint64_t size; /* 0 if unknown. */
+	uint8_t binding;
+	bool is_ifunc; /* The address is the resolver's. */
+};
+
+struct function_list VEC_OF(struct function_symbol);
+
+/*
+ * Every named function of the file, from its own tables, its debug file, MiniDebugInfo and Go's table. They are sorted
+ * by address, and of several names for one address the best comes first. No name comes twice for one address.
+ */
+const struct function_list *symbolizer_functions(struct symbolizer *symbolizer, struct elf_file *file);
