@@ -6,7 +6,7 @@ set(portable
   cli/cargo cli/console cli/convert cli/doctor cli/helper cli/options cli/output cli/output_options
   cli/flame cli/flame_options cli/flame_perf_data cli/flame_progress cli/root
   binary/object/macho* binary/symbol/demangle
-  process/apple process/interrupt process/invoker process/launch_command process/utility
+  system/process/apple system/process/interrupt system/process/invoker system/process/launch_command system/process/utility
   sampler/dtrace sampler/sampler sampler/system* sampler/xctrace)
 set(libraries iberty z expat yajl)
 set(headers libiberty/demangle.h yajl/yajl_parse.h expat.h)

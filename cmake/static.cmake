@@ -2,7 +2,7 @@
 
 set(DOWSE_ZYDIS_SOURCE "" CACHE PATH "The source of the installed Zydis, for dowse-static where there is no libZydis.a")
 
-file(GLOB replacements CONFIGURE_DEPENDS src/static/*.c)
+file(GLOB replacements CONFIGURE_DEPENDS src/system/static/*.c)
 add_library(dowse-replacements OBJECT EXCLUDE_FROM_ALL ${replacements})
 target_link_libraries(dowse-replacements PRIVATE dowse-core)
 
@@ -40,7 +40,7 @@ include(CheckSymbolExists)
 check_symbol_exists(__PIE__ stddef.h DOWSE_PIE_IS_DEFAULT)
 target_link_options(dowse-static PRIVATE $<IF:$<BOOL:${DOWSE_PIE_IS_DEFAULT}>,-static-pie,-static>)
 
-# glibc warns of each function that would load a shared library after all. src/static replaces those that dowse calls.
+# glibc warns of each function that would load a shared library after all. src/system/static replaces those that dowse calls.
 set(replaced dlclose dlerror dlopen dlsym getgrouplist getpwuid initgroups)
 list(TRANSFORM replaced PREPEND "LINKER:--wrap=")
 target_link_options(dowse-static PRIVATE LINKER:--fatal-warnings ${replaced} ${export_main})

@@ -1,4 +1,4 @@
-/* Between a thread that waits in BPF for its probes (bpf/provider/hold.c), and dowse (src/process/holder.h). */
+/* Between a thread that waits in BPF for its probes (bpf/provider/hold.c), and dowse (src/system/process/holder.h). */
 #pragma once
 
 #include <stdint.h>

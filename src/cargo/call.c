@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "process/invoker.h"
+#include "system/process/invoker.h"
 
 enum { OUTPUT_LIMIT = 256 << 20 };
 

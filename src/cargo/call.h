@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
-#include "process/utility.h"
+#include "system/process/utility.h"
 
 struct call {
 	struct string_list argv;      /* With a NULL after the last. The first is looked up in PATH. */

@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/flame_steps.h"
-#include "process/launch.h"
 #include "render/amount.h"
+#include "system/process/launch.h"
 
 enum { TOP_FUNCTIONS = 8 };
 

@@ -10,9 +10,9 @@
 
 #include "base/clock.h"
 #include "format/read.h"
-#include "process/invoker.h"
-#include "process/utility.h"
 #include "render/render.h"
+#include "system/process/invoker.h"
+#include "system/process/utility.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 

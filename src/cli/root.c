@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/sudo.h"
-#include "process/launch.h"
+#include "system/process/launch.h"
 
 extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it. */
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 
-#include "process/launch.h"
+#include "system/process/launch.h"
 
 /* It is in memory only. Root opens it through /proc. */
 struct error *sudo_file_open(struct sudo_file *out)

@@ -5,7 +5,7 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "process/launch.h"
+#include "system/process/launch.h"
 
 /* The leading dash has operands returned in their place, as the flag 1, so that flags may follow them. */
 #define SHORT_FLAGS "-:3:6:aAb:c:CD:ef:FGhHi:I:lL:m:n:o:Op:P:qs:SU:vVwx:X:Z"

@@ -1,7 +1,7 @@
 #include "doctor/host.h"
 
 #include "base/text.h"
-#include "process/apple.h"
+#include "system/process/apple.h"
 
 #if defined(__APPLE__)
 #define THIS_SYSTEM SYSTEM_MACOS

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "process/launch.h"
+#include "system/process/launch.h"
 
 /* Linux follows this many #! lines. */
 enum { SCRIPT_DEPTH_MAX = 4 };

@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "process/invoker.h"
+#include "system/process/invoker.h"
 
 enum { MOST_LINKS = 40, TEMPORARY_TRIES = 100 };
 

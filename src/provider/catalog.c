@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
-#include "kernel/descriptors.h"
+#include "system/kernel/descriptors.h"
 
 struct entry {
 	struct probe probe;

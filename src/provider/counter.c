@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "kernel/cpus.h"
-#include "kernel/perf_monitor.h"
 #include "option/options.h"
+#include "system/kernel/cpus.h"
+#include "system/kernel/perf_monitor.h"
 
 /* A firing that is due may still be on its way for this long. */
 #define LONGEST_LATENESS (20 * NS_PER_MS)

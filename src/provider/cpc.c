@@ -8,8 +8,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "kernel/perf_event.h"
 #include "provider/counter.h"
+#include "system/kernel/perf_event.h"
 
 struct event {
 	const char *name;

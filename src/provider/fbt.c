@@ -2,9 +2,9 @@
 #include "provider/fbt.h"
 
 #include "base/file.h"
-#include "kernel/kprobe.h"
-#include "kernel/privilege.h"
-#include "kernel/tracefs.h"
+#include "system/kernel/kprobe.h"
+#include "system/kernel/privilege.h"
+#include "system/kernel/tracefs.h"
 
 enum { FUNCTION_LIST_LIMIT = 256 << 20 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/text.h"
-#include "kernel/modules.h"
 #include "provider/provider.h"
+#include "system/kernel/modules.h"
 
 /* A probe's data. */
 struct fbt_function {

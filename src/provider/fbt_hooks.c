@@ -9,8 +9,8 @@
 
 #include "abi/fbt.h"
 #include "binary/symbol/kallsyms.h"
-#include "kernel/kprobe.h"
 #include "provider/fbt.h"
+#include "system/kernel/kprobe.h"
 
 enum { FEW_PROBES = 32, FENTRY_MAX_ARGUMENTS = 6, REFUSALS_NAMED = 5 };
 

@@ -6,10 +6,10 @@
  * field names no module.
  */
 #include "base/text.h"
-#include "kernel/modules.h"
-#include "kernel/tracefs.h"
-#include "kernel/tracepoint.h"
 #include "provider/provider.h"
+#include "system/kernel/modules.h"
+#include "system/kernel/tracefs.h"
+#include "system/kernel/tracepoint.h"
 
 static const char typedef_prefix[] = "btf_trace_";
 

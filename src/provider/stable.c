@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "kernel/tracepoint.h"
+#include "system/kernel/tracepoint.h"
 
 const struct probe_argument thread_arguments[] = {
 	{ 0, "struct task_struct *", .translated = "lwpsinfo_t *" },

@@ -5,9 +5,9 @@
  * still in place, so the incoming task's stacks and memory are out of reach. It is the last resort, with stacks marked
  * as truncated. Linux 6.15 added a tracepoint after the switch, and before that a kprobe can go there.
  */
-#include "kernel/btf.h"
-#include "kernel/kprobe.h"
 #include "provider/stable.h"
+#include "system/kernel/btf.h"
+#include "system/kernel/kprobe.h"
 
 /* The first function that a task runs after a switch. gcc gives it the suffix on most builds. */
 static const char *const first_functions[] = { "finish_task_switch.isra.0", "finish_task_switch" };

@@ -8,9 +8,9 @@
 #include "abi/syscall.h"
 
 #include "base/text.h"
-#include "kernel/tracepoint.h"
 #include "provider/provider.h"
 #include "provider/syscall_table.h"
+#include "system/kernel/tracepoint.h"
 
 #define UNTYPED "uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, long"
 

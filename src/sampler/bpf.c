@@ -9,11 +9,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "kernel/descriptors.h"
-#include "kernel/perf_monitor.h"
-#include "kernel/privilege.h"
 #include "sampler/bpf_filter.h"
 #include "sampler/bpf_off_cpu.h"
+#include "system/kernel/descriptors.h"
+#include "system/kernel/perf_monitor.h"
+#include "system/kernel/privilege.h"
 
 /* The clock's ring gets no samples: only records of throttling, forks and exits. */
 enum { CLOCK_RING_SIZE = 64 << 10, SWITCH_RING_SIZE = 2 << 20, LONGEST_TURN_MS = 1000 };

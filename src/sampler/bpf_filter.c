@@ -5,7 +5,7 @@
 
 #include "abi/sample.h"
 #include "base/text.h"
-#include "kernel/tracepoint.h"
+#include "system/kernel/tracepoint.h"
 
 static struct error *resolve(struct link_resolver *resolver, const char *name, struct link_value *out)
 {

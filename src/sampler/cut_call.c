@@ -25,8 +25,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "process/proc.h"
-#include "process/tracee.h"
+#include "system/process/proc.h"
+#include "system/process/tracee.h"
 
 /* A goroutine may have only some hundreds of bytes of stack to spare, which limits the vectors. */
 enum { RED_ZONE = 128, MOST_VECTORS = 8, PAGE = 4096, SYSCALL_SIZE = 2 };

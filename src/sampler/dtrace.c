@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "format/read.h"
-#include "process/apple.h"
-#include "process/utility.h"
 #include "sampler/system.h"
+#include "system/process/apple.h"
+#include "system/process/utility.h"
 
 /* Each distinct stack takes this many words of the kernel's buffer, however shallow it is. */
 enum { DEPTH_MAX = 512 };

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/table.h"
-#include "process/proc.h"
 #include "stack/spaces.h"
+#include "system/process/proc.h"
 
 struct family_thread {
 	pid_t tid;

@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "kernel/descriptors.h"
-#include "process/run.h"
+#include "system/kernel/descriptors.h"
+#include "system/process/run.h"
 
 #define PROGRESS_INTERVAL_NS (200 * NS_PER_MS)
 

@@ -12,9 +12,9 @@
 
 #include "base/clock.h"
 #include "base/helper_thread.h"
-#include "kernel/descriptors.h"
-#include "kernel/privilege.h"
 #include "sampler/walker.h"
+#include "system/kernel/descriptors.h"
+#include "system/kernel/privilege.h"
 
 enum {
 	STACK_COPY_SIZE = 65528, /* The most that a record's 16-bit size allows. */

@@ -21,11 +21,11 @@
 
 #include "base/clock.h"
 #include "base/helper_thread.h"
-#include "kernel/privilege.h"
-#include "process/tracee.h"
 #include "sampler/cut_call.h"
 #include "sampler/family.h"
 #include "sampler/walker.h"
+#include "system/kernel/privilege.h"
+#include "system/process/tracee.h"
 
 enum {
 	BLOCK_SIZE = 4096,	 /* No larger than a page, so that a block is there whole or not at all. */

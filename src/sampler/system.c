@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "process/interrupt.h"
-#include "process/utility.h"
+#include "system/process/interrupt.h"
+#include "system/process/utility.h"
 
 /* Nothing portable wakes a process when another has ended. */
 enum { POLL_MS = 10, COMMAND_GRACE_MS = 2000, MESSAGES_MAX = 1 << 16, FOLDERS_OPEN_MAX = 16 };

@@ -6,9 +6,9 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "process/invoker.h"
-#include "process/launch.h"
-#include "process/utility.h"
+#include "system/process/invoker.h"
+#include "system/process/launch.h"
+#include "system/process/utility.h"
 
 #ifdef __APPLE__
 

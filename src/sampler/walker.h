@@ -8,8 +8,8 @@
 
 #include <pthread.h>
 
-#include "process/proc.h"
 #include "sampler/live.h"
+#include "system/process/proc.h"
 
 struct walker {
 	struct live_run *run;

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "format/read.h"
-#include "process/apple.h"
-#include "process/utility.h"
 #include "sampler/system.h"
+#include "system/process/apple.h"
+#include "system/process/utility.h"
 
 static const char table[] = "/trace-toc/run[@number=\"1\"]/data/table[@schema=\"time-profile\"]";
 

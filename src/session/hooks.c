@@ -5,13 +5,13 @@
 
 #include "base/text.h"
 #include "bpfgen/link.h"
-#include "kernel/closer.h"
-#include "kernel/descriptors.h"
-#include "kernel/privilege.h"
-#include "kernel/tracepoint.h"
 #include "provider/dtrace.h"
 #include "session/sites.h"
 #include "stack/stacks.h"
+#include "system/kernel/closer.h"
+#include "system/kernel/descriptors.h"
+#include "system/kernel/privilege.h"
+#include "system/kernel/tracepoint.h"
 
 /* The inode number that the kernel reserves for the first pid namespace. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/text.h"
-#include "kernel/cpus.h"
+#include "system/kernel/cpus.h"
 
 enum {
 	KB = 1024,

@@ -3,10 +3,10 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
-#include "kernel/privilege.h"
 #include "provider/dtrace.h"
 #include "session/pump.h"
 #include "stack/stacks.h"
+#include "system/kernel/privilege.h"
 
 /* What the stack service asks for. */
 #define LONGEST_SLEEP_NS (100 * NS_PER_MS)

@@ -2,10 +2,10 @@
 
 #include "binary/symbol/kallsyms.h"
 #include "bpfgen/disassemble.h"
-#include "kernel/closer.h"
-#include "kernel/privilege.h"
 #include "session/state.h"
 #include "stack/stacks.h"
+#include "system/kernel/closer.h"
+#include "system/kernel/privilege.h"
 
 struct error *session_open(const struct session_config *config, struct session **out)
 {

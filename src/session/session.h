@@ -59,7 +59,7 @@ struct session_config {
 	bool inlines;
 	bool lines;
 	uint64_t duration_ns;	   /* 0 for no limit. */
-	bool ends_at_first_signal; /* Otherwise that one is for the launched program: see process/run.h. */
+	bool ends_at_first_signal; /* Otherwise that one is for the launched program: see system/process/run.h. */
 };
 
 MUST_USE struct error *session_open(const struct session_config *config, struct session **out);

@@ -3,10 +3,10 @@
 
 #include "bpfgen/program.h"
 #include "compile/assemble.h"
-#include "kernel/btf.h"
-#include "process/run.h"
 #include "session/maps.h"
 #include "session/session.h"
+#include "system/kernel/btf.h"
+#include "system/process/run.h"
 
 /* A probe that some clause enables. */
 struct enabled_probe {

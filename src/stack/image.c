@@ -12,11 +12,11 @@
 #include "base/text.h"
 #include "binary/object/untrusted.h"
 #include "binary/unwind/deduce.h"
-#include "kernel/descriptors.h"
-#include "process/start_time.h"
 #include "stack/mapped_inode.h"
 #include "stack/overlay.h"
 #include "stack/perf_map.h"
+#include "system/kernel/descriptors.h"
+#include "system/process/start_time.h"
 
 /* Past this many, a file is held by its mapping alone, and must be reopened to see whether it has changed. */
 enum { MAX_OPEN_FILES = 256 };

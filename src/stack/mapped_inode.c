@@ -12,7 +12,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
-#include "kernel/perf_event.h"
+#include "system/kernel/perf_event.h"
 
 enum { MAPS_MAX = 256 << 20, ENTRIES_AT_ONCE = 512, PAGES_SEARCHED = 1 << 16, RING_PAGES = 4 };
 

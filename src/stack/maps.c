@@ -6,7 +6,7 @@
 
 #include "abi/fbt.h"
 #include "base/text.h"
-#include "kernel/cpus.h"
+#include "system/kernel/cpus.h"
 
 enum { MAX_DEDUCED_RULES = 1 << 15 };
 /* A walk can be interrupted by one other on its CPU. In a uprobe it can be preempted too, by any number. */

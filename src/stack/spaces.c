@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "kernel/descriptors.h"
+#include "system/kernel/descriptors.h"
 
 #define FORGET_INTERVAL_NS (250 * NS_PER_MS)
 

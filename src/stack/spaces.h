@@ -9,8 +9,8 @@
  */
 #pragma once
 
-#include "kernel/perf_events.h"
 #include "stack/image.h"
+#include "system/kernel/perf_events.h"
 
 struct spaces;
 /* One process, from its fork or exec to its next exec or its exit. */

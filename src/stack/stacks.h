@@ -14,8 +14,8 @@
 #pragma once
 
 #include "bpfgen/program.h"
-#include "kernel/btf.h"
 #include "stack/samples.h"
+#include "system/kernel/btf.h"
 
 struct stacks;
 

@@ -1,12 +1,12 @@
 /*
- * Drives process/launch.h: launcher [pause] [before-exec] COMMAND
+ * Drives system/process/launch.h: launcher [pause] [before-exec] COMMAND
  * It prints the names of the files that the held process has mapped. `pause` never releases the program.
  */
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/text.h"
-#include "process/launch.h"
+#include "system/process/launch.h"
 
 static void print_held(pid_t pid)
 {

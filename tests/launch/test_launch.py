@@ -1,4 +1,4 @@
-"""Holding and releasing a program, through a small driver of src/process/launch.h."""
+"""Holding and releasing a program, through a small driver of src/system/process/launch.h."""
 import os
 import select
 import shutil

@@ -1,7 +1,7 @@
 /* Whether DTrace can enable the probe that `dowse flame` samples with. */
 #include "doctor/checks.h"
-#include "process/utility.h"
 #include "sampler/system.h"
+#include "system/process/utility.h"
 
 void check_dtrace(struct doctor_report *report)
 {

@@ -8,11 +8,11 @@
 
 #include "binary/object/elf.h"
 #include "doctor/linux/obstacles.h"
-#include "kernel/btf.h"
-#include "kernel/kprobe.h"
-#include "kernel/tracefs.h"
-#include "kernel/tracepoint.h"
-#include "kernel/uprobe.h"
+#include "system/kernel/btf.h"
+#include "system/kernel/kprobe.h"
+#include "system/kernel/tracefs.h"
+#include "system/kernel/tracepoint.h"
+#include "system/kernel/uprobe.h"
 
 static struct error *load_nothing(enum bpf_prog_type type, unsigned attach_type, int *out)
 {

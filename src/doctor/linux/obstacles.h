@@ -2,7 +2,7 @@
 #pragma once
 
 #include "doctor/checks.h"
-#include "kernel/privilege.h"
+#include "system/kernel/privilege.h"
 
 /* `severity` holds if the obstacle is there. Otherwise all is well. */
 static inline void report_obstacle(struct doctor_report *report, bool is_there, enum severity severity,

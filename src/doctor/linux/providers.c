@@ -3,7 +3,7 @@
  * words are the very ones that a user would get. The clauses do nothing, and only in the doctor's own process.
  */
 #include "doctor/linux/obstacles.h"
-#include "process/utility.h"
+#include "system/process/utility.h"
 
 static const struct trial {
 	const char *provider;

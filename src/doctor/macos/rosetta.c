@@ -1,6 +1,6 @@
 /* Whether dowse itself is translated, and so passes the x86 preference on to all that it starts. */
 #include "doctor/checks.h"
-#include "process/apple.h"
+#include "system/process/apple.h"
 
 void check_rosetta(struct doctor_report *report)
 {

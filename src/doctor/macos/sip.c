@@ -1,7 +1,7 @@
 /* Whether System Integrity Protection restricts DTrace. */
 #include "base/text.h"
 #include "doctor/checks.h"
-#include "process/utility.h"
+#include "system/process/utility.h"
 
 void check_sip(struct doctor_report *report)
 {

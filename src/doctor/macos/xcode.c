@@ -1,7 +1,7 @@
 /* Whether xctrace is installed, and runs: it does not until Xcode's licence has been accepted. */
 #include "doctor/checks.h"
-#include "process/apple.h"
-#include "process/utility.h"
+#include "system/process/apple.h"
+#include "system/process/utility.h"
 
 void check_xcode(struct doctor_report *report)
 {

@@ -5,11 +5,11 @@
 #include <linux/capability.h>
 
 #include "base/text.h"
-#include "kernel/obstacle.h"
-#include "kernel/uprobe.h"
 #include "option/options.h"
 #include "provider/user/traps.h"
 #include "provider/user/user.h"
+#include "system/kernel/obstacle.h"
+#include "system/kernel/uprobe.h"
 
 #define KIND(kind) (1U << (kind))
 

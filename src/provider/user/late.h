@@ -1,12 +1,12 @@
 /*
  * Making probes live in time in the code that a launched program loads, execs or forks later. It has traps put into
- * those processes, at which a thread is held (process/holder.h) until the descriptions have been matched again.
+ * those processes, at which a thread is held (system/process/holder.h) until the descriptions have been matched again.
  */
 #pragma once
 
 #include "base/table.h"
-#include "process/holder.h"
 #include "provider/user/process_set.h"
+#include "system/process/holder.h"
 
 /* Zeroed, it does nothing. */
 struct late_code {

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "option/options.h"
-#include "process/proc.h"
 #include "provider/user/watch.h"
+#include "system/process/proc.h"
 
 void process_sets_init(struct process_sets *sets, struct provider_host *host)
 {

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "kernel/closer.h"
 #include "provider/provider.h"
 #include "provider/user/module.h"
 #include "stack/spaces.h"
+#include "system/kernel/closer.h"
 
 enum { EVERY_PROCESS = 0 };
 

@@ -9,8 +9,8 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "kernel/uprobe.h"
 #include "provider/user/semaphore.h"
+#include "system/kernel/uprobe.h"
 
 enum { LOOP_MAP_ENTRIES = 4096, REFUSALS_SHOWN = 5 };
 

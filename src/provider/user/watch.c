@@ -12,8 +12,8 @@
 
 #include "base/clock.h"
 #include "base/table.h"
-#include "process/proc.h"
 #include "stack/spaces.h"
+#include "system/process/proc.h"
 
 enum { RING_SIZE = 512 << 10 };
 

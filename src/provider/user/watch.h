@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/notice.h"
-#include "kernel/perf_events.h"
+#include "system/kernel/perf_events.h"
 
 struct watch;
 

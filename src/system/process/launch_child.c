@@ -1,0 +1,214 @@
+/* Forking and exec. dowse has threads, so all that needs memory or a lock is prepared before the fork. */
+#include "system/process/launch_steps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <limits.h>
+#include <pwd.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "binary/object/elf.h"
+#include "system/process/invoker.h"
+
+enum { EXIT_NOT_RUN = 127, FILE_HEAD_SIZE = 256 };
+
+struct exec_plan {
+	struct arena arena;
+	const char *path;
+	struct string_list argv;
+	struct string_list environment;
+	bool changes_user;
+	struct invoker user;
+	gid_t *groups;
+	int group_count;
+	bool ignores_children;
+};
+
+/* What the child sends back when it cannot go on. */
+struct exec_failure {
+	enum { FAILED_TO_CHANGE_USER, FAILED_TO_EXEC } step;
+	int code;
+};
+
+static size_t read_head(const char *path, char head[static FILE_HEAD_SIZE])
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	ssize_t size = fd < 0 ? 0 : read(fd, head, FILE_HEAD_SIZE - 1);
+	head[MAX(size, 0)] = '\0';
+	return MAX(size, 0);
+}
+
+/* Text with no #! line is for the shell, as it is to execvp(). */
+static void plan_arguments(struct exec_plan *plan, const char *path, char *const *argv)
+{
+	char head[FILE_HEAD_SIZE];
+	size_t size = read_head(path, head);
+	bool needs_shell =
+		size > 0 && strlen(head) == size && !text_starts_with(head, "#!") && !text_starts_with(head, ELFMAG);
+	plan->path = needs_shell ? "/bin/sh" : path;
+	if (needs_shell)
+		ARENA_PUSH(&plan->arena, &plan->argv, plan->path);
+	ARENA_PUSH(&plan->arena, &plan->argv, needs_shell ? path : argv[0]);
+	while (*argv++)
+		ARENA_PUSH(&plan->arena, &plan->argv, *argv);
+}
+
+/* "NAME=VALUE" sets, and "NAME" removes. */
+static void change_variable(struct exec_plan *plan, const char *change)
+{
+	size_t length = strcspn(change, "=");
+	size_t kept = 0;
+	VEC_FOR (variable, &plan->environment) {
+		if (strncmp(*variable, change, length) != 0 || (*variable)[length] != '=')
+			plan->environment.items[kept++] = *variable;
+	}
+	plan->environment.count = kept;
+	if (change[length] == '=')
+		ARENA_PUSH(&plan->arena, &plan->environment, change);
+}
+
+/* sudo has set HOME, USER and LOGNAME to root's. */
+static void plan_user(struct exec_plan *plan)
+{
+	plan->groups = &plan->user.gid;
+	plan->group_count = 1;
+	const struct passwd *account = getpwuid(plan->user.uid);
+	if (!account)
+		return;
+
+	struct arena *arena = &plan->arena;
+	change_variable(plan, arena_printf(arena, "HOME=%s", account->pw_dir));
+	change_variable(plan, arena_printf(arena, "USER=%s", account->pw_name));
+	change_variable(plan, arena_printf(arena, "LOGNAME=%s", account->pw_name));
+
+	int count = NGROUPS_MAX;
+	gid_t *groups = ARENA_ARRAY(arena, gid_t, count);
+	if (getgrouplist(account->pw_name, plan->user.gid, groups, &count) >= 0) {
+		plan->groups = groups;
+		plan->group_count = count;
+	}
+}
+
+static void plan_environment(struct exec_plan *plan, const struct launch_options *options)
+{
+	for (char **variable = environ; variable && *variable; variable++)
+		ARENA_PUSH(&plan->arena, &plan->environment, *variable);
+	plan->changes_user = options->as_invoking_user && invoker_find(&plan->user);
+	if (plan->changes_user)
+		plan_user(plan);
+	for (size_t i = 0; options->environment && i < options->environment->count; i++)
+		change_variable(plan, options->environment->items[i]);
+	ARENA_PUSH(&plan->arena, &plan->environment, NULL);
+}
+
+/* A signal that was ignored when dowse started stays so, as nohup intends. */
+static void reset_signals(const struct exec_plan *plan)
+{
+	for (int number = 1; number < NSIG; number++) {
+		struct sigaction action;
+		if (sigaction(number, NULL, &action) == 0 &&
+		    (action.sa_handler != SIG_IGN || number == SIGPIPE || number == SIGXFSZ))
+			signal(number, SIG_DFL);
+	}
+	if (plan->ignores_children)
+		signal(SIGCHLD, SIG_IGN);
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void run_child(const struct exec_plan *plan, int gate)
+{
+	reset_signals(plan);
+	char go;
+	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+		_exit(EXIT_NOT_RUN);
+
+	struct exec_failure failure = { .step = FAILED_TO_CHANGE_USER };
+	if (!plan->changes_user || (setgroups(plan->group_count, plan->groups) == 0 && setgid(plan->user.gid) == 0 &&
+				    setuid(plan->user.uid) == 0)) {
+		execve(plan->path, (char *const *)plan->argv.items, (char *const *)plan->environment.items);
+		failure.step = FAILED_TO_EXEC;
+	}
+	failure.code = errno;
+	send(gate, &failure, sizeof(failure), MSG_NOSIGNAL);
+	_exit(EXIT_NOT_RUN);
+}
+
+struct error *child_fork(const struct launch_options *options, struct child *out)
+{
+	*out = (struct child){ .gate = -1 };
+	TRY(launch_find_program(options->argv[0], &out->path));
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(errno, "cannot start %s", out->path);
+	out->gate = ends[0];
+	AUTO_CLOSE int child_end = ends[1];
+
+	struct exec_plan plan = { 0 };
+	plan_arguments(&plan, out->path, options->argv);
+	plan_environment(&plan, options);
+	/* With SIGCHLD ignored, the kernel would throw the exit status away. */
+	struct sigaction on_child;
+	plan.ignores_children = sigaction(SIGCHLD, NULL, &on_child) == 0 && on_child.sa_handler == SIG_IGN;
+	if (plan.ignores_children)
+		signal(SIGCHLD, SIG_DFL);
+
+	out->pid = fork();
+	if (out->pid == 0) {
+		close(out->gate);
+		run_child(&plan, child_end);
+	}
+	int code = errno;
+	arena_deinit(&plan.arena);
+	return out->pid < 0 ? error_errno(code, "cannot start %s", out->path) : NULL;
+}
+
+void child_open_gate(struct child *child)
+{
+	send(child->gate, "", 1, MSG_NOSIGNAL);
+}
+
+/* The kernel's "no such file" and "exec format error" mislead when it is the interpreter or the machine. */
+static struct error *explain_exec(const char *path, int code)
+{
+	char head[FILE_HEAD_SIZE];
+	read_head(path, head);
+	if (code == ENOENT && text_starts_with(head, "#!")) {
+		char *interpreter = head + 2 + strspn(head + 2, " \t");
+		interpreter[strcspn(interpreter, " \t\n")] = '\0';
+		if (text_ends_with(interpreter, "\r"))
+			return error_new("failed to execute %s: its #! line ends in CRLF, not in a plain newline",
+					 path);
+		return error_new("failed to execute %s: its interpreter %s does not exist", path, interpreter);
+	}
+	AUTO_ELF struct elf_file *file = NULL;
+	error_free(elf_file_open(path, &file));
+	if (file && code == ENOENT && file->interpreter)
+		return error_new("failed to execute %s: its loader %s does not exist", path, file->interpreter);
+	struct error *error = error_errno(code, "failed to execute %s", path);
+	if (file && code == ENOEXEC)
+		return error_hint(error, "It is %s for %s.", file->is_cut ? "a cut file" : "built",
+				  elf_machine_name(file->machine));
+	return error;
+}
+
+struct error *child_exec_result(struct child *child)
+{
+	struct exec_failure failure;
+	if (TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof(failure))) != sizeof(failure))
+		return NULL;
+	if (failure.step == FAILED_TO_CHANGE_USER)
+		return error_errno(failure.code, "cannot run %s as the user who called sudo", child->path);
+	return explain_exec(child->path, failure.code);
+}
+
+void child_deinit(struct child *child)
+{
+	if (child->gate >= 0)
+		close(child->gate);
+	free(child->path);
+}

@@ -1,0 +1,186 @@
+#include "system/process/proc.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/reader.h"
+
+enum { LINE_SIZE = 1024, PROC_FILE_MAX = 1 << 20, PF_EXITING = 4 };
+
+/* Fields of a stat file, numbered as in proc(5). */
+enum {
+	STAT_STATE = 3,
+	STAT_FLAGS = 9,
+	STAT_USER_TIME = 14,
+	STAT_SYSTEM_TIME,
+	STAT_CHILD_USER_TIME,
+	STAT_CHILD_SYSTEM_TIME,
+	STAT_STACK_START = 28,
+	STAT_CAUGHT = 34,
+	STAT_FIELDS,
+};
+
+struct stat_line {
+	char name[THREAD_NAME_SIZE];
+	char state;
+	uint64_t fields[STAT_FIELDS];
+};
+
+struct error *proc_check(void)
+{
+	char self[sizeof("2147483647")] = "";
+	if (readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid())
+		return NULL;
+	return error_hint(error_new("/proc is %s", self[0] ? "that of another pid namespace" : "not mounted"),
+			  "Mount it, as `unshare --mount-proc` or `mount -t proc proc /proc` does.");
+}
+
+static PRINTF_LIKE(2, 3) bool read_line(char line[static LINE_SIZE], const char *path_format, ...)
+{
+	va_list arguments;
+	va_start(arguments, path_format);
+	vsnprintf(line, LINE_SIZE, path_format, arguments);
+	va_end(arguments);
+	AUTO_CLOSE int fd = open(line, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? 0 : read(fd, line, LINE_SIZE - 1);
+	line[MAX(size, 0)] = '\0';
+	return size > 0;
+}
+
+void list_processes(struct int_list *out)
+{
+	error_free(list_numbered_entries("/proc", out));
+}
+
+void list_children_of_thread(pid_t pid, pid_t tid, struct int_list *out)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", pid, tid);
+	AUTO_BUF struct buf text = { 0 };
+	error_free(file_read_all(path, PROC_FILE_MAX, &text));
+	char *at = text.data;
+	for (pid_t child; at && (child = strtol(at, &at, 10)) > 0;)
+		VEC_PUSH(out, child);
+}
+
+void list_children(pid_t pid, struct int_list *out)
+{
+	AUTO_VEC struct int_list threads = { 0 };
+	error_free(process_threads(pid, &threads));
+	VEC_FOR (thread, &threads)
+		list_children_of_thread(pid, *thread, out);
+}
+
+pid_t latest_pid(void)
+{
+	char line[LINE_SIZE];
+	const char *last = read_line(line, "/proc/loadavg") ? strrchr(line, ' ') : NULL;
+	return last ? strtol(last, NULL, 10) : 0;
+}
+
+uint64_t status_number(pid_t tid, const char *label, int base)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", tid);
+	AUTO_FREE char *start = xasprintf("\n%s:", label);
+	AUTO_BUF struct buf status = { 0 };
+	error_free(file_read_all(path, PROC_FILE_MAX, &status));
+	const char *field = strstr(buf_text(&status), start);
+	return field ? strtoull(field + strlen(start), NULL, base) : 0;
+}
+
+pid_t thread_process(pid_t tid)
+{
+	return status_number(tid, "Tgid", 10);
+}
+
+uint64_t auxiliary_value(pid_t pid, uint64_t wanted)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/auxv", pid);
+	AUTO_BUF struct buf vector = { 0 };
+	error_free(file_read_all(path, PROC_FILE_MAX, &vector));
+	struct reader reader = reader_of(vector.data, vector.size);
+	for (uint64_t type, value; read_u64(&reader, &type) && read_u64(&reader, &value);) {
+		if (type == wanted)
+			return value;
+	}
+	return 0;
+}
+
+static bool parse_stat(const char *line, struct stat_line *out)
+{
+	const char *name = strchr(line, '(');
+	char *at = strrchr(line, ')');
+	if (!name || !at || strnlen(at, 3) < 3)
+		return false;
+	*out = (struct stat_line){ .state = at[2] };
+	snprintf(out->name, sizeof(out->name), "%.*s", (int)(at - name - 1), name + 1);
+	at += 3;
+	for (int field = STAT_STATE + 1; field < STAT_FIELDS; field++)
+		out->fields[field] = strtoull(at, &at, 10);
+	return true;
+}
+
+static uint64_t sum_of_times(const struct stat_line *stat, int last_field)
+{
+	uint64_t ticks = 0;
+	for (int field = STAT_USER_TIME; field <= last_field; field++)
+		ticks += stat->fields[field];
+	return ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+}
+
+/* Under task/, so that the kernel does not add up all the threads of the process. */
+bool thread_status_read(pid_t pid, pid_t tid, struct thread_status *out)
+{
+	char line[LINE_SIZE];
+	struct stat_line stat;
+	if (!read_line(line, "/proc/%d/task/%d/stat", pid, tid) || !parse_stat(line, &stat))
+		return false;
+	*out = (struct thread_status){ .is_running = stat.state == 'R',
+				       .is_stopped = stat.state == 'T' || stat.state == 't',
+				       .is_exiting = stat.fields[STAT_FLAGS] & PF_EXITING,
+				       .handles_sigchld = stat.fields[STAT_CAUGHT] >> (SIGCHLD - 1) & 1,
+				       .cpu_ns = sum_of_times(&stat, STAT_SYSTEM_TIME),
+				       .stack_start = stat.fields[STAT_STACK_START] };
+	memcpy(out->name, stat.name, sizeof(out->name));
+	return true;
+}
+
+bool thread_cpu_time(pid_t pid, pid_t tid, uint64_t *out)
+{
+	char line[LINE_SIZE];
+	if (!read_line(line, "/proc/%d/task/%d/schedstat", pid, tid))
+		return false;
+	*out = strtoull(line, NULL, 10);
+	return true;
+}
+
+bool process_cpu_time(pid_t pid, uint64_t *out)
+{
+	char line[LINE_SIZE];
+	struct stat_line stat;
+	if (!read_line(line, "/proc/%d/stat", pid) || !parse_stat(line, &stat))
+		return false;
+	*out = sum_of_times(&stat, STAT_CHILD_SYSTEM_TIME);
+	return true;
+}
+
+bool is_live_thread(pid_t pid, pid_t tid)
+{
+	struct thread_status status;
+	return thread_status_read(pid, tid, &status) && !status.is_exiting;
+}
+
+bool has_live_thread(pid_t pid)
+{
+	AUTO_VEC struct int_list threads = { 0 };
+	error_free(process_threads(pid, &threads));
+	VEC_FOR (thread, &threads) {
+		if (*thread != pid && is_live_thread(pid, *thread))
+			return true;
+	}
+	/* Last, since a thread that execs takes this id. */
+	return is_live_thread(pid, pid);
+}
