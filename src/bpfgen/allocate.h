@@ -1,7 +1,7 @@
 /* Gives each virtual register a home: a machine register, or a slot in memory. */
 #pragma once
 
-#include "ir/ir.h"
+#include "bpfgen/ir.h"
 
 struct home {
 	enum { HOME_NONE, HOME_REGISTER, HOME_FRAME, HOME_STACK } kind; /* What is never read has none. */

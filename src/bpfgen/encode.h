@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpfgen/function.h"
-#include "ir/ir.h"
+#include "bpfgen/ir.h"
 
 /* A body to be inlined in a function that has set up REG_FRAME and STACK_CONTEXT. It ends by falling through. */
 struct fragment {

@@ -1,7 +1,7 @@
 #include "compile/compile.h"
 
+#include "bpfgen/narrow.h"
 #include "compile/lower.h"
-#include "ir/narrow.h"
 
 /* The verifier keeps at most 8,192 branches open, and follows at most a million instructions. */
 enum { MOST_BRANCHES = 6000, MOST_INSTRUCTIONS = 200000 };

@@ -3,7 +3,7 @@
  * such values are only compared, or stored as an int again. Every use comes after its definition, so one pass from the
  * end learns how many bytes of each register are needed.
  */
-#include "ir/narrow.h"
+#include "bpfgen/narrow.h"
 
 enum { INT_SIZE = 4, WHOLE = 8 };
 

@@ -1,7 +1,7 @@
 /* Removes extensions whose high bytes nothing needs. */
 #pragma once
 
-#include "ir/ir.h"
+#include "bpfgen/ir.h"
 
 /* For a finished function. */
 void ir_narrow(struct ir_function *ir);

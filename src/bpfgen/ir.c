@@ -1,4 +1,4 @@
-#include "ir/ir.h"
+#include "bpfgen/ir.h"
 
 #include "base/text.h"
 
