@@ -2,7 +2,7 @@
 # scripts/check-ports builds both from Linux.
 
 set(portable
-  base/* cargo/* format/* port/* profile/* render/* doctor/* doctor/freebsd/* doctor/macos/* doctor/program/*
+  base/* cargo/* profile/format/* port/* profile/* profile/render/* doctor/* doctor/freebsd/* doctor/macos/* doctor/program/*
   cli/cargo cli/console cli/convert cli/doctor cli/helper cli/options cli/output cli/output_options
   cli/flame cli/flame_options cli/flame_perf_data cli/flame_progress cli/root
   binary/object/macho* binary/symbol/demangle

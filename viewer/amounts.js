@@ -1,4 +1,4 @@
-// Weights in words, as src/render/amount.c spells them.
+// Weights in words, as src/profile/render/amount.c spells them.
 
 /** @import { ProfileData } from "./data.js" */
 /** @import { Cost } from "./weights.js" */

@@ -1,4 +1,4 @@
-// The profile that src/render/html.c puts in the page, unpacked into flat arrays.
+// The profile that src/profile/render/html.c puts in the page, unpacked into flat arrays.
 
 /**
  * @typedef {object} ProfileData

@@ -1,4 +1,4 @@
-// Fitting names into frames, by the rules of src/render/label.c but with measured widths.
+// Fitting names into frames, by the rules of src/profile/render/label.c but with measured widths.
 import { contextOf, html } from "./dom.js";
 
 export const LABEL_PADDING = 4;

@@ -1,4 +1,4 @@
-// Brings the SVG of src/render/svg.c to life: zoom, search, and a width that follows the window.
+// Brings the SVG of src/profile/render/svg.c to life: zoom, search, and a width that follows the window.
 import { byId, html, readAddress, writeAddress } from "./dom.js";
 import { LABEL_PADDING, LabelFitter } from "./labels.js";
 import { compileSearch, formatShare, isSearchKey } from "./search.js";

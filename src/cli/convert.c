@@ -1,7 +1,7 @@
 /* dowse convert: any profile to any other. */
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "format/read.h"
+#include "profile/format/read.h"
 
 struct convert_options {
 	struct read_options read;

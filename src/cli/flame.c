@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/flame_steps.h"
-#include "render/amount.h"
+#include "profile/render/amount.h"
 #include "system/process/launch.h"
 
 enum { TOP_FUNCTIONS = 8 };

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "cli/flame_steps.h"
-#include "format/read.h"
+#include "profile/format/read.h"
 
 extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it. */
 

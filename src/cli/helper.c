@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "format/read.h"
-#include "render/render.h"
+#include "profile/format/read.h"
+#include "profile/render/render.h"
 #include "system/process/invoker.h"
 #include "system/process/utility.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "cli/helper.h"
-#include "format/destination.h"
+#include "profile/format/destination.h"
 
 static bool is_stream(const char *path)
 {

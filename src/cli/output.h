@@ -15,9 +15,9 @@
 
 #include "base/notice.h"
 #include "cli/options.h"
-#include "format/format.h"
+#include "profile/format/format.h"
+#include "profile/render/render.h"
 #include "profile/transform.h"
-#include "render/render.h"
 
 struct output_options {
 	const char *path;	  /* -o; "-" is stdout. */

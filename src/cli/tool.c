@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/root.h"
 #include "cli/trace.h"
-#include "format/destination.h"
 #include "output/printer.h"
+#include "profile/format/destination.h"
 
 struct invocation {
 	const struct tool *tool;

@@ -5,8 +5,8 @@
 #include "cli/output.h"
 #include "cli/trace_flags.h"
 #include "cli/trace_list.h"
-#include "format/destination.h"
 #include "output/printer.h"
+#include "profile/format/destination.h"
 #include "stub/stub.h"
 
 static struct error *write_stdout(const struct buf *text)

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "format/read.h"
+#include "profile/format/read.h"
 #include "sampler/system.h"
 #include "system/process/apple.h"
 #include "system/process/utility.h"

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "format/read.h"
+#include "profile/format/read.h"
 #include "sampler/system.h"
 #include "system/process/apple.h"
 #include "system/process/utility.h"

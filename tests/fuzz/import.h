@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "format/read.h"
+#include "profile/format/read.h"
+#include "profile/render/render.h"
 #include "profile/transform.h"
-#include "render/render.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

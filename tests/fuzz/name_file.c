@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "render/render.h"
+#include "profile/render/render.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "profile/profile.h"
-#include "render/render.h"
+#include "profile/render/render.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -18,7 +18,7 @@ export default [
           message: "Names in a profile are untrusted: add text nodes.",
         })),
       ],
-      // The modules are joined by src/render/markup.c, which understands no more than this.
+      // The modules are joined by src/profile/render/markup.c, which understands no more than this.
       "no-restricted-syntax": [
         "error",
         "ExportDefaultDeclaration",

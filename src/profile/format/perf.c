@@ -1,0 +1,289 @@
+/*
+ * `perf script` output: a header for each sample, and then its frames from the leaf.
+ *
+ *	my server 4021  1616.730613:    2004008 cpu-clock:ppp:
+ *		    11a0 parse+0x17 (/usr/bin/server)
+ *		    11de main+0x8 (/usr/bin/server)
+ *
+ * These files run to gigabytes, nearly all of it frames of functions that have been seen before. Those lines are looked
+ * up as they stand in the input (perf_cache.h); only the others are copied, tidied and parsed. A second thread
+ * builds the tree meanwhile (planter.h).
+ */
+#include "profile/format/perf_cache.h"
+#include "profile/format/perf_line.h"
+#include "profile/format/planter.h"
+
+/* What the head of the input says of the whole. */
+struct survey {
+	size_t timed_headers;
+	size_t frames;
+	size_t others;
+};
+
+/* More than the least that a frame needs: a payload or a title may start with a word such as "add". */
+static bool is_surely_frame(const char *line)
+{
+	return perf_is_frame(line) && (line[0] == '\t' || text_ends_with(line, ")"));
+}
+
+static struct survey survey_head(const char *head, size_t size)
+{
+	struct survey survey = { 0 };
+	LINE_SCANNER(scanner, head, size);
+	for (char *line; !survey.timed_headers && (line = line_scanner_next(&scanner));) {
+		struct perf_header header;
+		if (!*line || line[0] == '#')
+			continue;
+		if (perf_parse_timed_header(line, &header))
+			survey.timed_headers += *header.ids || *header.event;
+		else if (is_surely_frame(line) && *skip_word(skip_blanks(line)))
+			survey.frames++;
+		else
+			survey.others++;
+	}
+	return survey;
+}
+
+static bool detect(const char *head, size_t size)
+{
+	struct survey survey = survey_head(head, size);
+	return survey.timed_headers || (survey.frames && survey.frames >= survey.others) ||
+	       text_starts_with(head, "# ========\n# captured on");
+}
+
+enum sample_state {
+	NO_SAMPLE,
+	KEPT_SAMPLE,
+	SKIPPED_SAMPLE, /* Of another event, or under a header that could not be read. */
+};
+
+struct perf_reader {
+	struct import *import;
+	struct planter *planter;
+	bool has_times;
+	struct perf_cache cache;
+	struct buf text;
+	struct table threads; /* Frames, by name. */
+	bool has_unit;
+
+	enum sample_state state;
+	struct profile_sample sample;
+	uint32_t thread;     /* Its frame, or 0. */
+	uint32_t lone_frame; /* From the header, for want of a call graph; or 0. */
+	bool has_payload;
+	bool after_gap;
+};
+
+static void reader_deinit(struct perf_reader *reader)
+{
+	planter_free(&reader->planter);
+	perf_cache_deinit(&reader->cache);
+	buf_deinit(&reader->text);
+	table_deinit(&reader->threads);
+}
+
+static struct error *end_sample(struct perf_reader *reader)
+{
+	struct import *import = reader->import;
+	bool kept = reader->state == KEPT_SAMPLE;
+	if (kept && !import->stack.count && reader->lone_frame)
+		TRY(import_push(import, reader->lone_frame));
+	if (kept && reader->thread)
+		VEC_PUSH(&import->stack, reader->thread);
+	if (kept)
+		TRY(planter_add(reader->planter, reader->sample));
+	import->stack.count = 0;
+	reader->state = NO_SAMPLE;
+	reader->lone_frame = 0;
+	reader->has_payload = false;
+	return NULL;
+}
+
+static void choose_unit(struct perf_reader *reader, const struct perf_header *header)
+{
+	struct profile *profile = reader->import->profile;
+	reader->has_unit = true;
+	if (!header->has_period)
+		return;
+	if (text_equal(header->event, "cpu-clock") || text_equal(header->event, "task-clock"))
+		profile_set_unit(profile, UNIT_NANOSECONDS, NULL);
+	else if (text_equal(header->event, "cycles") || text_equal(header->event, "cpu-cycles"))
+		profile_set_unit(profile, UNIT_CYCLES, NULL);
+	else
+		profile_set_unit(profile, UNIT_OTHER, *header->event ? header->event : "events");
+}
+
+static uint32_t thread_frame(struct perf_reader *reader, const struct perf_header *header)
+{
+	struct import *import = reader->import;
+	AUTO_FREE char *with_ids = NULL;
+	const char *name = header->comm;
+	if (import->options->thread_ids && *header->ids)
+		name = with_ids = xasprintf("%s%s%s", name, *name ? "-" : "", header->ids);
+	if (!*name)
+		return 0;
+	struct table_entry *entry = table_insert(&reader->threads, name, strlen(name), NULL);
+	if (!entry->number)
+		entry->number = profile_thread(import->profile, name);
+	return entry->number;
+}
+
+static uint32_t lone_frame(struct perf_reader *reader, char *text)
+{
+	struct perf_key key;
+	bool has_key = perf_key_of(text, text + strlen(text), &key);
+	uint32_t frame = has_key ? perf_cache_find(&reader->cache, &key) : 0;
+	if (frame)
+		return frame;
+	AUTO_FREE char *copy = xstrdup(text);
+	frame = import_frame(reader->import, perf_parse_frame(copy));
+	if (has_key)
+		perf_cache_add(&reader->cache, &key, frame);
+	return frame;
+}
+
+static struct error *start_sample(struct perf_reader *reader, const struct perf_header *header)
+{
+	TRY(end_sample(reader));
+	/* --show-mmap-events and its like add records that are not samples. */
+	bool is_record = text_starts_with(*header->event ? header->event : header->rest, "PERF_RECORD_");
+	reader->has_payload = *header->rest && !is_record;
+	reader->state = SKIPPED_SAMPLE;
+	if (is_record || (*header->event && !import_choose(reader->import, header->event)))
+		return NULL;
+
+	if (!reader->has_unit)
+		choose_unit(reader, header);
+	reader->state = KEPT_SAMPLE;
+	reader->thread = thread_frame(reader, header);
+	reader->sample = (struct profile_sample){
+		.weight = header->has_period ? (double)header->period : 1,
+		.count = 1,
+		.time_ns = header->time_ns,
+	};
+	if (perf_is_frame(header->rest) && (header->has_period || text_ends_with(header->rest, ")")))
+		reader->lone_frame = lone_frame(reader, header->rest);
+	reader->has_payload &= !reader->lone_frame;
+	return NULL;
+}
+
+static struct error *add_frame(struct perf_reader *reader, uint32_t frame)
+{
+	/* Without times there may be no headers either, and then a gap is all that parts two samples. */
+	if (reader->state == NO_SAMPLE && !reader->has_times)
+		TRY(start_sample(reader,
+				 &(struct perf_header){ .comm = "", .ids = "", .event = "", .rest = (char[]){ "" } }));
+	if (reader->state == NO_SAMPLE) {
+		import_complain(reader->import, "a stack with no header",
+				reader->import->profile->frames.items[frame].name);
+		reader->state = SKIPPED_SAMPLE;
+	}
+	reader->after_gap = false;
+	return import_push(reader->import, frame);
+}
+
+static bool amend_frame(struct perf_reader *reader, char *line)
+{
+	struct import *import = reader->import;
+	uint32_t *last = import->stack.count ? VEC_LAST(&import->stack) : &reader->lone_frame;
+	struct frame frame = import->profile->frames.items[*last];
+	if (!*last || !perf_parse_source(line, &frame))
+		return false;
+	*last = profile_frame(import->profile, &frame);
+	return true;
+}
+
+static struct error *read_stray_line(struct perf_reader *reader, const char *line)
+{
+	struct import *import = reader->import;
+	if (is_shell_prompt(line) || (reader->has_payload && !import->stack.count))
+		return NULL;
+	bool in_place_of_header = reader->after_gap && import->stack.count && !is_blank(line[0]);
+	import_complain(import, "a line that is neither a header nor a frame", line);
+	return in_place_of_header ? end_sample(reader) : NULL;
+}
+
+/* `key` is the line's, if it has one. */
+static struct error *read_new_line(struct perf_reader *reader, struct span raw, const struct perf_key *key)
+{
+	struct import *import = reader->import;
+	char *line = memcpy(buf_reserve(&reader->text, raw.size), raw.data, raw.size);
+	if (!tidy_line(line, raw.size)) {
+		reader->after_gap = true;
+		return reader->has_times ? NULL : end_sample(reader);
+	}
+	struct perf_header header;
+	bool in_payload = reader->has_payload && !import->stack.count;
+	if (perf_parse_timed_header(line, &header) && !(line[0] == '#' && !*header.ids)) {
+		reader->after_gap = false;
+		return start_sample(reader, &header);
+	}
+	if (line[0] == '#')
+		return NULL;
+	if (in_payload || !is_blank(line[0]) ? is_surely_frame(line) : perf_is_frame(line)) {
+		uint32_t frame = import_frame(import, perf_parse_frame(line));
+		if (key)
+			perf_cache_add(&reader->cache, key, frame);
+		return add_frame(reader, frame);
+	}
+	if (amend_frame(reader, line))
+		return NULL;
+	if (reader->has_times || is_blank(line[0]) || in_payload || is_shell_prompt(line))
+		return read_stray_line(reader, line);
+	perf_parse_bare_header(line, &header);
+	return start_sample(reader, &header);
+}
+
+struct keyed_line {
+	struct span raw;
+	bool has_key;
+	struct perf_key key;
+};
+
+/* Lines are taken a group at a time, so that what the cache knows of each is on its way from memory before it is due.
+ */
+static struct error *read_lines(struct perf_reader *reader, struct span lines)
+{
+	enum { GROUP = 32 };
+	while (lines.size) {
+		struct keyed_line group[GROUP];
+		struct keyed_line *end = group;
+		for (; end < group + GROUP && lines.size; end++) {
+			char *newline = memchr(lines.data, '\n', lines.size);
+			end->raw = (struct span){ lines.data, newline - lines.data };
+			end->has_key = perf_key_of(lines.data, newline, &end->key);
+			lines = (struct span){ newline + 1, lines.size - end->raw.size - 1 };
+		}
+		for (struct keyed_line *line = group; line < end; line++) {
+			if (line->has_key)
+				perf_cache_prefetch(&reader->cache, &line->key);
+		}
+		for (struct keyed_line *line = group; line < end; line++) {
+			reader->import->line_number++;
+			uint32_t frame = line->has_key ? perf_cache_find(&reader->cache, &line->key) : 0;
+			TRY(frame ? add_frame(reader, frame)
+				  : read_new_line(reader, line->raw, line->has_key ? &line->key : NULL));
+		}
+	}
+	return NULL;
+}
+
+static struct error *read_perf(struct import *import)
+{
+	AUTO(reader_deinit) struct perf_reader reader = { .import = import, .planter = planter_new(import) };
+	struct survey survey = survey_head(import->head.data, import->head.size);
+	reader.has_times = survey.timed_headers || !survey.frames;
+	do {
+		TRY(import_more_lines(import));
+		TRY(read_lines(&reader, import->lines));
+	} while (import->lines.size);
+	TRY(end_sample(&reader));
+	return planter_finish(reader.planter);
+}
+
+const struct format format_perf = {
+	.name = "perf",
+	.title = "perf script output",
+	.detect = detect,
+	.read = read_perf,
+};
