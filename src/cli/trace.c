@@ -5,9 +5,9 @@
 #include "cli/output.h"
 #include "cli/trace_flags.h"
 #include "cli/trace_list.h"
+#include "d/stub/stub.h"
 #include "output/printer.h"
 #include "profile/format/destination.h"
-#include "stub/stub.h"
 
 static struct error *write_stdout(const struct buf *text)
 {

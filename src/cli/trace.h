@@ -9,7 +9,7 @@
 
 #include "cli/console.h"
 #include "cli/output.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "profile/profile.h"
 #include "session/session.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/record.h"
-#include "lang/tree.h"
+#include "d/lang/tree.h"
 #include "output/value.h"
 
 /* The value of one key. A zeroed cell has seen nothing. */

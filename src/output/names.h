@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "lang/type.h"
+#include "d/lang/type.h"
 #include "stack/store.h"
 
 struct stacks;

@@ -1,8 +1,8 @@
 #include "output/origin.h"
 
 #include "base/text.h"
-#include "lang/builtin.h"
-#include "lang/visit.h"
+#include "d/lang/builtin.h"
+#include "d/lang/visit.h"
 
 /* A pass follows one assignment between variables. A longer chain is not worth quadratic time. */
 enum { MOST_PASSES = 32 };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lang/tree.h"
+#include "d/lang/tree.h"
 
 struct origins {
 	bool *is_foreign; /* By variable id: something other than the script's own text may be stored in it. */

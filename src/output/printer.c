@@ -2,7 +2,7 @@
 #include "output/printer.h"
 
 #include "base/text.h"
-#include "lang/builtin.h"
+#include "d/lang/builtin.h"
 #include "output/aggregates.h"
 #include "output/flow.h"
 #include "output/origin.h"

@@ -1,7 +1,7 @@
 /* The consumer that shows what a D program traces: as DTrace's text, as JSON, or as a profile. */
 #pragma once
 
-#include "option/options.h"
+#include "d/option/options.h"
 #include "profile/profile.h"
 #include "session/session.h"
 

@@ -1,7 +1,7 @@
 /* One or more aggregations, joined by key and sorted as DTrace sorts them. It is valid until one of them changes. */
 #pragma once
 
-#include "option/options.h"
+#include "d/option/options.h"
 #include "output/aggregate.h"
 
 /* What a cell is sorted by. */

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "system/kernel/cpus.h"
 #include "system/kernel/perf_monitor.h"
 

@@ -1,7 +1,7 @@
 /* profile-N fires on every CPU, and tick-N on one. Any rate that a description names is made on demand. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "provider/counter.h"
 
 /* Faster than this, a CPU would do little but take interrupts. */

@@ -14,7 +14,7 @@
 #include "abi/link.h"
 #include "base/notice.h"
 #include "base/table.h"
-#include "lang/lang.h"
+#include "d/lang/lang.h"
 
 struct hook;
 struct provider;

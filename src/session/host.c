@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "binary/symbol/kallsyms.h"
-#include "builtin/builtins.h"
+#include "d/builtin/builtins.h"
 #include "session/state.h"
 
 static struct session *session_of(struct lang_host *host)

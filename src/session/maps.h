@@ -5,7 +5,7 @@
 #include "abi/link.h"
 #include "abi/memory.h"
 #include "base/table.h"
-#include "compile/compile.h"
+#include "d/compile/compile.h"
 
 /* A one-element array that is mapped here too. */
 struct shared_array {

@@ -10,7 +10,7 @@
 
 #include "abi/record.h"
 #include "base/notice.h"
-#include "compile/script.h"
+#include "d/compile/script.h"
 #include "provider/catalog.h"
 
 struct session;

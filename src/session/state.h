@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpfgen/program.h"
-#include "compile/assemble.h"
+#include "d/compile/assemble.h"
 #include "session/maps.h"
 #include "session/session.h"
 #include "system/kernel/btf.h"

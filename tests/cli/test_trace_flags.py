@@ -61,7 +61,7 @@ def test_refusals(arguments, status, message):
 
 def test_every_option_is_documented():
     page = (ROOT / "docs/command-line.md").read_text()
-    names = re.findall(r'^\t\{ "(\w+)", ', (ROOT / "src/option/options.c").read_text(), re.MULTILINE)
+    names = re.findall(r'^\t\{ "(\w+)", ', (ROOT / "src/d/option/options.c").read_text(), re.MULTILINE)
     assert len(names) > 50
     assert [name for name in names if f"`{name}`" not in page] == []
 

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "builtin/builtins.h"
-#include "compile/compile.h"
+#include "d/builtin/builtins.h"
+#include "d/compile/compile.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* Each line is the text of one -x. setopt() can be given strings from a traced process. */
 #include "base/text.h"
-#include "option/options.h"
+#include "d/option/options.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

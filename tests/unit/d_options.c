@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "option/options.h"
+#include "d/option/options.h"
 
 TEST(sizes_take_binary_suffixes)
 {

@@ -1,6 +1,6 @@
 /* What the front end asks of its host. The language itself is tested in tests/d. */
-#include "lang/lang.h"
-#include "builtin/builtins.h"
+#include "d/lang/lang.h"
+#include "d/builtin/builtins.h"
 #include "unit.h"
 
 struct counting_host {

@@ -5,7 +5,7 @@
 #include <linux/capability.h>
 
 #include "base/text.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "provider/user/traps.h"
 #include "provider/user/user.h"
 #include "system/kernel/obstacle.h"

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "binary/symbol/unnamed.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "provider/catalog.h"
 #include "provider/user/body.h"
 #include "provider/user/confirm.h"

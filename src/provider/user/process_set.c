@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "provider/user/watch.h"
 #include "system/process/proc.h"
 

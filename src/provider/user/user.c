@@ -13,7 +13,7 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "option/options.h"
+#include "d/option/options.h"
 #include "provider/user/sites.h"
 
 static struct process_sets *sets_of(struct provider_context *context)

@@ -1,0 +1,38 @@
+/* Subroutines that allocate and copy. */
+#include "d/builtin/builtins.h"
+#include "d/compile/lower.h"
+
+/* Frames get only the scratch space that the script can ask for. The size is the last argument. */
+static struct operand lower_allocation(struct lowerer *lowerer, const struct expr *call)
+{
+	const struct expr *size = *VEC_LAST(&call->call.arguments);
+	uint64_t limit = align_up(lowerer->options->scratchsize.value, 8);
+	uint64_t needed = size->kind == EXPR_INTEGER ? align_up(MIN(size->integer, limit) + 1, 8) : limit;
+	lowerer->script->scratch_size = MIN(lowerer->script->scratch_size + needed * lowerer->most_runs, limit);
+	return lower_runtime_call(lowerer, call);
+}
+
+/* The destination may be any variable, and the globals together bound the largest that is not in a frame. */
+static struct operand lower_copy(struct lowerer *lowerer, const struct expr *call)
+{
+	note_size(lowerer, lowerer->script->globals_end);
+	return lower_runtime_call(lowerer, call);
+}
+
+#define DESTRUCTIVE(name, signature, function)                                                                         \
+	{                                                                                                              \
+		name, BUILTIN_SUBROUTINE, signature, .flags = BUILTIN_DESTRUCTIVE,                                     \
+						     .lowering = LOWERING(function, LOWER_FAULTS)                      \
+	}
+
+const struct builtin builtin_memory[] = {
+	SUBROUTINE("alloca", "void *(size_t)", "d_alloca", LOWER_FAULTS, .lower = lower_allocation),
+	SUBROUTINE("copyin", "void *(uintptr_t, size_t)", "d_copyin", LOWER_FAULTS, .lower = lower_allocation),
+	SUBROUTINE("copyinstr", "string(uintptr_t, [size_t])", "read_user_string", LOWER_FAULTS, .parameter_count = 2,
+		   .fallback = -1),
+	SUBROUTINE("copyinto", "void(uintptr_t, size_t, void *)", "d_copyinto", LOWER_FAULTS, .lower = lower_copy),
+	SUBROUTINE("bcopy", "void(void *, void *, size_t)", "d_bcopy", LOWER_FAULTS, .lower = lower_copy),
+	DESTRUCTIVE("copyout", "void(void *, uintptr_t, size_t)", "d_copyout"),
+	DESTRUCTIVE("copyoutstr", "void(string, uintptr_t, size_t)", "d_copyoutstr"),
+	{ 0 },
+};
