@@ -12,8 +12,9 @@
  *		return 0;
  *	}
  *
- * The number is the index of one of the hook's sites (src/provider/provider.h). An entry function may fire several
- * probes in turn, and should keep under 64 bytes of stack. CONSTANT(uses_args) has bit N if a clause reads arg N.
+ * The number is the index of one of the hook's sites (src/trace/provider/provider.h). An entry function may fire
+ *several probes in turn, and should keep under 64 bytes of stack. CONSTANT(uses_args) has bit N if a clause reads arg
+ *N.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* For entry functions that serve several probes of src/provider/stable.h. */
+/* For entry functions that serve several probes of src/trace/provider/stable.h. */
 #pragma once
 
 #include "abi/stable.h"

@@ -1,4 +1,4 @@
-/* The probes of a task that has just got a CPU. src/provider/switch_in.c chooses the entry function. */
+/* The probes of a task that has just got a CPU. src/trace/provider/switch_in.c chooses the entry function. */
 #include "provider/fire.h"
 
 /* `subject` is 0 if `task` is already the current one. */

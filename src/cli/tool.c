@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/root.h"
 #include "cli/trace.h"
-#include "output/printer.h"
 #include "profile/format/destination.h"
+#include "trace/output/printer.h"
 
 struct invocation {
 	const struct tool *tool;

@@ -6,8 +6,8 @@
 #include "cli/trace_flags.h"
 #include "cli/trace_list.h"
 #include "d/stub/stub.h"
-#include "output/printer.h"
 #include "profile/format/destination.h"
+#include "trace/output/printer.h"
 
 static struct error *write_stdout(const struct buf *text)
 {

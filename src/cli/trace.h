@@ -11,7 +11,7 @@
 #include "cli/output.h"
 #include "d/option/options.h"
 #include "profile/profile.h"
-#include "session/session.h"
+#include "trace/session/session.h"
 
 /* A script has a `path`, and is read from it unless it has a `text`. A specifier has only a `text`. */
 struct d_program {

@@ -1,7 +1,7 @@
 #include "cli/trace_list.h"
 
 #include "base/text.h"
-#include "output/field.h"
+#include "trace/output/field.h"
 
 static void add_column(struct buf *out, const char *text, int width)
 {

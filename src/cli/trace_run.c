@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/trace.h"
-#include "output/printer.h"
+#include "trace/output/printer.h"
 
 /* A pragma or setopt() can change `quiet` at any time. */
 static void show_notice(struct notices *notices, enum notice_kind kind, const char *message)

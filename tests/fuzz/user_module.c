@@ -1,7 +1,7 @@
 /* All that the pid and USDT providers read from a file: notes, names and code. */
-#include "provider/user/body.h"
-#include "provider/user/confirm.h"
-#include "provider/user/functions.h"
+#include "trace/provider/user/body.h"
+#include "trace/provider/user/confirm.h"
+#include "trace/provider/user/functions.h"
 
 static void read_function(struct module *module, const struct function_symbol *function)
 {

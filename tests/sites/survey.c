@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 #include "cli/console.h"
-#include "provider/user/body.h"
-#include "provider/user/confirm.h"
-#include "provider/user/functions.h"
+#include "trace/provider/user/body.h"
+#include "trace/provider/user/confirm.h"
+#include "trace/provider/user/functions.h"
 
 static void print_function(struct module *module, const struct function_symbol *function)
 {

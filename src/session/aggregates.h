@@ -1,8 +1,0 @@
-/* The consumer's side of bpf/d/aggregate.c. */
-#pragma once
-
-#include "session/maps.h"
-#include "session/session.h"
-
-/* Swaps the halves, hands over what the old one gathered, and empties it. */
-MUST_USE struct error *aggregates_drain(const struct maps *maps, struct consumer *consumer);

@@ -1,0 +1,139 @@
+#include "trace/output/names.h"
+
+#include "base/text.h"
+#include "stack/stacks.h"
+
+void names_deinit(struct names *names)
+{
+	arena_deinit(&names->arena);
+	table_deinit(&names->by_text);
+	table_deinit(&names->by_frame);
+	table_deinit(&names->by_address);
+	table_deinit(&names->stacks_by_frames);
+	table_deinit(&names->stacks_by_pointer);
+}
+
+static const struct name *intern(struct names *names, const char *text, struct address_name parts)
+{
+	struct table_entry *entry = table_insert(&names->by_text, text, strlen(text), NULL);
+	if (!entry->pointer)
+		entry->pointer = arena_copy(&names->arena, &(struct name){ entry->key, parts }, sizeof(struct name));
+	return entry->pointer;
+}
+
+static const struct name *intern_address(struct names *names, struct address_name parts)
+{
+	AUTO_BUF struct buf text = { 0 };
+	address_name_text(&text, &parts);
+	return intern(names, buf_text(&text), parts);
+}
+
+static const struct name *intern_module(struct names *names, const char *module)
+{
+	AUTO_BUF struct buf text = { 0 };
+	text_add_printable(&text, module, strlen(module));
+	return intern(names, buf_text(&text), (struct address_name){ .module = module });
+}
+
+static const struct name *name_frame(struct names *names, const struct stack_frame *frame)
+{
+	struct table_entry *entry = table_insert(&names->by_frame, frame, sizeof(*frame), NULL);
+	if (!entry->pointer)
+		entry->pointer = (void *)intern_address(names, stack_frame_name(stacks_store(names->stacks), frame));
+	return entry->pointer;
+}
+
+static const struct named_stack *name_stack(struct names *names, const struct stack *stack)
+{
+	AUTO_FREE const struct name **frames = xcalloc(stack->count + 1, sizeof(*frames));
+	size_t count = 0;
+	for (const struct stack *rest = stack; rest->count; rest = rest->caller)
+		frames[count++] = name_frame(names, &rest->frame);
+	if (stack->cut != CUT_NONE)
+		frames[count++] = intern(names, TRUNCATED_FRAME, (struct address_name){ .function = TRUNCATED_FRAME });
+
+	struct table_entry *entry = table_insert(&names->stacks_by_frames, frames, count * sizeof(*frames), NULL);
+	if (!entry->pointer) {
+		struct named_stack named = { stack, count, entry->key };
+		entry->pointer = arena_copy(&names->arena, &named, sizeof(named));
+	}
+	return entry->pointer;
+}
+
+const struct named_stack *names_stack(struct names *names, uint64_t id)
+{
+	const struct stack *stack = stacks_get(names->stacks, id);
+	struct table_entry *entry = table_insert(&names->stacks_by_pointer, &stack, sizeof(stack), NULL);
+	if (!entry->pointer)
+		entry->pointer = (void *)name_stack(names, stack);
+	return entry->pointer;
+}
+
+static const struct name *name_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
+{
+	struct address_name parts = kind == TYPE_SYMBOL || kind == TYPE_MODULE
+					    ? stack_kernel_name(stacks_store(names->stacks), address)
+					    : stacks_user_name(names->stacks, token, address);
+	if (kind == TYPE_MODULE || kind == TYPE_UMODULE)
+		return parts.module ? intern_module(names, parts.module)
+				    : intern_address(names, (struct address_name){ .offset = address });
+	if (kind != TYPE_UADDR && parts.function)
+		parts.offset = 0;
+	return intern_address(names, parts);
+}
+
+const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
+{
+	const uint64_t key[] = { kind, token, address };
+	struct table_entry *entry = table_insert(&names->by_address, key, sizeof(key), NULL);
+	if (!entry->pointer)
+		entry->pointer = (void *)name_symbol(names, kind, token, address);
+	return entry->pointer;
+}
+
+/* Aggregations hold the old object, so that one takes the new text. */
+static void rename_as(struct names *names, struct name *old, const struct name *fresh)
+{
+	if (old == fresh)
+		return;
+	*old = *fresh;
+	table_find(&names->by_text, old->text, strlen(old->text))->pointer = old;
+}
+
+void names_refresh(struct names *names)
+{
+	size_t version = names->stacks ? stack_store_refresh(stacks_store(names->stacks)) : 0;
+	if (version == names->version)
+		return;
+	names->version = version;
+	TABLE_FOR (entry, &names->by_frame)
+		rename_as(names, entry->pointer,
+			  intern_address(names, stack_frame_name(stacks_store(names->stacks), entry->key)));
+	TABLE_FOR (entry, &names->by_address) {
+		const uint64_t *key = entry->key;
+		rename_as(names, entry->pointer, name_symbol(names, key[0], key[1], key[2]));
+	}
+}
+
+void names_add_kernel_address(struct names *names, struct buf *out, uint64_t address)
+{
+	struct address_name parts = stack_kernel_name(stacks_store(names->stacks), address);
+	address_name_text(out, &parts);
+}
+
+void names_add_target_address(struct names *names, struct buf *out, uint64_t address)
+{
+	struct address_name parts = { .offset = address };
+	if (names->target)
+		parts = stacks_process_name(names->stacks, names->target, address);
+	address_name_text(out, &parts);
+}
+
+int named_stack_compare(const struct named_stack *a, const struct named_stack *b)
+{
+	for (size_t i = 0; i < MIN(a->count, b->count); i++) {
+		if (a->frames[i] != b->frames[i])
+			return strcmp(a->frames[i]->text, b->frames[i]->text);
+	}
+	return COMPARE(a->count, b->count);
+}

@@ -1,0 +1,15 @@
+/* A second opinion on an address that a table gives. Each reason fits "cannot enable PROBE: REASON". */
+#pragma once
+
+#include "trace/provider/user/module.h"
+
+/*
+ * For the start of a function or a cold part, by its symbol or its unwind rules. `size` may be 0 if it is not known.
+ * Returns why no probe may go there, or NULL.
+ */
+const char *confirm_start(struct module *module, uint64_t address, uint64_t size);
+/* The same for a USDT note's nop and semaphore. */
+const char *confirm_note(struct module *module, const struct usdt_note *note);
+
+/* For an instruction that was recognised by its bytes: where the one before it starts, if a probe can go there. */
+MUST_USE bool confirm_previous(struct module *module, uint64_t address, uint64_t *out);

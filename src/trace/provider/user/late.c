@@ -1,0 +1,220 @@
+#include "trace/provider/user/late.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+
+#include "base/text.h"
+#include "d/option/options.h"
+#include "system/kernel/obstacle.h"
+#include "system/kernel/uprobe.h"
+#include "trace/provider/user/traps.h"
+#include "trace/provider/user/user.h"
+
+#define KIND(kind) (1U << (kind))
+
+static bool is_launched(const struct process_set *set)
+{
+	VEC_FOR (pid, &set->all->host->launched) {
+		if (*pid == set->pid)
+			return true;
+	}
+	return false;
+}
+
+static bool has_mapped(const struct process_set *set, const char *name)
+{
+	uint64_t bias;
+	VEC_FOR (module, &set->modules) {
+		if (module_matches(*module, name) && process_sets_find_bias(set->all, set->pid, *module, &bias))
+			return true;
+	}
+	return false;
+}
+
+void late_note_description(struct late_code *late, const struct process_set *set, const char *module_glob)
+{
+	if (set->pid != EVERY_PROCESS && !is_launched(set))
+		return;
+	late->can_match = true;
+	late->awaits_library = late->awaits_library || set->pid == EVERY_PROCESS || !*module_glob ||
+			       strpbrk(module_glob, "*?[") || !has_mapped(set, module_glob);
+}
+
+static const struct trap_list *traps_of(struct late_code *late, struct module *module)
+{
+	struct arena *arena = late->sets->host->arena;
+	struct table_entry *entry = table_insert(&late->traps, &module, sizeof(module), NULL);
+	if (!entry->pointer) {
+		entry->pointer = ARENA_NEW(arena, struct trap_list);
+		traps_find(module, arena, entry->pointer);
+	}
+	return entry->pointer;
+}
+
+static struct error *set_traps(struct late_code *late, struct set_member *member, struct module *module)
+{
+	AUTO_VEC VEC(struct uprobe_site) sites = { 0 };
+	VEC_FOR (trap, traps_of(late, module)) {
+		const union hold_cookie cookie = { .pid = member->pid, .kind = trap->kind, .serial = member->serial };
+		if (late->kinds & KIND(trap->kind))
+			VEC_PUSH(&sites, { .offset = trap->offset, .cookie = cookie.word });
+	}
+	const struct uprobe_request request = {
+		.program = late->program,
+		.is_multi = late->hook->type->attach_type == ATTACH_UPROBE_MULTI,
+		.file = module->elf->fd,
+		.pid = member->pid,
+		.sites = sites.items,
+		.count = sites.count,
+	};
+	struct error *error = uprobes_attach(&request, &member->links);
+	if (error && error->code == ESRCH)
+		error_free(TAKE(error));
+	return error_wrap(error, "probes in what process %d loads or starts may be late", member->pid);
+}
+
+static void set_missing_traps(struct late_code *late, struct set_member *member)
+{
+	if (!member->trapped_count)
+		member->serial = ++late->serial;
+	for (; member->trapped_count < member->modules.count; member->trapped_count++)
+		notice_error(late->sets->host->notices,
+			     set_traps(late, member, member->modules.items[member->trapped_count]));
+}
+
+static void update_traps(struct late_code *late)
+{
+	VEC_FOR (set, &late->sets->list) {
+		VEC_FOR (member, &(*set)->members) {
+			if (is_launched(*set))
+				set_missing_traps(late, *member);
+		}
+	}
+	/* With no word of an exec, the loader's trap is all that shows a new program. */
+	bool needs_loads = late->awaits_library || late->kinds & KIND(HOLD_FORK) || !(late->kinds & KIND(HOLD_EXEC));
+	holder_want(late->holder, late->kinds & ~(needs_loads ? 0 : KIND(HOLD_LOAD)));
+}
+
+static struct late_code *late_of(struct provider_context *context)
+{
+	return &((struct user_state *)context->state)->late;
+}
+
+static struct error *attach(struct provider_context *context, UNUSED struct hook *hook, int program)
+{
+	late_of(context)->program = program;
+	update_traps(late_of(context));
+	return NULL;
+}
+
+static struct error *resolve(struct provider_context *context, UNUSED struct hook *hook, const char *name,
+			     struct link_value *out)
+{
+	holder_resolve(late_of(context)->holder, name, out);
+	return NULL;
+}
+
+#define TRAP_HOOK                                                                                                      \
+	.entry = "hold_thread", .program_type = BPF_PROG_TYPE_KPROBE, .sleepable = true, .attach = attach,             \
+	.resolve = resolve
+
+static uint32_t kinds_to_trap(bool follows_children)
+{
+	uint32_t kinds = KIND(HOLD_LOAD);
+	if (follows_children)
+		kinds |= KIND(HOLD_FORK) | KIND(HOLD_CLONE) | KIND(HOLD_CLONE3);
+	/* Under a tracer that lacks this, an exec would deny a setuid program its privilege. */
+	if (has_capability(CAP_SYS_PTRACE))
+		kinds |= KIND(HOLD_EXEC) | (follows_children ? KIND(HOLD_SPAWN) : 0);
+	return kinds;
+}
+
+struct error *late_start(struct late_code *late, struct provider_context *context, struct process_sets *sets,
+			 struct provider_watch *out)
+{
+	static const struct hook_type with_links = { TRAP_HOOK, .attach_type = ATTACH_UPROBE_MULTI };
+	static const struct hook_type with_events = { TRAP_HOOK };
+	const struct provider_host *host = context->host;
+	if (!host->launched.count || !host->options->lang.zdefs || !(late->can_match || host->options->followchildren))
+		return NULL;
+	VEC_FOR (pid, &host->launched)
+		TRY(process_set_read(process_sets_get(sets, *pid)));
+	TRY(holder_new(&late->holder));
+	late->sets = sets;
+	late->kinds = kinds_to_trap(host->options->followchildren);
+	late->hook = hook_get(context, &out->hooks, uprobe_multi_works() ? &with_links : &with_events, "");
+	VEC_PUSH(&out->fds, holder_fd(late->holder));
+	return NULL;
+}
+
+static void note_held(struct process_sets *sets, const struct held *held)
+{
+	VEC_FOR (set, &sets->list) {
+		struct set_member *member = process_set_member(*set, held->pid);
+		if (member && held->event == HELD_FORKED)
+			member->is_unannounced = false;
+		/* The kernel places a process's uprobes by way of its first thread. */
+		if (member && held->has_new_leader)
+			member->trapped_count = 0;
+	}
+}
+
+bool late_refresh(struct late_code *late, struct process_sets *sets)
+{
+	/* In this order, so that the records tell of all that the held threads have done. */
+	AUTO_VEC struct held_list threads = { 0 };
+	if (late->holder)
+		holder_take(late->holder, &threads);
+	bool has_changed = process_sets_refresh(sets);
+	VEC_FOR (held, &threads) {
+		note_held(sets, held);
+		has_changed |= held->event == HELD_EXECED && !late->awaits_library;
+	}
+	late->awaits_library &= !has_changed;
+	return has_changed;
+}
+
+void late_release(struct late_code *late)
+{
+	if (!late->holder)
+		return;
+	update_traps(late);
+	holder_release(late->holder);
+}
+
+static uint64_t count_unannounced(const struct process_sets *sets)
+{
+	uint64_t count = 0;
+	VEC_FOR (set, &sets->list) {
+		if (!is_launched(*set))
+			continue;
+		count += (*set)->ended_unannounced_count;
+		VEC_FOR (member, &(*set)->members)
+			count += (*member)->is_unannounced;
+	}
+	return count;
+}
+
+void late_finish(struct late_code *late)
+{
+	if (!late->holder)
+		return;
+	AUTO_VEC struct held_list threads = { 0 };
+	holder_take(late->holder, &threads);
+	VEC_FOR (held, &threads)
+		note_held(late->sets, held);
+	struct notices *notices = late->sets->host->notices;
+	uint64_t missed = holder_missed_count(late->holder), children = count_unannounced(late->sets);
+	holder_free(TAKE(late->holder));
+	table_deinit(&late->traps);
+	if (missed)
+		notice(notices, NOTICE_WARNING,
+		       "firings may be missing: the program loaded code or forked %" PRIu64
+		       " time%s while dowse was stopped or stuck",
+		       missed, plural(missed));
+	if (children)
+		notice(notices, NOTICE_WARNING,
+		       "firings may be missing: %" PRIu64 " child process%s ran before %s probes were live", children,
+		       children == 1 ? "" : "es", children == 1 ? "its" : "their");
+}

@@ -1,0 +1,307 @@
+/*
+ * All the probes that are enabled together share one BPF program, and a uprobe's cookie says which site was hit. The
+ * sites of one module in one set are a batch. A batch is attached to each process of its set that has the module, so
+ * a new child costs a link, and no new program.
+ */
+#include "trace/provider/user/sites.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "base/text.h"
+#include "system/kernel/uprobe.h"
+#include "trace/provider/user/semaphore.h"
+
+enum { LOOP_MAP_ENTRIES = 4096, REFUSALS_SHOWN = 5 };
+
+struct batch {
+	struct hook *hook;
+	struct process_set *set;
+	struct module *module;
+	bool is_by_path;
+	VEC(struct site) sites;
+	int program; /* -1 until the hook is attached. */
+	bool has_warned_of_semaphore;
+};
+
+struct refusal {
+	const struct probe *probe;
+	const char *reason;
+};
+
+struct hook_data {
+	VEC(struct batch *) batches;
+	VEC(struct refusal) refusals; /* Those that have not been reported yet. */
+	uint32_t kinds;		      /* A bit for each enum user_site_kind. */
+	size_t attached_count;
+};
+
+void sites_refuse(struct hook *hook, const struct probe *probe, const char *reason)
+{
+	struct hook_data *data = hook->data;
+	if (!data->refusals.count || VEC_LAST(&data->refusals)->probe != probe)
+		ARENA_PUSH(hook->context->host->arena, &data->refusals, { probe, reason });
+}
+
+static struct batch *get_batch(struct hook *hook, const struct user_probe *user)
+{
+	struct hook_data *data = hook->data;
+	VEC_FOR (batch, &data->batches) {
+		if ((*batch)->set == user->set && (*batch)->module == user->module)
+			return *batch;
+	}
+	struct arena *arena = hook->context->host->arena;
+	struct batch *batch = ARENA_NEW(arena, struct batch);
+	*batch = (struct batch){ .hook = hook, .set = user->set, .module = user->module, .program = -1 };
+	return *ARENA_PUSH(arena, &data->batches, batch);
+}
+
+/* The kernel wants all uprobes at one address to agree on the semaphore, and a function can begin with a USDT probe. */
+static uint64_t semaphore_at(struct module *module, uint64_t address)
+{
+	const struct usdt_note *note = usdt_note_at(module_notes(module), address);
+	return note ? note->semaphore : 0;
+}
+
+struct site *sites_add(struct hook *hook, const struct probe *probe, uint64_t address, const struct user_site *data)
+{
+	const struct user_probe *user = probe->data;
+	struct batch *batch = get_batch(hook, user);
+	batch->is_by_path |= user->is_by_path;
+	((struct hook_data *)hook->data)->kinds |= 1 << data->kind;
+	uint32_t index = hook->sites.count;
+	hook_add_site(hook, index, probe, data);
+	return ARENA_PUSH(hook->context->host->arena, &batch->sites,
+			  { probe, index, data->kind, address, semaphore_at(user->module, address) });
+}
+
+void sites_lose_argument(struct hook *hook, struct site *site, size_t argument, const char *reason)
+{
+	if (!site->unreadable)
+		site->unreadable = ARENA_ARRAY(hook->context->host->arena, const char *, FIRING_ARGS);
+	site->unreadable[argument] = reason;
+}
+
+static const char *describe(struct arena *arena, const struct probe *probe)
+{
+	return arena_printf(arena, PROBE_FORMAT, PROBE_FIELDS(probe));
+}
+
+/* The error lists the refusals that are new, and is NULL if there are none. */
+static struct error *take_refusals(struct hook *hook)
+{
+	struct hook_data *data = hook->data;
+	struct provider_host *host = hook->context->host;
+	size_t count = data->refusals.count;
+	data->refusals.count = 0;
+	const struct refusal *refusals = data->refusals.items;
+	if (count <= 1)
+		return count ? error_new("cannot enable %s: %s", describe(host->arena, refusals->probe),
+					 refusals->reason)
+			     : NULL;
+
+	struct error *error = error_new("cannot enable %zu probes:", count);
+	for (size_t i = 0; i < MIN(count, REFUSALS_SHOWN); i++)
+		error = error_hint(error, "  %s: %s", describe(host->arena, refusals[i].probe), refusals[i].reason);
+	return count > REFUSALS_SHOWN ? error_hint(error, "  and %zu more", count - REFUSALS_SHOWN) : error;
+}
+
+static uint64_t semaphore_offset(struct batch *batch, const struct site *site, pid_t pid)
+{
+	uint64_t offset;
+	if (!site->semaphore || !elf_address_to_offset(batch->module->elf, site->semaphore, &offset))
+		return 0;
+	if (semaphore_is_safe(batch->set->all, pid, batch->module, site->semaphore))
+		return offset;
+	if (site->kind == SITE_USDT && !batch->has_warned_of_semaphore) {
+		notice(batch->hook->context->host->notices, NOTICE_WARNING,
+		       "guarded probes in %s will not fire: its semaphores are in a page that is mapped twice, where "
+		       "the "
+		       "kernel would change the wrong word\n"
+		       "attach with -p once it is loaded, or link it with -z separate-loadable-segments",
+		       batch->module->name);
+		batch->has_warned_of_semaphore = true;
+	}
+	return 0;
+}
+
+/* The kernel's own test goes by address space, which the child of a vfork() shares with its parent. */
+static uint32_t pid_to_check(const struct batch *batch, pid_t pid, bool is_multi)
+{
+	if (pid == EVERY_PROCESS)
+		return PID_ANY_BUT_TRACER;
+	return is_multi && process_set_is_one_process(batch->set) ? PID_CHECKED_BY_KERNEL : pid;
+}
+
+static void keep_links(const struct batch *batch, struct set_member *member, const struct int_list *links)
+{
+	VEC_FOR (link, links) {
+		if (member->pid == batch->set->pid)
+			hook_keep(batch->hook, *link);
+		else
+			VEC_PUSH(&member->links, *link);
+	}
+}
+
+static struct error *attach_batch(struct batch *batch, struct set_member *member)
+{
+	struct hook *hook = batch->hook;
+	struct uprobe_request request = {
+		.program = batch->program,
+		.is_multi = hook->type->attach_type == ATTACH_UPROBE_MULTI,
+		.file = batch->module->elf->fd,
+		.pid = member->pid,
+		.notices = hook->context->host->notices,
+	};
+	AUTO_FREE struct uprobe_site *uprobes = request.sites = xcalloc(batch->sites.count, sizeof(*uprobes));
+	AUTO_FREE struct site **owners = xcalloc(batch->sites.count, sizeof(*owners));
+	VEC_FOR (site, &batch->sites) {
+		struct uprobe_site *uprobe = &uprobes[request.count];
+		if (site->is_refused || !elf_address_to_offset(batch->module->elf, site->address, &uprobe->offset))
+			continue;
+		union user_cookie cookie = { .site = site->index,
+					     .pid = site->is_silent
+							    ? PID_NONE
+							    : pid_to_check(batch, member->pid, request.is_multi) };
+		uprobe->cookie = cookie.word;
+		uprobe->semaphore_offset = semaphore_offset(batch, site, member->pid);
+		owners[request.count++] = site;
+	}
+
+	AUTO_VEC struct int_list links = { 0 };
+	struct error *error = uprobes_attach(&request, &links);
+	keep_links(batch, member, &links);
+	for (size_t i = 0; i < request.count; i++) {
+		((struct hook_data *)hook->data)->attached_count += !uprobes[i].refusal;
+		if (!uprobes[i].refusal)
+			continue;
+		owners[i]->is_refused = true;
+		sites_refuse(hook, owners[i]->probe,
+			     arena_printf(hook->context->host->arena, "the kernel refused: %s",
+					  strerror(uprobes[i].refusal)));
+	}
+	if (error && error->code == ESRCH)
+		error_free(TAKE(error));
+	return error_wrap(error, "%s", batch->module->name);
+}
+
+static bool should_attach(const struct batch *batch, const struct set_member *member)
+{
+	VEC_FOR (attached, &member->attached) {
+		if (*attached == batch)
+			return false;
+	}
+	return batch->is_by_path || module_list_has(&member->modules, batch->module);
+}
+
+static struct error *attach_if_due(struct batch *batch, struct set_member *member)
+{
+	if (!should_attach(batch, member))
+		return NULL;
+	VEC_PUSH(&member->attached, batch);
+	return attach_batch(batch, member);
+}
+
+void sites_attach_to_changed(struct provider_context *context)
+{
+	struct user_state *state = context->state;
+	VEC_FOR (batch, &state->batches) {
+		VEC_FOR (member, &(*batch)->set->members) {
+			if ((*member)->has_changed)
+				notice_error(context->host->notices, attach_if_due(*batch, *member));
+		}
+		notice_error(context->host->notices, take_refusals((*batch)->hook));
+	}
+	VEC_FOR (set, &state->sets.list) {
+		VEC_FOR (member, &(*set)->members)
+			(*member)->has_changed = false;
+	}
+}
+
+static void refuse_unreadable_arguments(struct hook *hook, struct site *site)
+{
+	for (size_t i = 0; site->unreadable && i < FIRING_ARGS; i++) {
+		if (!site->unreadable[i] || !(hook->sites.items[site->index].arguments_used >> i & 1))
+			continue;
+		site->is_refused = true;
+		sites_refuse(
+			hook, site->probe,
+			arena_printf(hook->context->host->arena, "cannot read arg%zu, %s", i, site->unreadable[i]));
+	}
+}
+
+/* The opposite of the order in which sites at one address are to fire. */
+static int compare_sites(const void *left, const void *right)
+{
+	const struct site *a = left, *b = right;
+	return COMPARE(b->kind, a->kind) ?: COMPARE(b->index, a->index);
+}
+
+static struct error *attach(struct provider_context *context, struct hook *hook, int program)
+{
+	struct user_state *state = context->state;
+	struct hook_data *data = hook->data;
+	VEC_FOR (batch, &data->batches) {
+		(*batch)->program = program;
+		VEC_PUSH(&state->batches, *batch);
+		VEC_SORT(&(*batch)->sites, compare_sites);
+		VEC_FOR (site, &(*batch)->sites)
+			refuse_unreadable_arguments(hook, site);
+		VEC_FOR (member, &(*batch)->set->members)
+			TRY(attach_if_due(*batch, *member));
+	}
+	struct error *refusals = take_refusals(hook);
+	if (!data->attached_count && !state->has_refreshed)
+		return refusals;
+	notice_error(context->host->notices, refusals);
+	return NULL;
+}
+
+static struct error *get_loop_map(struct user_state *state, struct link_value *out)
+{
+	if (!state->loop_map) {
+		int map = bpf_map_create(BPF_MAP_TYPE_HASH, "user_loops", sizeof(struct loop_key), sizeof(uint32_t),
+					 LOOP_MAP_ENTRIES, NULL);
+		if (map < 0)
+			return error_errno(-map, "cannot create a BPF map");
+		state->loop_map = map;
+	}
+	*out = link_map(state->loop_map);
+	return NULL;
+}
+
+static struct error *resolve(struct provider_context *context, struct hook *hook, const char *name,
+			     struct link_value *out)
+{
+	if (text_equal(name, "user_loops"))
+		return get_loop_map(context->state, out);
+	if (text_equal(name, "user_site_kinds"))
+		*out = link_constant(((struct hook_data *)hook->data)->kinds);
+	else if (text_equal(name, "user_tracer_pid"))
+		*out = link_constant(getpid());
+	return NULL;
+}
+
+#define UPROBE_HOOK                                                                                                    \
+	.entry = "user_probe", .program_type = BPF_PROG_TYPE_KPROBE, .sleepable = true,                                \
+	.site_data_size = sizeof(struct user_site), .attach = attach, .resolve = resolve
+
+struct hook *sites_hook(struct provider_context *context, struct hook_list *hooks)
+{
+	static const struct hook_type with_links = { UPROBE_HOOK, .attach_type = ATTACH_UPROBE_MULTI };
+	static const struct hook_type with_events = { UPROBE_HOOK };
+	struct user_state *state = context->state;
+	if (!state->hook_type)
+		state->hook_type = uprobe_multi_works() ? &with_links : &with_events;
+	struct hook *hook = hook_get(context, hooks, state->hook_type, "");
+	if (!hook->data)
+		hook->data = ARENA_NEW(context->host->arena, struct hook_data);
+	return hook;
+}
+
+void sites_deinit(struct user_state *state)
+{
+	if (state->loop_map)
+		close(state->loop_map);
+	vec_deinit(&state->batches);
+}

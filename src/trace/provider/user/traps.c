@@ -1,0 +1,110 @@
+/*
+ * The C libraries have no names for some of their forks and execs, and a static program may have none at all. So the
+ * calls are found in the code: a system call instruction, shortly after one that loads the call's number. The kernel
+ * cannot step a system call, so the trap goes on the instruction before it.
+ */
+#include "trace/provider/user/traps.h"
+
+#include <sys/syscall.h>
+
+#include "base/text.h"
+#include "trace/provider/user/confirm.h"
+#include "trace/provider/user/functions.h"
+
+enum { LONGEST_SET_UP = 64 };
+
+static const struct call {
+	uint32_t number;
+	enum hold_kind kind;
+} calls[] = {
+	{ SYS_execve, HOLD_EXEC }, { SYS_execveat, HOLD_EXEC }, { SYS_clone, HOLD_CLONE }, { SYS_clone3, HOLD_CLONE3 },
+#ifdef SYS_fork
+	{ SYS_fork, HOLD_FORK },   { SYS_vfork, HOLD_FORK },
+#endif
+};
+
+#ifdef __x86_64__
+static const uint8_t system_call[] = { 0x0f, 0x05 };
+
+/* `mov $NUMBER, %eax`, or musl's `xor %eax, %eax; mov $NUMBER, %al`. */
+static bool loads_number(struct reader code, uint32_t number)
+{
+	const uint8_t whole[] = { 0xb8, number, number >> 8, 0, 0 }, low[] = { 0x31, 0xc0, 0xb0, number };
+	return memmem(code.at, reader_left(&code), whole, sizeof(whole)) ||
+	       (number <= UINT8_MAX && memmem(code.at, reader_left(&code), low, sizeof(low)));
+}
+#else
+static const uint8_t system_call[] = { 0x01, 0x00, 0x00, 0xd4 };
+
+/* `mov x8, #NUMBER`. */
+static bool loads_number(struct reader code, uint32_t number)
+{
+	const uint32_t instruction = 0xd2800008 | number << 5;
+	return memmem(code.at, reader_left(&code), &instruction, sizeof(instruction));
+}
+#endif
+
+static void add_trap(const struct module *module, uint64_t address, enum hold_kind kind, struct arena *arena,
+		     struct trap_list *out)
+{
+	struct trap trap = { .kind = kind };
+	if (elf_address_to_offset(module->elf, address, &trap.offset))
+		ARENA_PUSH(arena, out, trap);
+}
+
+static void add_calls(struct module *module, const struct elf_segment *segment, struct arena *arena,
+		      struct trap_list *out)
+{
+	struct reader code;
+	if (segment->type != PT_LOAD || !(segment->flags & PF_X) || !elf_segment_bytes(module->elf, segment, &code))
+		return;
+	const uint8_t *start = code.at, *end = start + reader_left(&code);
+	for (const uint8_t *from = start, *at; (at = memmem(from, end - from, system_call, sizeof(system_call)));
+	     from = at + sizeof(system_call)) {
+		size_t size = MIN(at - from, LONGEST_SET_UP);
+		for (const struct call *call = calls; call < calls + ARRAY_LEN(calls); call++) {
+			uint64_t before;
+			if (loads_number(reader_of(at - size, size), call->number) &&
+			    confirm_previous(module, segment->address + (at - start), &before)) {
+				add_trap(module, before, call->kind, arena, out);
+				break;
+			}
+		}
+	}
+}
+
+static void add_go_function(struct module *module, const char *name, enum hold_kind kind, struct arena *arena,
+			    struct trap_list *out)
+{
+	AUTO_VEC struct function_matches functions = { 0 };
+	module_match_functions(module, name, &functions);
+	/* A wrapper of the same name leads to the one in assembly. */
+	VEC_FOR (function, &functions) {
+		if (!confirm_start(module, (*function)->address, (*function)->size))
+			add_trap(module, (*function)->address, kind, arena, out);
+	}
+}
+
+/* The loader, the C library, or a static program: all others make their system calls through one of these. */
+static bool needs_no_library(const struct module *module)
+{
+	AUTO_VEC struct string_list needed = { 0 };
+	elf_dynamic_strings(module->elf, DT_NEEDED, &needed);
+	return !needed.count || (needed.count == 1 && text_starts_with(needed.items[0], "ld-"));
+}
+
+void traps_find(struct module *module, struct arena *arena, struct trap_list *out)
+{
+	if (module->is_go) {
+		add_go_function(module, "syscall.rawVforkSyscall*", HOLD_SPAWN, arena, out);
+		add_go_function(module, "syscall.runtime_BeforeExec", HOLD_EXEC, arena, out);
+	}
+	if (!needs_no_library(module))
+		return;
+	/* The loaders of glibc and musl call this for debuggers, before the constructors of what they have mapped. */
+	struct elf_symbol hook;
+	if (elf_find_symbol(module->elf, "_dl_debug_state", &hook) && !confirm_start(module, hook.address, hook.size))
+		add_trap(module, hook.address, HOLD_LOAD, arena, out);
+	VEC_FOR (segment, &module->elf->segments)
+		add_calls(module, segment, arena, out);
+}

@@ -1,0 +1,15 @@
+/* The places that a thread passes before new code runs: in the loader, and at the calls that fork and exec. */
+#pragma once
+
+#include "abi/hold.h"
+#include "trace/provider/user/module.h"
+
+struct trap {
+	uint64_t offset; /* In the file. */
+	enum hold_kind kind;
+};
+
+struct trap_list VEC_OF(struct trap);
+
+/* Most modules have none, and cost next to nothing. */
+void traps_find(struct module *module, struct arena *arena, struct trap_list *out);

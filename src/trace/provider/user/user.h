@@ -1,0 +1,61 @@
+/*
+ * Probes in programs: the pid provider and USDT. They are one provider to the rest of dowse, since they share the
+ * processes, the modules and the uprobes.
+ */
+#pragma once
+
+#include "trace/provider/user/functions.h"
+#include "trace/provider/user/late.h"
+
+/* Where a description looks for probes. */
+struct place {
+	struct process_set *set;
+	struct module *module;
+	const char *path; /* If the description names the file: then it need not be mapped yet. Else NULL. */
+};
+
+enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_OFFSET, USER_USDT };
+
+/* The data of a probe. */
+struct user_probe {
+	struct process_set *set;
+	struct module *module;
+	const struct function_symbol *function; /* NULL for USDT in code that has no name. */
+	const struct usdt_note *note;		/* The first of the module's that have this name and function. */
+	uint64_t offset;
+	enum user_probe_kind kind;
+	uint32_t is_by_path;
+};
+
+struct user_state {
+	struct process_sets sets;
+	struct late_code late;
+	bool is_started; /* `sets` is set up. */
+	bool is_tracing;
+	bool has_refreshed;  /* So probes that are enabled now came late, and their failure must not end tracing. */
+	struct table probes; /* The keys are the `struct user_probe`s. */
+
+	/* For sites.c. */
+	const struct hook_type *hook_type;
+	VEC(struct batch *) batches;
+	int loop_map; /* 0 until it is made. */
+};
+
+/* Makes a match of the probe. `provider` is without the process id. */
+void user_accept(struct provider_context *context, const struct place *place, const char *provider, const char *name,
+		 struct user_probe probe);
+/* What `probefunc` is. */
+const char *user_function_name(struct provider_context *context, struct module *module,
+			       const struct function_symbol *function);
+
+MUST_USE struct error *pid_provide(struct provider_context *context, const struct place *place,
+				   const struct probe_pattern *pattern);
+/* Asks debuginfod for the module's names, but only if the description has matched nothing and the run would fail. */
+MUST_USE struct error *pid_provide_downloaded(struct provider_context *context, const struct place *place,
+					      const struct probe_pattern *pattern);
+void pid_enable(struct hook *hook, const struct probe *probe);
+
+/* The pattern's provider is without the process id. */
+void usdt_provide(struct provider_context *context, const struct place *place, const struct probe_pattern *pattern);
+void usdt_arguments(const struct probe *probe, struct probe_arguments *out);
+void usdt_enable(struct hook *hook, const struct probe *probe);

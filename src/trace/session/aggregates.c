@@ -1,0 +1,57 @@
+#include "trace/session/aggregates.h"
+
+#include <string.h>
+
+#include "trace/session/leases.h"
+
+static struct aggregate_value value_of(enum aggregation_kind kind, uint32_t bucket, const uint64_t words[2])
+{
+	if (kind == AGGREGATE_STDDEV && bucket == BUCKET_OF_SQUARES)
+		return (struct aggregate_value){ .squares = { words[0], words[1] } };
+	uint64_t mask = kind == AGGREGATE_MIN ? MINIMUM_MASK : kind == AGGREGATE_MAX ? MAXIMUM_MASK : 0;
+	return (struct aggregate_value){ (int64_t)words[1], (int64_t)(words[0] ^ mask) };
+}
+
+static struct error *hand_over(const struct program *program, const struct aggregate_entry *entry,
+			       struct consumer *consumer)
+{
+	struct aggregate_key key;
+	memcpy(&key, entry->key, sizeof(key));
+	if (key.aggregation >= program->aggregations.count)
+		return error_new("a store through a pointer has overwritten the key of an aggregation");
+	enum aggregation_kind kind = program->aggregations.items[key.aggregation]->kind;
+	const struct aggregate_update update = {
+		.aggregation = key.aggregation,
+		.bucket = kind >= AGGREGATE_QUANTIZE ? key.bucket : 0,
+		.keys = entry->key + 1,
+		.keys_size = entry->key_size - sizeof(key),
+		.value = value_of(kind, key.bucket, entry->words),
+	};
+	return consumer->aggregate(consumer, &update);
+}
+
+struct error *aggregates_drain(const struct maps *maps, struct consumer *consumer)
+{
+	volatile struct control *control = maps_control(maps);
+	const struct layout *layout = &maps->layout;
+	uint32_t half = control->aggregate_half;
+	if (!maps->aggregates.data || !control->aggregate_used[half])
+		return NULL;
+	control->aggregate_half = !half;
+	leases_wait(maps, WAIT_FOREVER);
+
+	uint32_t *chains = (uint32_t *)maps->aggregates.data + half * layout->chain_count;
+	const char *at = maps->aggregates.data + layout->halves_offset + half * layout->half_capacity;
+	const char *end = at + MIN(control->aggregate_used[half], layout->half_capacity);
+	while (at < end) {
+		const struct aggregate_entry *entry = (const void *)at;
+		if (!entry->key_size)
+			break;
+		TRY(hand_over(maps->script->script.program, entry, consumer));
+		chains[entry->hash & (layout->chain_count - 1)] = 0;
+		at += aggregate_entry_size(entry->key_size);
+	}
+	control->aggregate_used[half] = 0;
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	return NULL;
+}

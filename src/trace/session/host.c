@@ -1,0 +1,175 @@
+/* What the front end asks of a session: options, probes, their arguments, and the kernel's types and symbols. */
+#include <errno.h>
+
+#include "base/text.h"
+#include "binary/symbol/kallsyms.h"
+#include "d/builtin/builtins.h"
+#include "trace/session/state.h"
+
+static struct session *session_of(struct lang_host *host)
+{
+	return CONTAINER_OF(host, struct session, lang_host);
+}
+
+static struct error *set_option(struct lang_host *host, const char *name, const char *value)
+{
+	struct d_options *options = session_of(host)->options;
+	TRY(d_options_set(options, name, value, OPTION_BEFORE_TRACING));
+	host->options = options->lang;
+	return NULL;
+}
+
+struct enabled_probe *enabled_probe_of(const struct session *session, const struct probe *probe)
+{
+	struct table_entry *entry = table_find(&session->probes, &probe, sizeof(probe));
+	return entry ? entry->pointer : NULL;
+}
+
+/* As in DTrace, a clause that names a probe twice runs twice. */
+static void enable(struct session *session, const struct clause *clause, const struct probe *probe)
+{
+	struct table_entry *entry = table_insert(&session->probes, &probe, sizeof(probe), NULL);
+	if (!entry->pointer)
+		entry->pointer =
+			arena_copy(&session->arena, &(struct enabled_probe){ probe }, sizeof(struct enabled_probe));
+	struct enabled_probe *enabled = entry->pointer;
+	ARENA_PUSH(&session->arena, &session->enablings, { clause, probe });
+	ARENA_PUSH(&session->arena, &enabled->epids, session->enablings.count);
+}
+
+static struct probe_pattern pattern_of(const struct probe_description *description)
+{
+	return (struct probe_pattern){ description->provider, description->module, description->function,
+				       description->name };
+}
+
+static struct error *match(struct lang_host *host, const struct clause *clause,
+			   const struct probe_description *description, size_t *count, char **hint)
+{
+	struct session *session = session_of(host);
+	struct probe_pattern pattern = pattern_of(description);
+	AUTO_VEC struct probe_list probes = { 0 };
+	if (description->id) {
+		const struct probe *probe;
+		TRY(catalog_find_id(&session->catalog, description->id, &probe));
+		if (probe)
+			VEC_PUSH(&probes, probe);
+	} else {
+		TRY(catalog_match(&session->catalog, &pattern, CATALOG_ALL, &probes));
+	}
+	VEC_FOR (probe, &probes)
+		enable(session, clause, *probe);
+
+	*count = probes.count;
+	const char *explanation =
+		*count || description->id || host->options.zdefs ? NULL : catalog_explain(&session->catalog, &pattern);
+	*hint = explanation ? xstrdup(explanation) : NULL;
+	return NULL;
+}
+
+struct error *match_new_probes(struct session *session)
+{
+	VEC_FOR (clause, &session->program->clauses) {
+		VEC_FOR (description, &(*clause)->descriptions) {
+			struct probe_pattern pattern = pattern_of(description);
+			AUTO_VEC struct probe_list probes = { 0 };
+			if (!description->id)
+				TRY(catalog_match(&session->catalog, &pattern, CATALOG_DYNAMIC, &probes));
+			VEC_FOR (probe, &probes) {
+				const struct table_entry *known = table_find(&session->probes, probe, sizeof(*probe));
+				if (!known || (size_t)(known - session->probes.entries.items) >= session->probes_hooked)
+					enable(session, *clause, *probe);
+			}
+		}
+	}
+	return NULL;
+}
+
+static bool same_text(const char *a, const char *b)
+{
+	return a && b ? text_equal(a, b) : a == b;
+}
+
+static bool same_argument(const struct probe_argument *a, const struct probe_argument *b)
+{
+	return a->index == b->index && a->native_btf_id == b->native_btf_id && same_text(a->native, b->native) &&
+	       same_text(a->translated, b->translated);
+}
+
+static struct error *argument_of(struct session *session, const struct probe *probe, uint32_t n,
+				 struct probe_argument *out)
+{
+	struct probe_arguments arguments;
+	TRY(catalog_arguments(&session->catalog, probe, &arguments));
+	if (n < arguments.count) {
+		*out = arguments.items[n];
+		return NULL;
+	}
+	struct error *error = error_new(PROBE_FORMAT " has %zu typed argument%s", PROBE_FIELDS(probe), arguments.count,
+					plural(arguments.count));
+	error->code = ERANGE;
+	return error;
+}
+
+/* The clause's enablings are the last ones, since it is checked as soon as it is matched. */
+static struct error *probe_argument(struct lang_host *host, const struct clause *clause, uint32_t n,
+				    struct probe_argument *out)
+{
+	struct session *session = session_of(host);
+	const struct probe *first = NULL;
+	for (size_t i = session->enablings.count; i--;) {
+		const struct enabling *enabling = &session->enablings.items[i];
+		if (enabling->clause->id < clause->id)
+			break;
+		if (enabling->clause != clause)
+			continue;
+		struct probe_argument argument = { 0 };
+		TRY(argument_of(session, enabling->probe, n, &argument));
+		if (first && !same_argument(out, &argument))
+			return error_new("its type in " PROBE_FORMAT " is not the one in " PROBE_FORMAT,
+					 PROBE_FIELDS(enabling->probe), PROBE_FIELDS(first));
+		first = enabling->probe;
+		*out = argument;
+	}
+	return first ? NULL : error_new("no probe matches yet, so its type is unknown: use arg%u", n);
+}
+
+static struct error *kernel_types(struct lang_host *host, const struct btf **out)
+{
+	return kernel_btf_get(&session_of(host)->btf, out);
+}
+
+static struct error *kernel_symbol(struct lang_host *host, const char *module, const char *name, uint64_t *address)
+{
+	struct kallsyms *kallsyms = session_of(host)->provider_host.kallsyms;
+	TRY(kallsyms_check(kallsyms));
+	size_t count;
+	const struct kernel_symbol *symbols = kallsyms_all(kallsyms, &count);
+	for (size_t i = 0; i < count; i++) {
+		if (text_equal(symbols[i].name, name) && (!*module || text_equal(symbols[i].module, module))) {
+			*address = symbols[i].address;
+			return NULL;
+		}
+	}
+	/* Every kernel has this variable. */
+	if (!kallsyms_named(kallsyms, "init_task"))
+		return error_new(
+			"Unknown symbol name (this kernel lists only its functions: it lacks CONFIG_KALLSYMS_ALL)");
+	return error_new("Unknown symbol name");
+}
+
+void host_init(struct session *session, const struct session_config *config)
+{
+	struct lang_host *host = &session->lang_host;
+	*host = (struct lang_host){
+		.library = embedded_dlib,
+		.set_option = set_option,
+		.match = match,
+		.probe_argument = probe_argument,
+		.kernel_btf = kernel_types,
+		.kernel_symbol = kernel_symbol,
+	};
+	builtins_list(&host->builtins);
+	for (size_t i = 0; i < config->macro_argument_count; i++)
+		ARENA_PUSH(&session->arena, &host->arguments, config->macro_arguments[i]);
+}
