@@ -37,7 +37,7 @@ if(DOWSE_FUZZ)
 endif()
 include(cmake/sources.cmake)
 
-add_executable(dowse src/cli/main.c)
+add_executable(dowse src/command/cli/main.c)
 target_link_libraries(dowse PRIVATE dowse-core)
 add_custom_command(TARGET dowse POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink dowse cargo-dowse)
 

@@ -2,9 +2,9 @@
 # scripts/check-ports builds both from Linux.
 
 set(portable
-  base/* cargo/* profile/format/* port/* profile/* profile/render/* doctor/* doctor/freebsd/* doctor/macos/* doctor/program/*
-  cli/cargo cli/console cli/convert cli/doctor cli/helper cli/options cli/output cli/output_options
-  cli/flame cli/flame_options cli/flame_perf_data cli/flame_progress cli/root
+  base/* command/cargo/* profile/format/* command/port/* profile/* profile/render/* command/doctor/* command/doctor/freebsd/* command/doctor/macos/* command/doctor/program/*
+  command/cli/cargo command/cli/console command/cli/convert command/cli/doctor command/cli/helper command/cli/options command/cli/output command/cli/output_options
+  command/cli/flame command/cli/flame_options command/cli/flame_perf_data command/cli/flame_progress command/cli/root
   binary/object/macho* binary/symbol/demangle
   system/process/apple system/process/interrupt system/process/invoker system/process/launch_command system/process/utility
   sampler/dtrace sampler/sampler sampler/system* sampler/xctrace)
@@ -24,7 +24,7 @@ endif()
 list(TRANSFORM portable REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.c")
 file(GLOB sources CONFIGURE_DEPENDS ${portable})
 if(APPLE)
-  list(FILTER sources EXCLUDE REGEX "/src/doctor/binary_elf\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/src/command/doctor/binary_elf\\.c$")
 endif()
 
 # Packages install under /usr/local or /opt/homebrew, where the compiler does not look.

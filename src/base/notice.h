@@ -1,4 +1,4 @@
-/* Where library code sends messages that are not failures. Only src/cli decides how they reach the user. */
+/* Where library code sends messages that are not failures. Only src/command/cli decides how they reach the user. */
 #pragma once
 
 #include "base/error.h"

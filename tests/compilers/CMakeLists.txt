@@ -2,7 +2,7 @@
 # `functions` beside it lists what that runtime defines.
 set(DOWSE_OTHER_CLANGS clang-19 CACHE STRING "Compilers besides DOWSE_CLANG whose BPF runtime is tested")
 
-add_library(compilers-main OBJECT ${PROJECT_SOURCE_DIR}/src/cli/main.c record_loads.c)
+add_library(compilers-main OBJECT ${PROJECT_SOURCE_DIR}/src/command/cli/main.c record_loads.c)
 target_link_libraries(compilers-main PUBLIC dowse-core)
 
 foreach(clang IN LISTS DOWSE_CLANG DOWSE_OTHER_CLANGS)

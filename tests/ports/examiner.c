@@ -1,7 +1,7 @@
 /* examiner HOST: runs the doctor's checks of another system's machine, which ask that system's utilities. */
 #include <stdio.h>
 
-#include "doctor/doctor.h"
+#include "command/doctor/doctor.h"
 
 int main(int argc, char **argv)
 {

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/console.h"
+#include "command/cli/console.h"
 #include "trace/provider/user/body.h"
 #include "trace/provider/user/confirm.h"
 #include "trace/provider/user/functions.h"

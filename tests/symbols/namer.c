@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "binary/symbol/symbolizer.h"
-#include "cli/console.h"
+#include "command/cli/console.h"
 
 static void print_name(const struct code_name *name)
 {

@@ -1,0 +1,196 @@
+/* dowse flame: profile a program and draw it. Portable. */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "command/cli/commands.h"
+#include "command/cli/flame_steps.h"
+#include "profile/render/amount.h"
+#include "system/process/launch.h"
+
+enum { TOP_FUNCTIONS = 8 };
+
+static const char *default_title(struct arena *arena, const struct sampler_options *options)
+{
+	switch (options->mode) {
+	case SAMPLE_OFF_CPU:
+		return "Off-CPU Flame Graph";
+	case SAMPLE_WALL:
+		return "Wall-Clock Flame Graph";
+	case SAMPLE_PROBE:
+		return arena_printf(arena, "Flame Graph of %s", options->probe);
+	default:
+		return NULL;
+	}
+}
+
+static struct error *record(struct console *console, const struct flame_options *options, struct recording *recording)
+{
+	const struct sampler_options *sampling = &options->sampling;
+	if (options->perf_data)
+		return flame_read_perf_data(options, recording);
+	if (sampling->mode == SAMPLE_PROBE)
+		return flame_record_probe(console, sampling, recording);
+	return sampler_record(options->sampler, sampling, recording);
+}
+
+/* dowse itself moves for the time being, which serves every way of starting a command. */
+static struct error *record_in_directory(struct console *console, const struct flame_options *options,
+					 struct recording *recording)
+{
+	if (!options->directory)
+		return record(console, options, recording);
+	AUTO_FREE char *home = getcwd(NULL, 0);
+	if (!home || chdir(options->directory) < 0)
+		return error_errno(errno, "cannot change to %s", options->directory);
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	if (here)
+		setenv("PWD", here, true);
+	TRY(record(console, options, recording));
+	setenv("PWD", home, true);
+	return chdir(home) < 0 ? error_errno(errno, "cannot return to %s", home) : NULL;
+}
+
+static bool is_setuid(const char *program)
+{
+	AUTO_FREE char *path = NULL;
+	error_free(launch_find_program(program, &path));
+	struct stat status;
+	return path && stat(path, &status) == 0 && (status.st_mode & (S_ISUID | S_ISGID));
+}
+
+static struct error *explain_no_samples(const struct sampler_options *options, const struct recording *recording)
+{
+	double seconds = (double)recording->elapsed_ns / NS_PER_SECOND;
+	if (recording->lost)
+		return error_new("no samples: all %" PRIu64 " were lost", recording->lost);
+	if (options->mode == SAMPLE_PROBE)
+		return error_new("no samples: %s never fired", options->probe);
+	if (options->command && is_setuid(options->command[0])) {
+		return error_hint(
+			error_new("no samples: the kernel stops sampling when it runs a setuid or setgid program"),
+			"Start %s first, and then use --root -p PID.", options->command[0]);
+	}
+	if (options->mode == SAMPLE_OFF_CPU)
+		return error_new("no samples: no thread waited in those %.3f s", seconds);
+	if (options->command && recording->command_ended && seconds * options->frequency < 20) {
+		return error_hint(error_new("no samples: %s ended after %.3f s", options->command[0], seconds),
+				  "Give it more work, or sample more often with -F.");
+	}
+	return error_hint(error_new("no samples: too little time was spent on a CPU%s in those %.3f s",
+				    recording->misses_kernel ? " outside the kernel" : "", seconds),
+			  "To see where it waits, use --off-cpu or --wall.");
+}
+
+static void report_command(const struct sampler_options *options, const struct recording *recording)
+{
+	int status = recording->wait_status;
+	if (!recording->command_ended || status == 0)
+		return;
+	if (WIFSIGNALED(status))
+		notice(options->notices, NOTICE_INFO, "%s was ended by a signal: %s", options->command[0],
+		       strsignal(WTERMSIG(status)));
+	else
+		notice(options->notices, NOTICE_INFO, "%s exited with status %d", options->command[0],
+		       WEXITSTATUS(status));
+}
+
+/* The functions in which some stack ends, up to the number that the summary has room for. */
+static unsigned count_top_functions(const struct profile *profile)
+{
+	AUTO(table_deinit) struct table leaves = { 0 };
+	VEC_FOR (node, &profile->nodes) {
+		if (node->weight > 0 && leaves.entries.count < TOP_FUNCTIONS)
+			table_insert(&leaves, &node->frame, sizeof(node->frame), NULL)->number++;
+	}
+	return leaves.entries.count;
+}
+
+static void show_top_functions(const struct flame_options *options, const struct profile *profile)
+{
+	struct transforms transforms = options->output.transforms;
+	transforms.reverse = false;
+	transforms.no_inline = true; /* Or the list would be of one-line helpers, with no hint of whose they are. */
+	AUTO_PROFILE struct profile shown = { 0 };
+	AUTO_BUF struct buf listing = { 0 };
+	struct error *error = profile_transform(profile, &transforms, IDENTITY_FUNCTION, &shown);
+	if (!error && shown.nodes.count > 1) {
+		struct render_options top = { .limit = count_top_functions(&shown), .no_summary = true };
+		error = render_top(&shown, &top, &listing);
+	}
+	notice_error(options->sampling.notices, error);
+	fputs(buf_text(&listing), stderr);
+}
+
+static void summarize(const struct flame_options *options, const struct recording *recording)
+{
+	struct notices *notices = options->sampling.notices;
+	AUTO_BUF struct buf line = { 0 };
+	amount_add_summary(&line, measure_of(recording->profile, &options->output.render), recording->profile);
+	if (recording->elapsed_ns)
+		buf_printf(&line, " over %.2f s", (double)recording->elapsed_ns / NS_PER_SECOND);
+	if (!options->perf_data)
+		buf_printf(&line, ", %" PRIu64 " lost, %" PRIu64 " cut", recording->lost, recording->cut);
+	if (recording->misses_kernel)
+		buf_puts(&line, "; time in the kernel is left out (--root includes it)");
+	notice(notices, recording->lost ? NOTICE_WARNING : NOTICE_INFO, "%s", line.data);
+}
+
+static struct error *profile_and_draw(struct console *console, const struct flame_options *options, int *status)
+{
+	/* After `2>&1 | head`, a message must not cost the recording. The command gets the default action back. */
+	signal(SIGPIPE, SIG_IGN);
+	AUTO(output_deinit) struct output output = { 0 };
+	TRY(output_open(&output, &options->output, FLAME_DEFAULT_PATH, &console->notices));
+	AUTO_PROFILE struct profile profile;
+	profile_init(&profile, output_keep(&output));
+	struct recording recording = { .profile = &profile };
+	TRY(record_in_directory(console, options, &recording));
+	report_command(&options->sampling, &recording);
+	if (recording.command_ended && !options->ignore_status)
+		*status = exit_status_of(recording.wait_status);
+	if (profile_totals(&profile).weight == 0)
+		return explain_no_samples(&options->sampling, &recording);
+
+	if (!console->quiet && !output.format->for_terminal)
+		show_top_functions(options, &profile);
+	summarize(options, &recording);
+	output.is_recording = true;
+	return output_write(&output, &profile);
+}
+
+static struct error *flame(struct console *console, int argc, char **argv, int *status)
+{
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	struct flame_options options;
+	TRY(flame_parse(console, &arena, argc, argv, &options));
+	if (options.showed_help)
+		return NULL;
+	const struct sampler_options *sampling = &options.sampling;
+	if (!sampling->command && !sampling->pids.count && !sampling->all && !options.perf_data)
+		return error_usage("name a command to profile, or give -p PID; `dowse flame --help` says more");
+
+	bool is_done;
+	TRY(root_acquire(&options.root, "flame", argv + 1, &is_done, status));
+	if (is_done)
+		return NULL;
+	if (!options.output.render.title)
+		options.output.render.title = default_title(&arena, sampling);
+	struct margin_progress progress;
+	margin_progress_init(&progress, &console->notices);
+	if (sampling->command && console->is_terminal && !console->quiet)
+		options.sampling.notices = &progress.notices;
+	return profile_and_draw(console, &options, status);
+}
+
+int command_flame(struct console *console, int argc, char **argv)
+{
+	int status = 0;
+	int failure = console_fail(console, flame(console, argc, argv, &status));
+	return status ? status : failure;
+}

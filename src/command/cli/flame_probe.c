@@ -1,0 +1,100 @@
+/* --probe: a graph of any probe's stacks is a D program of one clause. */
+#include "base/text.h"
+#include "command/cli/flame_steps.h"
+#include "command/cli/trace.h"
+#include "stack/store.h"
+
+/*
+ * Below a system call or a probe in the program, the kernel's stack would only show the tracing itself. The providers
+ * of a program end in its pid.
+ */
+static bool fires_in_kernel_code(const char *description)
+{
+	size_t length = strcspn(description, ":/");
+	AUTO_FREE char *provider = xstrndup(description, description[length] == ':' ? length : 0);
+	return !text_equal(provider, "syscall") && !strpbrk(provider, "$*0123456789");
+}
+
+static void add_process_filter(struct buf *program, const struct sampler_options *options)
+{
+	if (options->all) {
+		buf_puts(program, "pid != $pid");
+	} else if (options->command) {
+		buf_puts(program, "progenyof($target)");
+	} else {
+		for (size_t i = 0; i < options->pids.count; i++)
+			buf_printf(program, "%sprogenyof(%d)", i ? " || " : "", options->pids.items[i]);
+	}
+}
+
+static struct error *write_program(struct buf *program, const struct sampler_options *options)
+{
+	const char *probe = options->probe + strspn(options->probe, " ");
+	const char *open = strchr(probe, '/');
+	const char *close = strrchr(probe, '/');
+	const char *rest = open ? close + 1 : probe + strcspn(probe, "{");
+	if (probe[0] == '\0' || open == probe || (open && open == close) || rest[strspn(rest, " ")] != '\0') {
+		return error_hint(error_usage("--probe takes a probe description, and perhaps a /predicate/"),
+				  "For a whole D program, use: dowse -n PROGRAM -o FILE.svg");
+	}
+	buf_printf(program, "%.*s\n/(", (int)strcspn(probe, "/"), probe);
+	add_process_filter(program, options);
+	if (open)
+		buf_printf(program, ") && (%.*s", (int)(close - open - 1), open + 1);
+	buf_printf(program, ")/\n{ @[stringof(curthread->comm), ustack(%u)%s] = count(); }\n", options->max_depth,
+		   fires_in_kernel_code(probe) ? ", stack()" : "");
+	return NULL;
+}
+
+static uint64_t count_cut(const struct profile *profile)
+{
+	AUTO_FREE bool *is_cut = xcalloc(profile->nodes.count, sizeof(*is_cut));
+	double count = 0;
+	for (uint32_t i = 1; i < profile->nodes.count; i++) {
+		const struct profile_node *node = &profile->nodes.items[i];
+		is_cut[i] = is_cut[node->parent] || text_equal(profile_node_frame(profile, i)->name, TRUNCATED_FRAME);
+		count += is_cut[i] ? node->weight : 0;
+	}
+	return (uint64_t)count;
+}
+
+static struct error *run_job(struct console *console, const struct trace_job *job, struct recording *recording)
+{
+	AUTO_TRACER struct tracer tracer = { 0 };
+	TRY(tracer_open(&tracer, job, console));
+	struct session_result result;
+	TRY(tracer_run(&tracer, &(struct trace_output){ STDERR_FILENO, "stderr", recording->profile }, &result));
+	recording->elapsed_ns = result.elapsed_ns;
+	recording->lost = result.drops;
+	recording->cut = count_cut(recording->profile);
+	recording->command_ended = result.target_status != -1;
+	recording->wait_status = result.target_status;
+	profile_set_unit(recording->profile, UNIT_OTHER, "events");
+	return NULL;
+}
+
+struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
+				 struct recording *recording)
+{
+	AUTO_BUF struct buf program = { 0 };
+	TRY(write_program(&program, options));
+	notice(options->notices, NOTICE_INFO, "counting the stacks of %s with BPF", options->probe);
+	notice(options->notices, NOTICE_DETAIL, "the D program is:\n%s", program.data);
+
+	AUTO(d_options_deinit) struct d_options d_options;
+	d_options_init(&d_options);
+	d_options.quiet = true;
+	struct arena *arena = &d_options.arena;
+	struct trace_job job = { .options = &d_options,
+				 .as_sudo_user = options->as_invoking_user,
+				 .inlines = options->inlines,
+				 .lines = options->lines,
+				 .duration_ns = options->duration_ns };
+	ARENA_PUSH(arena, &job.arguments, console->name);
+	ARENA_PUSH(arena, &job.programs, (struct d_program){ .text = program.data, .last_field = PROBE_NAME });
+	if (options->command)
+		ARENA_PUSH(arena, &job.targets, (struct trace_target){ .argv = options->command });
+	VEC_FOR (pid, &options->pids)
+		ARENA_PUSH(arena, &job.targets, (struct trace_target){ .pid = *pid });
+	return run_job(console, &job, recording);
+}

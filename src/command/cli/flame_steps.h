@@ -1,0 +1,41 @@
+/* The parts of `dowse flame`, for its own files. */
+#pragma once
+
+#include "command/cli/console.h"
+#include "command/cli/output.h"
+#include "command/cli/root.h"
+#include "sampler/sampler.h"
+
+#define FLAME_DEFAULT_PATH "flamegraph.svg"
+
+struct flame_options {
+	struct sampler_options sampling;
+	struct output_options output;
+	const char *sampler;
+	const char *perf_data;
+	const char *event; /* Of those in `perf_data`. */
+	const char *directory;
+	struct root_options root;
+	bool off_cpu;
+	bool wall;
+	bool ignore_status;
+	bool showed_help;
+};
+
+/* Lists and the command are allocated in `arena`. */
+MUST_USE struct error *flame_parse(struct console *console, struct arena *arena, int argc, char **argv,
+				   struct flame_options *out);
+
+/* Passes notices on to the console, except for progress, which it draws out of a command's way. */
+struct margin_progress {
+	struct notices notices;
+	struct notices *console;
+	uint64_t next_draw_ns;
+	bool is_showing;
+};
+
+void margin_progress_init(struct margin_progress *progress, struct notices *console);
+
+MUST_USE struct error *flame_read_perf_data(const struct flame_options *options, struct recording *recording);
+MUST_USE struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
+					  struct recording *recording);

@@ -1,0 +1,197 @@
+/* What all ready-made tools share: the command line, making the script, and running it. */
+#include "command/cli/tool.h"
+
+#include "base/embedded.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "command/cli/commands.h"
+#include "command/cli/root.h"
+#include "command/cli/trace.h"
+#include "profile/format/destination.h"
+#include "trace/output/printer.h"
+
+struct invocation {
+	const struct tool *tool;
+	struct arena arena;
+	struct tool_flags flags;
+	unsigned pid;
+	char *const *command;
+	uint64_t duration_ns;
+	struct string_list settings; /* Of -x. */
+	struct d_options options;
+	struct root_options root;
+	bool shows_script;
+	struct output_options output;
+};
+
+#define FIELD(name) offsetof(struct invocation, name)
+
+static const struct option_spec tracing_specs[] = {
+	{ "pid", 'p', option_unsigned, FIELD(pid), "PID", "Trace a running process, until it exits or Ctrl-C" },
+	{ "duration", 'd', option_duration, FIELD(duration_ns), "TIME",
+	  "Stop after this long: 10, 500ms, 2m. A command that still runs is terminated" },
+	{ "option", 'x', option_list, FIELD(settings), "NAME[=VALUE]", "Set an option of D, such as strsize=1k" },
+	{ "show", 0, option_flag, FIELD(shows_script), NULL, "Print the tool's D script, and exit" },
+	{ 0 },
+};
+
+static const struct option_spec report_specs[] = {
+	{ "output", 'o', option_text, FIELD(output.path), "FILE", "Write the report to a file" },
+	{ 0 },
+};
+
+static const char *make_usage(struct arena *arena, const struct tool *tool)
+{
+	AUTO_BUF struct buf usage = { 0 };
+	const char *form = tool->operands ? tool->operands : "";
+	do {
+		int length = (int)strcspn(form, "\n");
+		buf_printf(&usage, "%s[OPTIONS] %.*s%s(-p PID | -- COMMAND...)", usage.size ? "\n" : "", length, form,
+			   length ? " " : "");
+		form += length;
+	} while (*form++);
+	return arena_strdup(arena, usage.data);
+}
+
+static struct error *parse(struct invocation *invocation, int argc, char **argv, bool *showed_help)
+{
+	const struct tool *tool = invocation->tool;
+	struct option_group groups[] = {
+		{ "Options", tool->specs, &invocation->flags },
+		{ "Tracing", tracing_specs, invocation },
+		{ "Privilege", root_specs, &invocation->root },
+		OUTPUT_OPTION_GROUPS(&invocation->output),
+		{ 0 },
+	};
+	if (!tool->stacks) {
+		groups[3] = (struct option_group){ "Output", report_specs, invocation };
+		groups[4] = (struct option_group){ 0 };
+	}
+	struct command_line line = {
+		.name = tool->name,
+		.usage = make_usage(&invocation->arena, tool),
+		.summary = tool->summary,
+		.groups = groups + !tool->specs->name,
+		.operand_ends_options = !tool->operands,
+	};
+	TRY(options_parse(&line, &invocation->arena, argc, argv));
+	*showed_help = line.showed_help;
+
+	size_t own = tool->operands ? line.before_dashes : 0;
+	invocation->flags.operands = (struct string_list){ line.operands.items, own };
+	if (own < line.operands.count)
+		invocation->command = (char *const *)line.operands.items + own;
+	const struct output_options *output = &invocation->output;
+	invocation->flags.has_profile = tool->stacks && (output->path || output->format || output->open);
+	return NULL;
+}
+
+/* It also goes at the end of the script, where it wins over the script's own pragmas, and --show shows it. */
+static struct error *apply_setting(struct d_options *options, const char *setting, struct buf *script)
+{
+	size_t variables = options->environment.count;
+	TRY(d_options_assign(options, setting));
+	if (!printer_has_format(options->oformat))
+		return error_usage("a tool's profile is chosen with -o or --format, not with oformat");
+	if (options->environment.count == variables)
+		buf_printf(script, "\n#pragma D option %s\n", setting);
+	return NULL;
+}
+
+/* The script stands alone, so that what --show prints can be saved, changed and given to -s. */
+static struct error *make_script(struct invocation *invocation, struct tool_script *script, struct buf *out)
+{
+	TRY(invocation->tool->choose(&invocation->flags, &invocation->arena, script));
+	for (const char *at = embedded_find(embedded_tools, script->name)->data; *at; at++) {
+		if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + (int)ARRAY_LEN(script->arguments))
+			buf_puts(out, script->arguments[*++at - '1']);
+		else
+			buf_putc(out, *at);
+	}
+	if (invocation->duration_ns && invocation->shows_script)
+		buf_printf(out, "\ntick-%lluus\n{\n\texit(0);\n}\n",
+			   (unsigned long long)MAX(invocation->duration_ns / 1000, 1000));
+	if (invocation->flags.children)
+		ARENA_PUSH(&invocation->arena, &invocation->settings, "followchildren");
+	if (invocation->flags.waits)
+		ARENA_PUSH(&invocation->arena, &invocation->settings, "zdefs");
+	VEC_FOR (setting, &invocation->settings)
+		TRY(apply_setting(&invocation->options, *setting, out));
+	return NULL;
+}
+
+static struct error *trace_to_report(struct tracer *tracer, const char *path, struct session_result *out)
+{
+	AUTO_CLOSE int fd = -1;
+	TRY(destination_open_stream(path ?: "-", STREAM_REPLACE, &fd));
+	return tracer_run(tracer, &(struct trace_output){ fd, !path || text_equal(path, "-") ? "stdout" : path }, out);
+}
+
+static struct error *trace_to_picture(struct tracer *tracer, struct invocation *invocation, struct session_result *out)
+{
+	const struct tool *tool = invocation->tool;
+	if (!invocation->output.render.title)
+		invocation->output.render.title = arena_printf(&invocation->arena, "dowse %s", tool->name);
+	AUTO(output_deinit) struct output output = { 0 };
+	TRY(output_open(&output, &invocation->output, arena_printf(&invocation->arena, "%s.svg", tool->name),
+			&tracer->console->notices));
+	return tracer_run_to_profile(tracer, &output, tool->stacks, out);
+}
+
+static struct error *run(struct console *console, struct invocation *invocation, struct d_program script, int *status)
+{
+	struct trace_target target = { invocation->command, (pid_t)invocation->pid };
+	struct trace_job job = {
+		.options = &invocation->options,
+		.programs = { &script, 1 },
+		.targets = { &target, 1 },
+		.arguments = { &script.path, 1 },
+		.as_sudo_user = !invocation->root.as_root,
+		.duration_ns = invocation->duration_ns,
+		.inlines = invocation->flags.has_profile && !invocation->output.transforms.no_inline,
+		.lines = invocation->flags.has_profile && invocation->output.lines,
+	};
+
+	AUTO_TRACER struct tracer tracer = { 0 };
+	TRY(tracer_open(&tracer, &job, console));
+	if (invocation->pid && !invocation->duration_ns && console->is_terminal)
+		notice(&console->notices, NOTICE_INFO, "tracing pid %u; Ctrl-C ends", invocation->pid);
+	struct session_result result = { 0 };
+	TRY(invocation->flags.has_profile ? trace_to_picture(&tracer, invocation, &result)
+					  : trace_to_report(&tracer, invocation->output.path, &result));
+	if (result.target_status != -1)
+		*status = exit_status_of(result.target_status);
+	return NULL;
+}
+
+static struct error *run_command_line(struct console *console, struct invocation *invocation, int argc, char **argv,
+				      int *status)
+{
+	bool showed_help;
+	TRY(parse(invocation, argc, argv, &showed_help));
+	if (showed_help)
+		return NULL;
+
+	struct tool_script script = { 0 };
+	AUTO_BUF struct buf text = { 0 };
+	TRY(make_script(invocation, &script, &text));
+	if (invocation->shows_script)
+		return fd_write_all(STDOUT_FILENO, "stdout", text.data, text.size);
+	if (!invocation->pid == !invocation->command)
+		return error_usage("%s needs either -p PID, or a command after --", invocation->tool->name);
+	bool is_done;
+	TRY(root_acquire(&invocation->root, argv[0], argv + 1, &is_done, status));
+	return is_done ? NULL : run(console, invocation, (struct d_program){ script.name, text.data }, status);
+}
+
+int command_tool(struct console *console, int argc, char **argv)
+{
+	struct invocation invocation = { .tool = tool_find(argv[0]) };
+	output_options_init(&invocation.output);
+	d_options_init(&invocation.options);
+	int status = EXIT_SUCCESS;
+	struct error *error = run_command_line(console, &invocation, argc, argv, &status);
+	d_options_deinit(&invocation.options);
+	arena_deinit(&invocation.arena);
+	return error ? console_fail(console, error) : status;
+}

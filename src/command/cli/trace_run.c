@@ -1,0 +1,112 @@
+#include <errno.h>
+#include <signal.h>
+
+#include "base/text.h"
+#include "command/cli/trace.h"
+#include "trace/output/printer.h"
+
+/* A pragma or setopt() can change `quiet` at any time. */
+static void show_notice(struct notices *notices, enum notice_kind kind, const char *message)
+{
+	struct tracer *tracer = CONTAINER_OF(notices, struct tracer, notices);
+	if (kind != NOTICE_INFO || !tracer->job->options->quiet)
+		notice(&tracer->console->notices, kind, "%s", message);
+}
+
+static struct error *add_program(struct lang *lang, const struct d_program *program)
+{
+	if (!program->path)
+		return lang_add_specifier(lang, program->text, program->last_field);
+	if (program->text)
+		return lang_add_script_text(lang, program->path, program->text, strlen(program->text));
+	return lang_add_script(lang, program->path);
+}
+
+struct error *tracer_open(struct tracer *tracer, const struct trace_job *job, struct console *console)
+{
+	*tracer = (struct tracer){ .job = job, .console = console, .notices.show = show_notice };
+	struct session_config config = {
+		.options = job->options,
+		.notices = &tracer->notices,
+		.macro_arguments = job->arguments.items,
+		.macro_argument_count = job->arguments.count,
+		.will_not_trace = job->will_not_trace,
+		.inlines = job->inlines,
+		.lines = job->lines,
+		.duration_ns = job->duration_ns,
+		.ends_at_first_signal = job->ends_at_first_signal,
+	};
+	TRY(session_open(&config, &tracer->session));
+	VEC_FOR (target, &job->targets) {
+		TRY(target->argv ? session_launch(tracer->session, target->argv, job->as_sudo_user)
+				 : session_attach(tracer->session, target->pid));
+	}
+	job->options->has_launched = true;
+	VEC_FOR (program, &job->programs)
+		TRY(add_program(session_lang(tracer->session), program));
+	return session_check(tracer->session);
+}
+
+void tracer_deinit(struct tracer *tracer)
+{
+	if (tracer->session)
+		session_close(TAKE(tracer->session));
+}
+
+struct error *tracer_compile(struct tracer *tracer)
+{
+	if (tracer->is_compiled)
+		return NULL;
+	tracer->is_compiled = true;
+	return session_prepare(tracer->session);
+}
+
+/* Blocked rather than ignored, since the programs that dowse starts get a clear mask but would inherit the ignoring. */
+static void block_sigpipe(void)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGPIPE);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+struct error *tracer_run(struct tracer *tracer, const struct trace_output *output, struct session_result *out)
+{
+	struct session *session = tracer->session;
+	*out = (struct session_result){ .target_status = -1 };
+	if (output->profile && !printer_can_collect(session_script(session)))
+		return error_hint(error_new("a profile needs an aggregation that has a stack among its keys"),
+				  "for example: @[ustack()] = count();");
+	TRY(tracer_compile(tracer));
+
+	struct printer *printer = printer_new(&(struct printer_config){
+		.script = session_script(session),
+		.stacks = session_stacks(session),
+		.options = tracer->job->options,
+		.notices = &tracer->notices,
+		.target = session_target(session),
+		.fd = output->fd,
+		.name = output->name,
+		.profile = output->profile,
+		.only = output->only,
+	});
+	block_sigpipe();
+	struct error *error = session_run(session, printer_consumer(printer), out);
+	printer_free(printer);
+	if (error && error->code == EPIPE)
+		error_free(TAKE(error));
+	return error;
+}
+
+struct error *tracer_run_to_profile(struct tracer *tracer, struct output *output, const char *only,
+				    struct session_result *out)
+{
+	AUTO_PROFILE struct profile profile;
+	profile_init(&profile, KEEP_TREE);
+	struct trace_output text = { STDOUT_FILENO, "stdout", &profile, only };
+	if (text_equal(output->path, "-"))
+		text = (struct trace_output){ STDERR_FILENO, "stderr", &profile, only };
+	TRY(tracer_run(tracer, &text, out));
+	output->is_recording = true;
+	return output_write(output, &profile);
+}

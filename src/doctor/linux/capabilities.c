@@ -1,8 +1,0 @@
-/* Whether this process may load BPF programs. */
-#include "doctor/linux/obstacles.h"
-
-void check_capabilities(struct doctor_report *report)
-{
-	struct obstacle obstacle;
-	report_obstacle(report, obstacle_capabilities(&obstacle), SEVERITY_PROBLEM, &obstacle);
-}
