@@ -2,19 +2,25 @@
 # scripts/check-ports builds both from Linux.
 
 set(portable
-  base/* command/cargo/* profile/format/* command/port/* profile/* profile/render/* command/doctor/* command/doctor/freebsd/* command/doctor/macos/* command/doctor/program/*
-  command/cli/cargo command/cli/console command/cli/convert command/cli/doctor command/cli/helper command/cli/options command/cli/output command/cli/output_options
-  command/cli/flame command/cli/flame_options command/cli/flame_perf_data command/cli/flame_progress command/cli/root
+  base/*
   binary/object/macho* binary/symbol/demangle
-  system/process/apple system/process/interrupt system/process/invoker system/process/launch_command system/process/utility
-  sampler/dtrace sampler/sampler sampler/system* sampler/xctrace)
+  system/process/apple system/process/interrupt system/process/invoker system/process/launch_command
+  system/process/utility
+  profile/* profile/format/* profile/render/*
+  sampler/dtrace sampler/sampler sampler/system* sampler/xctrace
+  command/cargo/* command/port/*
+  command/doctor/* command/doctor/freebsd/* command/doctor/macos/* command/doctor/program/*
+  command/cli/cargo command/cli/console command/cli/convert command/cli/doctor command/cli/helper
+  command/cli/options command/cli/output command/cli/output_options command/cli/root
+  command/cli/flame command/cli/flame_options command/cli/flame_perf_data command/cli/flame_progress)
 set(libraries iberty z expat yajl)
 set(headers libiberty/demangle.h yajl/yajl_parse.h expat.h)
 set(remedy "docs/ports.md lists what the build needs.")
 
 if(CMAKE_SYSTEM_NAME STREQUAL "FreeBSD")
   # For the doctor's measures of ELF files.
-  list(APPEND portable binary/object/elf binary/object/elf_tables binary/object/usdt binary/symbol/debug_file binary/symbol/go_table binary/symbol/symbol_list
+  list(APPEND portable binary/object/elf binary/object/elf_tables binary/object/usdt
+    binary/symbol/debug_file binary/symbol/go_table binary/symbol/symbol_list
     binary/unwind/cfi binary/unwind/compact binary/unwind/go binary/unwind/info)
   list(APPEND libraries elf lzma)
 elseif(NOT APPLE)

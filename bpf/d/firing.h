@@ -13,8 +13,8 @@
  *	}
  *
  * The number is the index of one of the hook's sites (src/trace/provider/provider.h). An entry function may fire
- *several probes in turn, and should keep under 64 bytes of stack. CONSTANT(uses_args) has bit N if a clause reads arg
- *N.
+ * several probes in turn, and should keep under 64 bytes of stack. CONSTANT(uses_args) has bit N if a clause reads
+ * argN.
  */
 #pragma once
 
