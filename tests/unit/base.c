@@ -1,8 +1,57 @@
 #include "unit.h"
 
+#include "base/map.h"
 #include "base/reader.h"
 #include "base/table.h"
 #include "base/text.h"
+
+/* Few hashes, all at the end of the array, so that runs are long and wrap round. */
+#define hash_badly(key) (UINT32_MAX - *(key) % 7)
+
+DEFINE_MAP(crowded, uint64_t, uint64_t, hash_badly, map_equal_bytes);
+DEFINE_MAP(by_name, const char *, int, map_hash_string, map_equal_string);
+
+TEST(map_agrees_with_an_array_through_growth_and_removal)
+{
+	AUTO(crowded_deinit) struct crowded map = { 0 };
+	uint64_t expected[300] = { 0 };
+	for (uint64_t step = 1; step < 20000; step++) {
+		uint64_t key = hash_mix(0, step) % ARRAY_LEN(expected);
+		crowded_prefetch(&map, key);
+		struct crowded_entry *entry = crowded_find(&map, key);
+		assert_int_equal(entry ? entry->value : 0, expected[key]);
+		if (entry && step % 3) {
+			crowded_remove(&map, entry);
+			expected[key] = 0;
+		} else {
+			bool added = false;
+			crowded_insert(&map, key, &added)->value += step;
+			assert_int_equal(added, !expected[key]);
+			expected[key] += step;
+		}
+	}
+	size_t visits = 0;
+	MAP_FOR (entry, &map) {
+		assert_int_equal(entry->value, expected[entry->key]);
+		expected[entry->key] = 0;
+		visits++;
+	}
+	assert_int_equal(visits, map.count);
+	for (size_t key = 0; key < ARRAY_LEN(expected); key++)
+		assert_int_equal(expected[key], 0);
+}
+
+TEST(map_is_empty_when_cleared)
+{
+	AUTO(by_name_deinit) struct by_name map = { 0 };
+	char copy[] = "main";
+	by_name_insert(&map, "main", NULL)->value = 7;
+	assert_int_equal(by_name_insert(&map, copy, NULL)->value, 7);
+	by_name_clear(&map);
+	assert_int_equal(map.count, 0);
+	assert_null(by_name_find(&map, "main"));
+	assert_int_equal(by_name_insert(&map, "main", NULL)->value, 0);
+}
 
 TEST(table_keeps_every_key_through_growth_and_removal)
 {
@@ -58,6 +107,8 @@ TEST(only_a_close_name_is_suggested)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(map_agrees_with_an_array_through_growth_and_removal),
+		cmocka_unit_test(map_is_empty_when_cleared),
 		cmocka_unit_test(table_keeps_every_key_through_growth_and_removal),
 		cmocka_unit_test(reader_refuses_to_pass_the_end),
 		cmocka_unit_test(outside_text_stays_text),
