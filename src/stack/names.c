@@ -59,8 +59,9 @@ static struct address_name name_place(struct stack_store *store, struct image *i
 	if (image->kind == IMAGE_KERNEL)
 		return stack_kernel_name(store, place | KERNEL_BIT);
 	if (image->kind == IMAGE_JIT) {
-		name.function = perf_map_name(image->perf_map, place, &name.offset);
-		name.offset = name.function ? name.offset : place;
+		struct generated_name generated = perf_map_name(image->perf_map, place, PERF_MAP_NEWEST);
+		name.function = generated.name;
+		name.offset = generated.name ? generated.offset : place;
 		return name;
 	}
 	name.module = path_basename(image->path);

@@ -168,16 +168,14 @@ static void read_new_lines(struct perf_map *map)
 	}
 }
 
-const char *perf_map_name(struct perf_map *map, uint64_t address, uint64_t *offset)
+struct generated_name perf_map_name(struct perf_map *map, uint64_t address, UNUSED uint64_t time)
 {
 	read_new_lines(map);
 	uint64_t chunk = address >> CHUNK_SHIFT;
 	const struct table_entry *entry = table_find(&map->chunks, &chunk, sizeof(chunk));
 	for (const struct listing *range = entry ? entry->pointer : NULL; range; range = range->older) {
-		if (address - range->start < range->size) {
-			*offset = address - range->start;
-			return range->name;
-		}
+		if (address - range->start < range->size)
+			return (struct generated_name){ .name = range->name, .offset = address - range->start };
 	}
-	return NULL;
+	return (struct generated_name){ 0 };
 }

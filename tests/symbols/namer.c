@@ -1,6 +1,7 @@
 /*
  * Drives binary/symbol/symbolizer.h: namer FILE, with addresses in hex on stdin. For each it prints function+offset,
- * and then each frame as function@file:line, with tabs between.
+ * and then each frame as function@file:line, with tabs between. With BUILD_ID set, FILE is only where
+ * that file once was, as in a recording.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,25 +20,35 @@ static void print_name(const struct code_name *name)
 	printf("\n");
 }
 
+static struct error *find(struct symbolizer *symbolizer, const char *path, const char *hex, struct elf_file **out)
+{
+	AUTO_BUF struct buf id = { 0 };
+	for (; hex[0] && hex[1]; hex += 2)
+		buf_putc(&id, (char)strtoul((char[]){ hex[0], hex[1], 0 }, NULL, 16));
+	*out = symbolizer_find(symbolizer, path, reader_of(buf_text(&id), id.size));
+	return *out ? NULL : error_new("not found");
+}
+
 int main(int argc, char **argv)
 {
 	struct console console;
 	console_init(&console, "namer");
 	setlinebuf(stdout);
-	AUTO_ELF struct elf_file *file = NULL;
-	struct error *error = elf_file_open(argv[argc - 1], &file);
-	if (error)
-		return console_fail(&console, error);
-
 	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){
 		.inlines = true, .lines = !getenv("NO_LINES"), .notices = &console.notices });
-	for (char line[32]; fgets(line, sizeof(line), stdin);) {
-		uint64_t offset;
-		if (elf_address_to_offset(file, strtoull(line, NULL, 16), &offset))
+	const char *id = getenv("BUILD_ID");
+	AUTO_ELF struct elf_file *file = NULL;
+	struct error *error = id ? find(symbolizer, argv[argc - 1], id, &file) : elf_file_open(argv[argc - 1], &file);
+
+	for (char line[32]; !error && fgets(line, sizeof(line), stdin);) {
+		uint64_t address = strtoull(line, NULL, 16), offset;
+		if (id)
+			print_name(symbolizer_name_address(symbolizer, file, address));
+		else if (elf_address_to_offset(file, address, &offset))
 			print_name(symbolizer_name(symbolizer, file, offset));
 		else
 			printf("unmapped\n");
 	}
 	symbolizer_free(symbolizer);
-	return 0;
+	return error ? console_fail(&console, error) : 0;
 }

@@ -173,6 +173,35 @@ def test_a_debug_file_is_found_by_build_id(tmp_path, program, hidden):
     assert "hidden;outer;inner" in chains(stripped, hidden, DOWSE_DEBUG_DIRS=f"/nowhere:{tmp_path}/store")
 
 
+@pytest.mark.parametrize("place", ["gone", "gone.debug", ".build-id/{0:.2}/{1}.debug"])
+def test_a_debug_file_alone_names_a_program_that_is_gone(tmp_path, program, hidden, place):
+    _, debug = split_off_debug_file(program, tmp_path)
+    identity = build_id(program)
+    os.renames(debug, tmp_path / "store" / place.format(identity, identity[2:]))
+    build(tmp_path / "gone", "-Wl,--build-id", "-Dhidden=impostor")
+    assert "not found" in ask(tmp_path / "gone", hidden, BUILD_ID=identity).stderr
+    found = names(tmp_path / "gone", hidden, BUILD_ID=identity, DOWSE_DEBUG_DIRS=f"{tmp_path}/store")
+    assert found == names(program, hidden)
+
+
+def test_a_stripped_file_is_named_by_an_unstripped_copy(tmp_path, program, hidden):
+    stripped, _ = split_off_debug_file(program, tmp_path)
+    for folder, copy in ("useless", stripped), ("store", program):
+        (tmp_path / folder).mkdir()
+        shutil.copy(copy, tmp_path / folder / stripped.name)
+    folders = f"{tmp_path}/useless:{tmp_path}/store"
+    assert names(stripped, hidden, BUILD_ID=build_id(program), DOWSE_DEBUG_DIRS=folders) == names(program, hidden)
+
+
+def test_a_program_that_is_gone_is_fetched(tmp_path, program, hidden, home):
+    _, debug = split_off_debug_file(program, tmp_path)
+    os.mkfifo(tmp_path / "gone")
+    with debuginfod(lambda _: debug.read_bytes()) as url:
+        found = names(tmp_path / "gone", hidden, BUILD_ID=build_id(program), DEBUGINFOD_URLS=url,
+                      **download_settings(home))
+    assert found == names(program, hidden)
+
+
 def test_mini_debug_info_gives_names(tmp_path, program, hidden):
     stripped, debug = split_off_debug_file(program, tmp_path)
     run("objcopy", "--strip-debug", debug, status=0)

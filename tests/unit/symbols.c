@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "binary/object/elf.h"
 #include "binary/symbol/kallsyms.h"
+#include "binary/symbol/symbolizer.h"
 #include "stack/perf_map.h"
 
 /* An unlinked file, and a path to it. */
@@ -34,6 +35,28 @@ TEST(a_file_that_is_truncated_later_reads_as_zeros)
 	assert_false(elf_find_symbol(file, "main", &symbol));
 	assert_true(elf_file_has_changed(file));
 	fclose(copy);
+}
+
+TEST(only_files_that_nobody_else_holds_are_released)
+{
+	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ .inlines = true });
+	struct elf_file *files[3];
+	const struct code_name *names[3];
+	int descriptors[3];
+	for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+		assert_ok(elf_file_open("/proc/self/exe", &files[i]));
+		names[i] = symbolizer_name_address(symbolizer, files[i], files[i]->entry);
+		descriptors[i] = files[i]->fd;
+	}
+	elf_file_unref(files[0]);
+	elf_file_unref(files[2]);
+	symbolizer_release_unused(symbolizer);
+	for (size_t i = 0; i < ARRAY_LEN(files); i++)
+		assert_int_equal(fcntl(descriptors[i], F_GETFD) >= 0, i == 1);
+	assert_ptr_equal(symbolizer_name_address(symbolizer, files[1], files[1]->entry), names[1]);
+	assert_string_equal(names[1]->function, "_start");
+	elf_file_unref(files[1]);
+	symbolizer_free(symbolizer);
 }
 
 TEST(kernel_symbols_are_found_by_address_and_name)
@@ -112,8 +135,7 @@ static void append(const struct map_test *test, const char *text)
 
 static const char *name_at(const struct map_test *test, uint64_t address)
 {
-	uint64_t offset;
-	const char *name = perf_map_name(test->map, address, &offset);
+	const char *name = perf_map_name(test->map, address, PERF_MAP_NEWEST).name;
 	return name ? name : "none";
 }
 
@@ -158,6 +180,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_file_that_is_truncated_later_reads_as_zeros),
+		cmocka_unit_test(only_files_that_nobody_else_holds_are_released),
 		cmocka_unit_test(kernel_symbols_are_found_by_address_and_name),
 		cmocka_unit_test(hidden_kernel_addresses_are_explained),
 		cmocka_unit_test_setup_teardown(a_perf_map_is_followed_as_it_grows, set_up_map, tear_down_map),

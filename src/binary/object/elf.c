@@ -262,6 +262,11 @@ void elf_file_unref(struct elf_file *file)
 	free(elf);
 }
 
+bool elf_file_is_shared(const struct elf_file *file)
+{
+	return mapped(file)->references > 1;
+}
+
 void elf_file_close_fd(struct elf_file *file)
 {
 	if (file->fd >= 0)
@@ -275,6 +280,15 @@ bool elf_file_has_changed(const struct elf_file *file)
 	return file->fd >= 0 && fstat(file->fd, &now) == 0 &&
 	       ((size_t)now.st_size != reader_left(&file->bytes) || now.st_mtim.tv_sec != opened->tv_sec ||
 		now.st_mtim.tv_nsec != opened->tv_nsec);
+}
+
+bool elf_is_debug_only(const struct elf_file *file)
+{
+	VEC_FOR (section, &file->sections) {
+		if (section->flags & SHF_EXECINSTR)
+			return section->type == SHT_NOBITS;
+	}
+	return false;
 }
 
 struct Elf *elf_file_handle(const struct elf_file *file)

@@ -65,9 +65,12 @@ MUST_USE struct error *elf_file_from_memory(const void *data, size_t size, const
 /* Says where the file's debug files are to be looked for. `root` stays the caller's. */
 void elf_file_set_root(struct elf_file *file, int root);
 
+/* References may be taken and dropped on any thread. */
 struct elf_file *elf_file_ref(struct elf_file *file);
 /* Accepts NULL. */
 void elf_file_unref(struct elf_file *file);
+/* Whether there is a reference besides the caller's. */
+bool elf_file_is_shared(const struct elf_file *file);
 
 static inline void elf_file_unref_at_scope_end(struct elf_file **file)
 {
@@ -80,6 +83,8 @@ static inline void elf_file_unref_at_scope_end(struct elf_file **file)
 void elf_file_close_fd(struct elf_file *file);
 /* Whether the file has been written to since it was opened. Deleting or replacing it is no change. */
 bool elf_file_has_changed(const struct elf_file *file);
+/* A separate debug file has the headers of its original, but not what they describe. */
+bool elf_is_debug_only(const struct elf_file *file);
 /* The libelf handle, for libdw. */
 struct Elf *elf_file_handle(const struct elf_file *file);
 /* "x86-64", "arm64", "i386"... */

@@ -16,6 +16,7 @@ struct wanted {
 	struct reader build_id;
 	uint32_t checksum;
 	enum link_policy links;
+	bool has_names; /* Another stripped copy will not do. */
 };
 
 bool debug_file_has_id(const struct elf_file *file, struct reader build_id)
@@ -26,6 +27,9 @@ bool debug_file_has_id(const struct elf_file *file, struct reader build_id)
 
 static bool matches(const struct wanted *wanted, const struct elf_file *candidate)
 {
+	if (wanted->has_names && !elf_find_section(candidate, ".symtab") &&
+	    !elf_find_section(candidate, ".debug_info") && !elf_find_section(candidate, ".zdebug_info"))
+		return false;
 	if (reader_left(&wanted->build_id) == 0)
 		return crc32_z(0, candidate->bytes.at, reader_left(&candidate->bytes)) == wanted->checksum;
 	return debug_file_has_id(candidate, wanted->build_id);
@@ -101,11 +105,27 @@ static struct elf_file *find_by_link(struct elf_file *file, struct wanted *wante
 	return found ? found : try_debug_folders(wanted, beside);
 }
 
+/* A debug file or an unstripped copy, at the top of a debug folder. */
+static struct elf_file *find_by_name(const struct wanted *wanted, const char *name)
+{
+	if (reader_left(&wanted->build_id) == 0)
+		return NULL;
+	AUTO_FREE char *with_suffix = xasprintf("%s.debug", name);
+	return try_debug_folders(wanted, with_suffix) ?: try_debug_folders(wanted, name);
+}
+
 struct elf_file *debug_file_find(struct elf_file *file)
 {
-	struct wanted wanted = { .root = file->root, .build_id = file->build_id };
-	struct elf_file *found = find_by_build_id(&wanted);
-	return found ? found : find_by_link(file, &wanted);
+	struct wanted wanted = { .root = file->root, .build_id = file->build_id, .has_names = true };
+	return find_by_build_id(&wanted) ?: find_by_link(file, &wanted) ?: find_by_name(&wanted, file->name);
+}
+
+struct elf_file *debug_file_find_any(const char *path, struct reader build_id)
+{
+	struct wanted wanted = { .root = -1, .build_id = build_id };
+	if (reader_left(&build_id) == 0)
+		return NULL;
+	return open_in_root(&wanted, -1, path) ?: find_by_build_id(&wanted) ?: find_by_name(&wanted, path_basename(path));
 }
 
 struct elf_file *debug_file_find_shared(struct elf_file *file, const char *path, struct reader build_id)

@@ -3,8 +3,10 @@
 
 #include "binary/object/elf.h"
 
-/* By build id or .gnu_debuglink, in the target's root and then in ours. DOWSE_DEBUG_DIRS adds folders. */
+/* By build id, .gnu_debuglink or name, in the target's root and then in ours. DOWSE_DEBUG_DIRS adds folders. */
 struct elf_file *debug_file_find(struct elf_file *file);
+/* For a file that is not at hand: what has its build id, at the `path` that it once had or in the debug folders. */
+struct elf_file *debug_file_find_any(const char *path, struct reader build_id);
 /* The file in which dwz has put the DWARF that `file` shares with others, by the link's path and build id. */
 struct elf_file *debug_file_find_shared(struct elf_file *file, const char *path, struct reader build_id);
 /* MiniDebugInfo: the small symbol file that is compressed into .gnu_debugdata. */

@@ -17,7 +17,8 @@
 struct download {
 	char *name;
 	struct reader build_id;
-	struct elf_file *file;
+	struct elf_file *file; /* Until it is first asked for. After that it is opened from the cache. */
+	bool has_arrived;
 };
 
 struct downloads {
@@ -112,7 +113,9 @@ static void *serve(void *argument)
 		struct elf_file *file = NULL;
 		struct error *error = downloads->should_stop ? NULL : debuginfod_ask(&downloads->request, &file);
 		pthread_mutex_lock(&downloads->lock);
-		downloads->all.items[downloads->done++].file = file;
+		struct download *download = &downloads->all.items[downloads->done++];
+		download->file = file;
+		download->has_arrived = file;
 		downloads->arrived += file != NULL;
 		if (error)
 			fail(downloads, error);
@@ -143,7 +146,7 @@ bool downloads_are_done(struct downloads *downloads)
 	pthread_mutex_lock(&downloads->lock);
 	for (; downloads->reported < downloads->done; downloads->reported++) {
 		const struct download *download = &downloads->all.items[downloads->reported];
-		if (!download->file)
+		if (!download->has_arrived)
 			notice(downloads->notices, NOTICE_DETAIL, "debuginfod gave nothing for %s", download->name);
 	}
 	notice_error(downloads->notices, error_wrap(TAKE(downloads->failure), "going on without debuginfod"));
@@ -196,7 +199,9 @@ struct elf_file *downloads_get(struct downloads *downloads, const char *name, st
 	/* One that has ended counts as pending too, so that the caller comes back and its failure is reported. */
 	pthread_mutex_lock(&downloads->lock);
 	*is_pending |= entry->number >= downloads->reported;
-	file = entry->number < downloads->reported ? downloads->all.items[entry->number].file : NULL;
+	struct download *download = &downloads->all.items[entry->number];
+	bool has_arrived = entry->number < downloads->reported && download->has_arrived;
+	file = has_arrived ? TAKE(download->file) : NULL;
 	pthread_mutex_unlock(&downloads->lock);
-	return file ? elf_file_ref(file) : NULL;
+	return has_arrived && !file ? debuginfod_cached(build_id) : file;
 }

@@ -13,6 +13,11 @@
 
 enum { SYMBOL_CLASSES = SYMBOLS_VARIABLES + 1 };
 
+struct place {
+	uint64_t address;
+	uint64_t is_loaded; /* If not, `address` is a file offset. A whole word, so that the key has no padding. */
+};
+
 /* What is known about one file. Each part is loaded when it is first needed. */
 struct module {
 	struct symbolizer *symbolizer;
@@ -20,7 +25,10 @@ struct module {
 	struct elf_file *debug; /* A separate debug file, or else MiniDebugInfo. */
 	struct dwarf_index *dwarf;
 	struct function_list symbols[SYMBOL_CLASSES];
-	struct table names; /* From a file offset to its struct code_name. */
+	struct table names;   /* From a struct place to its struct code_name. */
+	struct table strings; /* Copies, so that names outlive changes to the file. */
+	struct arena arena;
+	struct module *older; /* One that a download has replaced, whose names are still in use. */
 	bool has_symbols[SYMBOL_CLASSES];
 	bool has_sought_debug;
 	bool has_sought_dwarf;
@@ -33,13 +41,10 @@ struct module {
 
 struct symbolizer {
 	struct symbolizer_options options;
-	struct table modules;	      /* By the address of the elf_file. */
-	VEC(struct module *) retired; /* Those that a download has replaced, whose names are still in use. */
-	struct downloads *downloads;  /* NULL if there are no servers. */
+	struct table modules;	     /* By the address of the elf_file. */
+	struct downloads *downloads; /* NULL if there are no servers. */
 	bool has_pending;
-	size_t arrived;	      /* The downloads that have been taken in. */
-	struct table strings; /* Copies, so that names outlive changes to the file. */
-	struct arena arena;
+	size_t arrived; /* The downloads that have been taken in. */
 	struct buf text;
 	struct dwarf_frames frames;
 };
@@ -52,14 +57,33 @@ struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
 	return symbolizer;
 }
 
-static void module_deinit(struct module *module)
+/* Only the oldest module of a file has a reference to it. */
+static void module_free(struct module *module)
 {
 	dwarf_index_free(module->dwarf);
 	elf_file_unref(module->debug);
-	elf_file_unref(module->file);
+	if (module->older)
+		module_free(module->older);
+	else
+		elf_file_unref(module->file);
 	table_deinit(&module->names);
+	table_deinit(&module->strings);
+	arena_deinit(&module->arena);
 	for (size_t i = 0; i < SYMBOL_CLASSES; i++)
 		vec_deinit(&module->symbols[i]);
+	free(module);
+}
+
+void symbolizer_release_unused(struct symbolizer *symbolizer)
+{
+	for (size_t i = symbolizer->modules.entries.count; i-- > 0;) {
+		struct table_entry *entry = &symbolizer->modules.entries.items[i];
+		struct module *module = entry->pointer;
+		if (!elf_file_is_shared(module->file)) {
+			module_free(module);
+			table_remove(&symbolizer->modules, entry);
+		}
+	}
 }
 
 void symbolizer_free(struct symbolizer *symbolizer)
@@ -67,14 +91,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	if (!symbolizer)
 		return;
 	TABLE_FOR (entry, &symbolizer->modules)
-		module_deinit(entry->pointer);
-	VEC_FOR (module, &symbolizer->retired)
-		module_deinit(*module);
-	vec_deinit(&symbolizer->retired);
+		module_free(entry->pointer);
 	downloads_free(symbolizer->downloads);
 	table_deinit(&symbolizer->modules);
-	table_deinit(&symbolizer->strings);
-	arena_deinit(&symbolizer->arena);
 	buf_deinit(&symbolizer->text);
 	vec_deinit(&symbolizer->frames);
 	free(symbolizer);
@@ -84,7 +103,7 @@ static struct module *module_of(struct symbolizer *symbolizer, struct elf_file *
 {
 	struct table_entry *entry = table_insert(&symbolizer->modules, &file, sizeof(file), NULL);
 	if (!entry->pointer) {
-		struct module *module = ARENA_NEW(&symbolizer->arena, struct module);
+		struct module *module = NEW(struct module);
 		*module = (struct module){ .symbolizer = symbolizer, .file = elf_file_ref(file) };
 		entry->pointer = module;
 	}
@@ -175,34 +194,37 @@ static struct dwarf_index *dwarf(struct module *module)
 	return module->dwarf;
 }
 
-static const char *keep(struct symbolizer *symbolizer, const char *text, size_t length)
+static const char *keep(struct module *module, const char *text, size_t length)
 {
-	return table_insert(&symbolizer->strings, text, length, NULL)->key;
+	return table_insert(&module->strings, text, length, NULL)->key;
 }
 
 /* Keeps what has been built in the symbolizer's `text`, and empties that. */
-static const char *keep_text(struct symbolizer *symbolizer)
+static const char *keep_text(struct module *module)
 {
-	const char *kept = keep(symbolizer, buf_text(&symbolizer->text), symbolizer->text.size);
+	struct symbolizer *symbolizer = module->symbolizer;
+	const char *kept = keep(module, buf_text(&symbolizer->text), symbolizer->text.size);
 	buf_resize(&symbolizer->text, 0);
 	return kept;
 }
 
-static const char *keep_symbol(struct symbolizer *symbolizer, const char *symbol, const char *suffix)
+static const char *keep_symbol(struct module *module, const char *symbol, const char *suffix)
 {
+	struct symbolizer *symbolizer = module->symbolizer;
 	size_t length = strcspn(symbol, "@");
 	if (symbolizer->options.mangled || !demangle(&symbolizer->text, symbol, length))
 		buf_add(&symbolizer->text, symbol, length);
 	buf_puts(&symbolizer->text, suffix);
-	return keep_text(symbolizer);
+	return keep_text(module);
 }
 
 /* NULL if the frame has no name. A linkage name that is not mangled is an assembler alias, such as __GI_raise. */
-static const char *keep_dwarf_name(struct symbolizer *symbolizer, const struct dwarf_frame *frame)
+static const char *keep_dwarf_name(struct module *module, const struct dwarf_frame *frame)
 {
+	struct symbolizer *symbolizer = module->symbolizer;
 	if (frame->linkage_name && demangle(&symbolizer->text, frame->linkage_name, strlen(frame->linkage_name)))
-		return keep_text(symbolizer);
-	return frame->name ? keep(symbolizer, frame->name, strlen(frame->name)) : NULL;
+		return keep_text(module);
+	return frame->name ? keep(module, frame->name, strlen(frame->name)) : NULL;
 }
 
 /* The copies and pieces that a compiler makes of a C function, such as parse.part.0 and parse.cold, count as it. */
@@ -213,7 +235,7 @@ static const char *without_clone_suffix(struct module *module, const char *name)
 	const char *dot = strchr(name, '.');
 	for (size_t i = 0; dot && dot > name && !module->is_go && i < ARRAY_LEN(suffixes); i++) {
 		if (text_starts_with(dot, suffixes[i]))
-			return keep(module->symbolizer, name, dot - name);
+			return keep(module, name, dot - name);
 	}
 	return name;
 }
@@ -227,7 +249,7 @@ static bool name_stub(struct module *module, uint64_t address, struct code_name 
 		stub.resolver ? symbol_list_before(symbols(module, SYMBOLS_FUNCTIONS), stub.resolver) : NULL;
 	if (ifunc && ifunc->address == stub.resolver)
 		stub.callee = ifunc->name;
-	name->function = stub.callee ? keep_symbol(module->symbolizer, stub.callee, "@plt") : ".plt";
+	name->function = stub.callee ? keep_symbol(module, stub.callee, "@plt") : ".plt";
 	name->offset = address - stub.start;
 	return true;
 }
@@ -267,7 +289,7 @@ static void name_function(struct module *module, uint64_t address, struct code_n
 		name->offset = has_start ? address - start : 0;
 	}
 	if (symbol) {
-		name->function = keep_symbol(module->symbolizer, symbol->name, "");
+		name->function = keep_symbol(module, symbol->name, "");
 		name->offset = address - symbol->address;
 	}
 }
@@ -277,13 +299,13 @@ static void name_frames(struct module *module, uint64_t address, struct code_nam
 	struct symbolizer *symbolizer = module->symbolizer;
 	const struct dwarf_frames *found = &symbolizer->frames;
 	name->frame_count = symbolizer->options.inlines ? MAX(found->count, 1) : 1;
-	struct source_frame *frames = ARENA_ARRAY(&symbolizer->arena, struct source_frame, name->frame_count);
+	struct source_frame *frames = ARENA_ARRAY(&module->arena, struct source_frame, name->frame_count);
 	name->frames = frames;
 	for (size_t i = 0; i < MIN(found->count, name->frame_count); i++) {
 		const struct dwarf_frame *frame = &found->items[i];
-		const char *function = keep_dwarf_name(symbolizer, frame);
+		const char *function = keep_dwarf_name(module, frame);
 		frames[i].function = function || i == 0 ? function : "[inlined]";
-		frames[i].file = frame->file ? keep(symbolizer, frame->file, strlen(frame->file)) : NULL;
+		frames[i].file = frame->file ? keep(module, frame->file, strlen(frame->file)) : NULL;
 		frames[i].line = frame->line;
 	}
 
@@ -295,7 +317,7 @@ static void name_frames(struct module *module, uint64_t address, struct code_nam
 		return;
 	}
 	buf_printf(&symbolizer->text, "%s`0x%" PRIx64, name->module, address - name->offset);
-	frames[0].function = keep_text(symbolizer);
+	frames[0].function = keep_text(module);
 	name->function = frames[0].function + strlen(name->module) + 1;
 }
 
@@ -314,23 +336,41 @@ static bool read_name(struct module *module, uint64_t address, struct code_name 
 	return is_usable(module);
 }
 
-const struct code_name *symbolizer_name(struct symbolizer *symbolizer, struct elf_file *file, uint64_t file_offset)
+static const struct code_name *name_place(struct module *module, struct place place)
 {
-	struct module *module = module_of(symbolizer, file);
-	struct table_entry *entry = table_insert(&module->names, &file_offset, sizeof(file_offset), NULL);
+	struct table_entry *entry = table_insert(&module->names, &place, sizeof(place), NULL);
 	if (entry->pointer)
 		return entry->pointer;
-	struct code_name *name = ARENA_NEW(&symbolizer->arena, struct code_name);
+	struct code_name *name = ARENA_NEW(&module->arena, struct code_name);
 	entry->pointer = name;
 
-	uint64_t address = file_offset;
-	bool is_named = elf_offset_to_address(file, file_offset, &address) && read_name(module, address, name);
-	if (!is_named) {
-		*name = (struct code_name){ .module = file->name };
-		symbolizer->frames.count = 0;
-		name_frames(module, address, name);
+	if (!place.is_loaded || !read_name(module, place.address, name)) {
+		*name = (struct code_name){ .module = module->file->name };
+		module->symbolizer->frames.count = 0;
+		name_frames(module, place.address, name);
 	}
 	return name;
+}
+
+const struct code_name *symbolizer_name(struct symbolizer *symbolizer, struct elf_file *file, uint64_t file_offset)
+{
+	struct place place = { .address = file_offset };
+	place.is_loaded = elf_offset_to_address(file, file_offset, &place.address);
+	return name_place(module_of(symbolizer, file), place);
+}
+
+const struct code_name *symbolizer_name_address(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address)
+{
+	return name_place(module_of(symbolizer, file), (struct place){ .address = address, .is_loaded = true });
+}
+
+struct elf_file *symbolizer_find(struct symbolizer *symbolizer, const char *path, struct reader build_id)
+{
+	struct elf_file *file = debug_file_find_any(path, build_id);
+	if (file || !symbolizer->downloads || path[0] == '[')
+		return file;
+	return downloads_get(symbolizer->downloads, path_basename(path), build_id, symbolizer->options.downloads,
+			     &symbolizer->has_pending);
 }
 
 const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset)
@@ -344,7 +384,7 @@ const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *fi
 	if (!symbol)
 		return NULL;
 	*offset = address - symbol->address;
-	const char *name = keep_symbol(symbolizer, symbol->name, "");
+	const char *name = keep_symbol(module, symbol->name, "");
 	return is_usable(module) ? name : NULL;
 }
 
@@ -353,7 +393,7 @@ const struct function_list *symbolizer_functions(struct symbolizer *symbolizer, 
 	struct module *module = module_of(symbolizer, file);
 	const struct function_list *list = symbols(module, SYMBOLS_FUNCTIONS);
 	if (!module->is_tidy)
-		symbol_list_tidy(&module->symbols[SYMBOLS_FUNCTIONS], &symbolizer->arena);
+		symbol_list_tidy(&module->symbols[SYMBOLS_FUNCTIONS], &module->arena);
 	module->is_tidy = true;
 	return list;
 }
@@ -378,13 +418,21 @@ void symbolizer_prepare(struct symbolizer *symbolizer, struct elf_file *file)
 	}
 }
 
+bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file)
+{
+	if (!symbolizer->downloads)
+		return false;
+	symbolizer_prepare(symbolizer, file);
+	return module_of(symbolizer, file)->is_pending;
+}
+
 static void start_anew(struct symbolizer *symbolizer, struct table_entry *entry)
 {
-	struct module *old = *VEC_PUSH(&symbolizer->retired, entry->pointer);
-	struct module *module = entry->pointer = ARENA_NEW(&symbolizer->arena, struct module);
-	*module = (struct module){ .symbolizer = symbolizer,
-				   .file = elf_file_ref(old->file),
-				   .is_overwritten = old->is_overwritten };
+	struct module *old = entry->pointer;
+	struct module *module = entry->pointer = NEW(struct module);
+	*module = (struct module){
+		.symbolizer = symbolizer, .file = old->file, .older = old, .is_overwritten = old->is_overwritten
+	};
 }
 
 size_t symbolizer_refresh(struct symbolizer *symbolizer)

@@ -2,8 +2,8 @@
  * From a place in a file to a function, the calls inlined there, and source lines.
  *
  * Nothing is read until it is needed, and each distinct place is worked out once. The symbolizer keeps a reference to
- * each file that it has been asked about, and all that it returns is valid until it is freed. Names come from the
- * target: pass them through base/text.h before showing them.
+ * each file that it has been asked about, and all that it returns is valid until it is freed or releases that file.
+ * Names come from the target: pass them through base/text.h before showing them.
  */
 #pragma once
 
@@ -41,12 +41,24 @@ struct code_name {
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
 /* Accepts NULL. */
 void symbolizer_free(struct symbolizer *symbolizer);
+/* Frees all that it holds, names too, for each file to which nobody else has a reference. It makes no system call
+ * otherwise. */
+void symbolizer_release_unused(struct symbolizer *symbolizer);
+
+/*
+ * A new reference to the best file with this build id, or NULL, as for an empty id: the one at `path`, which is not
+ * trusted; else a debug file or a copy in the debug folders; else debuginfod's. The result's `name` may not be that of
+ * `path`. With DOWNLOAD_IN_BACKGROUND, ask again after symbolizer_finish_downloads().
+ */
+struct elf_file *symbolizer_find(struct symbolizer *symbolizer, const char *path, struct reader build_id);
 
 /*
  * Names the code at `file_offset`. Never NULL. For a return address pass one less, since the call may be the last
  * instruction of its function, and add the one back to the `offset` of the result.
  */
 const struct code_name *symbolizer_name(struct symbolizer *symbolizer, struct elf_file *file, uint64_t file_offset);
+/* The same by the file's own address, so `file` may also be a separate debug file. */
+const struct code_name *symbolizer_name_address(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address);
 
 /* The variable or function that holds the file's own `address`, demangled, or NULL. For usym() and uaddr(). */
 const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset);
@@ -56,6 +68,8 @@ const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *fi
  * This starts the downloads that naming the file would.
  */
 void symbolizer_prepare(struct symbolizer *symbolizer, struct elf_file *file);
+/* Starts them too, and says whether this file's names may still change. Only the calls that take files in end that. */
+bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file);
 /* Takes in what has arrived. The result grows whenever names may have changed. Earlier names stay valid. */
 size_t symbolizer_refresh(struct symbolizer *symbolizer);
 /* Whether a file is still on its way. */

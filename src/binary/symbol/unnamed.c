@@ -54,6 +54,8 @@ static bool search_index(const struct elf_file *file, const struct elf_segment *
 
 bool find_function_start(const struct elf_file *file, uint64_t address, uint64_t *start)
 {
+	if (elf_is_debug_only(file))
+		return false;
 	const struct elf_segment *index = elf_find_segment(file, PT_GNU_EH_FRAME);
 	if (index)
 		return search_index(file, index, address, start);
