@@ -137,9 +137,9 @@ static struct error *open_sampler(struct live_run *run, void **state)
 	TRY(bpf_runtime_open(&sampler->runtime));
 	sampler->stacks = stacks_new(&(struct stacks_options){ .runtime = sampler->runtime,
 							       .btf = &sampler->btf,
-							       .names = run->names,
+							       .names.notices = run->options->notices,
 							       .max_frames = run->options->max_depth });
-	stack_store_expect_kernel(stacks_store(sampler->stacks));
+	live_expect_kernel(run);
 	sampler->off_cpu = (struct off_cpu){ .run = run, .stacks = sampler->stacks };
 	sampler->resolvers[0] = &sampler->resolver;
 	sampler->resolvers[1] = stacks_resolver(sampler->stacks);
@@ -168,13 +168,15 @@ static void take_samples(struct bpf_sampler *sampler, uint64_t until)
 	stacks_take_samples(sampler->stacks, until, taken);
 	size_t running = 0;
 	VEC_FOR (sample, &taken->samples) {
-		sample->amount.weight = sampler->switches ? (double)sampler->period_ns : 1;
-		if (sample->leaving_tid)
+		if (sample->event.state != EVENT_RUNNING) {
 			off_cpu_leave(&sampler->off_cpu, sample);
-		else
-			taken->samples.items[running++] = *sample;
+			continue;
+		}
+		sample->event.time -= sampler->period_ns;
+		sample->event.duration = sample->event.weight = sampler->period_ns;
+		live_add(sampler->run, sample);
+		running++;
 	}
-	tally_add(&sampler->run->tally, stacks_store(sampler->stacks), taken->samples.items, running);
 	sampler->run->recording->lost += taken->lost;
 	sampler->running_count += running + taken->lost;
 }

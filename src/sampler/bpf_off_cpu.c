@@ -16,7 +16,8 @@ struct switch_event {
 
 void off_cpu_leave(struct off_cpu *off_cpu, const struct stack_sample *sample)
 {
-	VEC_PUSH(&off_cpu->events, { false, sample->leaving_tid, sample->amount.time_ns, *sample });
+	VEC_PUSH(&off_cpu->events,
+		 { .tid = sample->thread.tid, .time = sample->event.time, .sample = sample_copy(sample) });
 }
 
 void off_cpu_note_switch(void *context, const struct perf_record *record)
@@ -30,9 +31,15 @@ void off_cpu_note_switch(void *context, const struct perf_record *record)
 static void count_wait(struct off_cpu *off_cpu, const struct switch_event *departure, uint64_t until)
 {
 	struct stack_sample sample = departure->sample;
-	sample.amount = (struct profile_sample){ until - departure->time, 1, departure->time };
+	sample.event.duration = sample.event.weight = until - departure->time;
 	if (until > departure->time)
-		tally_add(&off_cpu->run->tally, stacks_store(off_cpu->stacks), &sample, 1);
+		live_add(off_cpu->run, &sample);
+}
+
+static void free_departure(struct switch_event *departure)
+{
+	sample_copy_deinit(&departure->sample);
+	free(departure);
 }
 
 static int compare_events(const void *a, const void *b)
@@ -45,7 +52,7 @@ static void apply_event(struct off_cpu *off_cpu, const struct switch_event *even
 	struct table_entry *entry = table_find(&off_cpu->away, &event->tid, sizeof(event->tid));
 	if (event->has_returned && entry) {
 		count_wait(off_cpu, entry->pointer, event->time);
-		free(entry->pointer);
+		free_departure(entry->pointer);
 		table_remove(&off_cpu->away, entry);
 	} else if (!event->has_returned) {
 		/* Two departures in a row mean that the return between them was lost, and so is that wait. */
@@ -54,6 +61,7 @@ static void apply_event(struct off_cpu *off_cpu, const struct switch_event *even
 			entry = table_insert(&off_cpu->away, &event->tid, sizeof(event->tid), NULL);
 			entry->pointer = NEW(struct switch_event);
 		}
+		sample_copy_deinit(&((struct switch_event *)entry->pointer)->sample);
 		*(struct switch_event *)entry->pointer = *event;
 	}
 }
@@ -81,7 +89,9 @@ void off_cpu_finish(struct off_cpu *off_cpu, uint64_t time)
 void off_cpu_deinit(struct off_cpu *off_cpu)
 {
 	TABLE_FOR (entry, &off_cpu->away)
-		free(entry->pointer);
+		free_departure(entry->pointer);
+	VEC_FOR (event, &off_cpu->events)
+		sample_copy_deinit(&event->sample);
 	table_deinit(&off_cpu->away);
 	vec_deinit(&off_cpu->events);
 }
@@ -101,16 +111,23 @@ static void add_waiting(struct off_cpu *off_cpu, struct waiting_thread *thread)
 			     .max_frames = off_cpu->run->options->max_depth,
 			     .read = read_process,
 			     .context = thread };
+	AUTO_VEC struct frame_list kernel = { 0 };
+	frames_add_kernel(&kernel, thread->kernel, MAX(thread->kernel_size, 0) / 8);
 	struct stack_sample sample = {
-		.kernel = stacks_intern_kernel(stacks, thread->kernel, MAX(thread->kernel_size, 0) / 8),
-		.amount.time_ns = thread->time,
-		.leaving_tid = thread->tid,
+		.event = { .time = thread->time,
+			   .count = 1,
+			   .cpu = EVENT_NO_CPU,
+			   .state = EVENT_BLOCKED,
+			   .cut = thread->has_user_stack && thread->is_32_bit ? CUT_32_BIT : CUT_NONE },
+		.thread = { .pid = thread->pid, .tid = thread->tid },
+		.frames = kernel.items,
+		.frame_count = kernel.count,
 	};
-	memcpy(sample.thread_name, thread->thread_name, THREAD_NAME_SIZE - 1);
-	if (thread->has_user_stack)
-		sample.user.base = thread->is_32_bit ? stack_intern(stacks_store(stacks), NULL, 0, CUT_32_BIT)
-						     : stacks_walk(stacks, thread->pid, walk);
-	off_cpu_leave(off_cpu, &sample);
+	memcpy(sample.thread.name, thread->thread_name, THREAD_NAME_SIZE - 1);
+	AUTO(sample_copy_deinit)
+	struct stack_sample whole =
+		thread->has_user_stack && !thread->is_32_bit ? stacks_walk(stacks, sample, walk) : sample_copy(&sample);
+	off_cpu_leave(off_cpu, &whole);
 	VEC_LAST(&off_cpu->events)->was_waiting = true;
 }
 

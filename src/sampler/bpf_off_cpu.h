@@ -15,7 +15,6 @@ struct off_cpu {
 
 void off_cpu_deinit(struct off_cpu *off_cpu);
 
-/* The sample has no loose frames. */
 void off_cpu_leave(struct off_cpu *off_cpu, const struct stack_sample *sample);
 /* A perf_record_handler, whose context is a struct off_cpu. */
 void off_cpu_note_switch(void *context, const struct perf_record *record);

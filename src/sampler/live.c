@@ -19,6 +19,16 @@ struct sampling {
 	uint64_t next_progress_ns;
 };
 
+void live_add(struct live_run *run, const struct stack_sample *sample)
+{
+	tally_add(&run->tally, sample);
+}
+
+void live_expect_kernel(struct live_run *run)
+{
+	stack_store_expect_kernel(run->tally.store);
+}
+
 static struct error *open_targets(struct sampling *sampling)
 {
 	const struct sampler_options *options = sampling->live.options;
@@ -89,7 +99,7 @@ static void sampling_deinit(struct sampling *sampling)
 	if (sampling->state)
 		sampling->source->close(sampling->state);
 	run_deinit(&sampling->run);
-	tally_deinit(&sampling->live.tally);
+	stack_store_free(sampling->live.tally.store);
 	vec_deinit(&sampling->live.pids);
 	vec_deinit(&sampling->live.urgent_fds);
 	setrlimit(RLIMIT_NOFILE, &sampling->descriptor_limit);
@@ -101,15 +111,12 @@ struct error *live_record(const struct live_source *source, const struct sampler
 	AUTO(sampling_deinit)
 	struct sampling sampling = {
 		.work = { .patience_ns = patience_ns, .turn = take_turn },
-		.live = { .options = options,
-			  .names = { .inlines = options->inlines,
-				     .lines = options->lines,
-				     .notices = options->notices },
-			  .recording = recording,
-			  .tally.recording = recording },
+		.live = { .options = options, .recording = recording, .tally.recording = recording },
 		.source = source,
 		.next_progress_ns = PROGRESS_INTERVAL_NS,
 	};
+	sampling.live.tally.store = stack_store_new(&(struct symbolizer_options){
+		.inlines = options->inlines, .lines = options->lines, .notices = options->notices });
 	getrlimit(RLIMIT_NOFILE, &sampling.descriptor_limit);
 	run_init(&sampling.run, &(struct run_options){ .duration_ns = options->duration_ns });
 	struct profile *profile = recording->profile;

@@ -14,17 +14,21 @@
 /* Outlives the source. */
 struct live_run {
 	const struct sampler_options *options;
-	struct symbolizer_options names; /* For the source's stack store. */
-	struct pid_list pids;		 /* The command's, which is being held, or else options->pids. */
-	struct recording *recording;	 /* The source adds to `lost`. The profile's unit is set already. */
+	struct pid_list pids;	     /* The command's, which is being held, or else options->pids. */
+	struct recording *recording; /* The source adds to `lost`. The profile's unit is set already. */
 	struct tally tally;
 	VEC(int) urgent_fds; /* The source's. One becomes readable when collect() should not wait for its next turn. */
 };
 
+/* On the main thread. The sample's images need last only until the call returns. */
+void live_add(struct live_run *run, const struct stack_sample *sample);
+/* Says, early, that samples will have kernel frames. */
+void live_expect_kernel(struct live_run *run);
+
 struct live_source {
 	/* Starts sampling. A command has not been exec'd yet. If this fails, the next sampler gets its turn. */
 	MUST_USE struct error *(*open)(struct live_run *run, void **state);
-	/* Gives what has arrived to tally_add(), without blocking. Called at least every LIVE_TURN_MS. */
+	/* Gives what has arrived to live_add(), without blocking. Called at least every LIVE_TURN_MS. */
 	MUST_USE struct error *(*collect)(void *state);
 	/* Stops sampling, hands over all the rest, and counts what was lost. */
 	MUST_USE struct error *(*finish)(void *state);

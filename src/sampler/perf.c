@@ -152,14 +152,14 @@ static enum stack_cut read_copy(void *context, uint64_t address, uint64_t *out)
 	return sample->is_copy_full || offset >= STACK_COPY_SIZE ? CUT_COPY : CUT_MEMORY;
 }
 
-static struct loose_stack user_stack(struct perf_sampler *sampler, const struct perf_record *record,
-				     struct sample *sample)
+static enum stack_cut add_user_frames(struct perf_sampler *sampler, const struct perf_record *record,
+				      struct sample *sample)
 {
 	struct walker *walker = &sampler->walker;
 	if (sample->abi == PERF_SAMPLE_REGS_ABI_NONE)
-		return (struct loose_stack){ 0 };
+		return CUT_NONE;
 	if (sample->abi == PERF_SAMPLE_REGS_ABI_32)
-		return stack_of_sample(walker->store, NULL, 0, CUT_32_BIT);
+		return CUT_32_BIT;
 	struct walk walk = {
 		.space = spaces_find(walker->spaces, record->pid, record->time),
 		.time = record->time,
@@ -167,11 +167,15 @@ static struct loose_stack user_stack(struct perf_sampler *sampler, const struct 
 		.read = read_copy,
 		.context = sample,
 	};
-	struct loose_stack stack = walker_walk(walker, &walk);
+	size_t kernel_count = walker->frames.count;
+	enum stack_cut cut = walker_walk(walker, &walk);
 	bool is_in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 	struct thread *thread = find_thread(sampler, record->tid);
-	thread->is_in_exec &= is_in_kernel && stack.base->cut != CUT_NONE;
-	return thread->is_in_exec ? (struct loose_stack){ 0 } : stack;
+	thread->is_in_exec &= is_in_kernel && cut != CUT_NONE;
+	if (!thread->is_in_exec)
+		return cut;
+	walker->frames.count = kernel_count;
+	return CUT_NONE;
 }
 
 static void add_sample(struct perf_sampler *sampler, const struct perf_record *record)
@@ -179,16 +183,22 @@ static void add_sample(struct perf_sampler *sampler, const struct perf_record *r
 	struct sample sample;
 	if (!parse_sample(record->body, &sample))
 		return;
+	struct walker *walker = &sampler->walker;
+	uint64_t period = NS_PER_SECOND / walker->run->options->frequency;
 	struct stack_sample walked = {
-		.user = user_stack(sampler, record, &sample),
-		.amount = { .weight = 1, .count = 1, .time_ns = record->time },
+		.event = { .time = record->time - period,
+			   .duration = period,
+			   .weight = period,
+			   .count = 1,
+			   .cpu = EVENT_NO_CPU },
+		.thread = { .pid = record->pid, .tid = record->tid },
 	};
-	memcpy(walked.thread_name, thread_name(sampler, record->pid, record->tid), THREAD_NAME_SIZE);
-	const uint64_t *chain = (const uint64_t *)sample.kernel_chain.at;
-	size_t depth = reader_left(&sample.kernel_chain) / sizeof(*chain);
-	if (depth > 0)
-		walked.kernel = stack_intern_kernel(sampler->walker.store, chain, depth, CUT_NONE);
-	walker_add(&sampler->walker, &walked);
+	memcpy(walked.thread.name, thread_name(sampler, record->pid, record->tid), THREAD_NAME_SIZE);
+	walker->frames.count = 0;
+	frames_add_kernel(&walker->frames, (const uint64_t *)sample.kernel_chain.at,
+			  reader_left(&sample.kernel_chain) / sizeof(uint64_t));
+	walked.event.cut = add_user_frames(sampler, record, &sample);
+	walker_add(walker, walked);
 }
 
 static void handle_record(void *context, const struct perf_record *record)
@@ -227,7 +237,7 @@ static struct error *open_events(struct perf_sampler *sampler)
 	run->recording->misses_kernel = kernel_refusal != NULL;
 	error_free(kernel_refusal);
 	if (!run->recording->misses_kernel)
-		stack_store_expect_kernel(sampler->walker.store);
+		live_expect_kernel(run);
 
 	struct perf_event_attr attr = event_attributes(run->options, !run->recording->misses_kernel);
 	TRY(perf_events_new(&attr, RING_SIZE, &sampler->events));

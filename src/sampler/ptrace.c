@@ -74,13 +74,15 @@ static enum stack_cut read_stack(void *context, uint64_t address, uint64_t *out)
 	return errno ? CUT_MEMORY : CUT_NONE;
 }
 
-/* No stack if the thread has been killed meanwhile. */
-static struct loose_stack walk_thread(struct walker *walker, const struct family_thread *thread)
+/* False if the thread has been killed meanwhile. */
+static bool walk_thread(struct walker *walker, const struct family_thread *thread, uint8_t *cut)
 {
 	struct user_regs_struct registers;
+	walker->frames.count = 0;
+	*cut = CUT_32_BIT;
 	errno = 0;
 	if (!tracee_get_registers(thread->tid, &registers))
-		return errno ? (struct loose_stack){ 0 } : stack_of_sample(walker->store, NULL, 0, CUT_32_BIT);
+		return !errno;
 	/* Nothing tells a tracer of mmap(), and a library may have been replaced since the last tick. */
 	error_free(spaces_read(walker->spaces, thread->pid));
 	struct stack_reader reader = { .tid = thread->tid, .block_address = UINT64_MAX };
@@ -91,30 +93,36 @@ static struct loose_stack walk_thread(struct walker *walker, const struct family
 		.context = &reader,
 	};
 	registers_from_ptrace(&registers, &walk.registers);
-	struct loose_stack stack = walker_walk(walker, &walk);
-	if (stack.base->cut == CUT_NONE || tracee_get_registers(thread->tid, &registers))
-		return stack;
-	return (struct loose_stack){ 0 };
+	*cut = walker_walk(walker, &walk);
+	return *cut == CUT_NONE || tracee_get_registers(thread->tid, &registers);
 }
 
 static void take_sample(struct ptrace_sampler *sampler, struct family_thread *thread)
 {
 	uint64_t rounded_ns = family_thread_cpu_time(thread) + sampler->period_ns / 2;
 	uint64_t count = (rounded_ns - MIN(rounded_ns, thread->counted_ns)) / sampler->period_ns;
-	struct stack_sample sample = { .amount = { count, count, monotonic_ns() } };
+	uint64_t weight = count * sampler->period_ns;
+	struct stack_sample sample = {
+		.event = { .time = monotonic_ns() - weight,
+			   .duration = weight,
+			   .weight = weight,
+			   .count = count,
+			   .cpu = EVENT_NO_CPU },
+		.thread = { .pid = thread->pid, .tid = thread->tid },
+	};
 	if (count == 0 || !cut_call_unwrap(thread->tid))
 		return;
 	uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	sample.user = walk_thread(&sampler->walker, thread);
+	bool is_alive = walk_thread(&sampler->walker, thread, &sample.event.cut);
 	uint64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
 	/* One slow sample has only met a new file. Many mean deep stacks, or thousands of mappings. */
 	sampler->rest_ns += REST_FACTOR * MIN(cost, sampler->last_cost_ns);
 	sampler->last_cost_ns = cost;
-	if (!sample.user.base)
+	if (!is_alive)
 		return;
-	thread->counted_ns += count * sampler->period_ns;
-	memcpy(sample.thread_name, thread->status.name, THREAD_NAME_SIZE);
-	walker_add(&sampler->walker, &sample);
+	thread->counted_ns += weight;
+	memcpy(sample.thread.name, thread->status.name, THREAD_NAME_SIZE);
+	walker_add(&sampler->walker, sample);
 }
 
 static bool must_stay_traced(const struct family_thread *thread)

@@ -24,7 +24,6 @@ void walker_init(struct walker *walker, struct live_run *run)
 {
 	*walker = (struct walker){
 		.run = run,
-		.store = stack_store_new(&run->names),
 		.spaces = spaces_new(&walker->notices),
 		.notices = { pass_notice },
 		.main_thread = pthread_self(),
@@ -45,7 +44,7 @@ void walker_deinit(struct walker *walker)
 	sample_queue_deinit(&walker->queue);
 	sample_queue_deinit(&walker->taken);
 	vec_deinit(&walker->frames);
-	stack_store_free(walker->store);
+	vec_deinit(&walker->walked);
 	spaces_free(walker->spaces);
 }
 
@@ -66,7 +65,8 @@ void walker_collect(struct walker *walker)
 
 	VEC_FOR (message, &messages)
 		notice(walker->run->options->notices, message->kind, "%s", message->text);
-	tally_add(&walker->run->tally, walker->store, walker->taken.samples.items, walker->taken.samples.count);
+	VEC_FOR (sample, &walker->taken.samples)
+		live_add(walker->run, sample);
 	walker->run->recording->lost += walker->taken.lost;
 }
 
@@ -77,17 +77,20 @@ void walker_join(struct walker *walker)
 	walker->is_running = false;
 }
 
-struct loose_stack walker_walk(struct walker *walker, struct walk *walk)
+enum stack_cut walker_walk(struct walker *walker, struct walk *walk)
 {
 	walk->max_frames = walker->run->options->max_depth;
 	walk->notices = &walker->notices;
-	enum stack_cut cut = walk_stack(walk, &walker->frames);
-	return stack_of_sample(walker->store, walker->frames.items, walker->frames.count, cut);
+	enum stack_cut cut = walk_stack(walk, &walker->walked);
+	frames_add(&walker->frames, &walker->walked);
+	return cut;
 }
 
-void walker_add(struct walker *walker, const struct stack_sample *sample)
+void walker_add(struct walker *walker, struct stack_sample sample)
 {
+	sample.frames = walker->frames.items;
+	sample.frame_count = walker->frames.count;
 	pthread_mutex_lock(&walker->lock);
-	sample_queue_add(&walker->queue, sample);
+	sample_queue_add(&walker->queue, &sample);
 	pthread_mutex_unlock(&walker->lock);
 }

@@ -1,5 +1,5 @@
 /*
- * A thread that walks stacks in user space, and passes them to the main thread for naming.
+ * A thread that walks stacks in user space, and passes them to the main thread to be recorded.
  *
  * Naming can pause for a tenth of a second at the first frame of a large file. Sampling cannot: rings would overflow,
  * stopped threads would wait, and a short-lived program's files could be gone before they were opened.
@@ -13,9 +13,9 @@
 
 struct walker {
 	struct live_run *run;
-	struct stack_store *store; /* The thread interns, and the main thread names. */
-	struct spaces *spaces;	   /* The thread's, once it runs. */
-	struct frame_list frames;
+	struct spaces *spaces;	  /* The thread's, once it runs. */
+	struct frame_list frames; /* Of the sample that is being taken. */
+	struct frame_list walked;
 
 	struct notices notices;
 	pthread_t main_thread;
@@ -38,6 +38,10 @@ void walker_collect(struct walker *walker);
 /* Waits for a thread that has been told to end, if it was started. */
 void walker_join(struct walker *walker);
 
-/* On the walker's thread. The limit and the notices of `walk` are filled in here. Valid until the next walk. */
-struct loose_stack walker_walk(struct walker *walker, struct walk *walk);
-void walker_add(struct walker *walker, const struct stack_sample *sample);
+/*
+ * On the walker's thread. Adds the user frames to those in `frames`, and returns their cut. The limit and the notices
+ * of `walk` are filled in here.
+ */
+enum stack_cut walker_walk(struct walker *walker, struct walk *walk);
+/* Queues the sample, with `frames` as its frames. The caller empties those before each. */
+void walker_add(struct walker *walker, struct stack_sample sample);

@@ -20,9 +20,27 @@
 
 /* Past this many, a file is held by its mapping alone, and must be reopened to see whether it has changed. */
 enum { MAX_OPEN_FILES = 256 };
-enum { MAX_ROOTS = 32, UNUSED_IMAGES_KEPT = 128 };
+enum { MAX_ROOTS = 32, UNUSED_IMAGES_KEPT = 64 };
 
 #define DELETED " (deleted)"
+
+struct image *image_kernel(void)
+{
+	static struct image kernel = { .kind = IMAGE_KERNEL };
+	return &kernel;
+}
+
+void image_ref(struct image *image)
+{
+	if (image->kind != IMAGE_KERNEL)
+		image->references++;
+}
+
+void image_unref(struct image *image)
+{
+	if (image->kind != IMAGE_KERNEL)
+		image->references--;
+}
 
 struct unwind_info *image_unwind_info(struct image *image)
 {
@@ -35,7 +53,7 @@ struct unwind_info *image_unwind_info(struct image *image)
 
 void image_share(struct image *image)
 {
-	image->is_kept = true;
+	image_ref(image);
 	if (image->elf)
 		image_unwind_info(image);
 }
@@ -59,18 +77,15 @@ void image_report_damage(struct image *image, struct notices *notices)
 static struct image *add_image(struct images *images, enum image_kind kind, const char *path)
 {
 	struct image *image = NEW(struct image);
-	VEC_PUSH(&images->all, image);
 	image->kind = kind;
-	image->id = images->all.count;
+	image->id = ++images->latest_id;
+	table_insert(&images->by_id, &image->id, sizeof(image->id), NULL)->pointer = image;
 	image->path = xstrdup(path);
 	return image;
 }
 
-static void free_image(struct images *images, struct image **slot)
+static void free_image(struct images *images, struct image *image)
 {
-	struct image *image = TAKE(*slot);
-	if (!image)
-		return;
 	if (image->deductions)
 		deductions_deinit(image->deductions);
 	free(image->deductions);
@@ -85,19 +100,20 @@ static void free_image(struct images *images, struct image **slot)
 
 void images_deinit(struct images *images)
 {
-	VEC_FOR (image, &images->all)
-		free_image(images, image);
+	TABLE_FOR (entry, &images->by_id)
+		free_image(images, entry->pointer);
 	VEC_FOR (root, &images->roots)
 		close(*root);
-	vec_deinit(&images->all);
 	vec_deinit(&images->roots);
+	table_deinit(&images->by_id);
 	table_deinit(&images->by_mapping);
 	table_deinit(&images->by_file);
 }
 
 struct image *images_by_id(const struct images *images, uint64_t id)
 {
-	return id - 1 < images->all.count ? images->all.items[id - 1] : NULL;
+	const struct table_entry *entry = table_find(&images->by_id, &(uint32_t){ id }, sizeof(uint32_t));
+	return entry && id <= UINT32_MAX ? entry->pointer : NULL;
 }
 
 struct image *images_add_generated(struct images *images, pid_t pid, struct notices *notices)
@@ -114,16 +130,43 @@ static void forget_dropped(const struct images *images, struct table *table)
 			table_remove(table, &table->entries.items[i]);
 }
 
+static bool may_be_run_again(const struct image *image)
+{
+	struct stat status;
+	return image->is_vdso || (image->elf && fstat(image->elf->fd, &status) == 0 && status.st_nlink &&
+				  !elf_file_has_changed(image->elf));
+}
+
+static int compare_idleness(const void *a, const void *b)
+{
+	return COMPARE((*(struct image *const *)a)->idle_sweeps, (*(struct image *const *)b)->idle_sweeps);
+}
+
 void images_drop_unused(struct images *images)
 {
-	if (images->all.count < images->droppable_at + UNUSED_IMAGES_KEPT)
-		return;
-	images->droppable_at = images->all.count;
-	VEC_FOR (image, &images->all)
-		if (*image && !(*image)->is_kept && !(*image)->mapping_count)
-			free_image(images, image);
-	forget_dropped(images, &images->by_mapping);
-	forget_dropped(images, &images->by_file);
+	AUTO_VEC VEC(struct image *) unused = { 0 };
+	TABLE_FOR (entry, &images->by_id) {
+		struct image *image = entry->pointer;
+		image->idle_sweeps = image->references ? 0 : image->idle_sweeps + 1;
+		if (image->idle_sweeps)
+			VEC_PUSH(&unused, image);
+	}
+	VEC_SORT(&unused, compare_idleness);
+	size_t kept = 0;
+	VEC_FOR (image, &unused) {
+		if (kept < UNUSED_IMAGES_KEPT && may_be_run_again(*image)) {
+			kept++;
+			continue;
+		}
+		if (images->watcher)
+			images->watcher->forget(images->watcher, *image);
+		table_remove(&images->by_id, table_find(&images->by_id, &(*image)->id, sizeof((*image)->id)));
+		free_image(images, *image);
+	}
+	if (kept < unused.count) {
+		forget_dropped(images, &images->by_mapping);
+		forget_dropped(images, &images->by_file);
+	}
 }
 
 /* Every 64-bit process has the same vDSO as dowse. */

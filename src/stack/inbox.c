@@ -224,29 +224,44 @@ static const struct stack *take_stack(struct inbox *inbox, uint64_t id)
 	return stack;
 }
 
-static struct loose_stack user_stack_of_sample(struct inbox *inbox, const struct stack_header *header, size_t size)
+static enum stack_cut add_stack(struct frame_list *frames, const struct stack *stack)
+{
+	for (const struct stack *rest = stack; rest->count; rest = rest->caller)
+		VEC_PUSH(frames, rest->frame);
+	return stack->cut;
+}
+
+static enum stack_cut add_user_frames(struct inbox *inbox, const struct stack_header *header, size_t size)
 {
 	if (is_sample(header->id)) {
 		const struct stack_copy *copy = &inbox->copies[header->slot % inbox->maps->slots];
-		return stack_of_sample(inbox->store, copy->frames.items, copy->frames.count, copy->cut);
+		frames_add(&inbox->sample_frames, &copy->frames);
+		return copy->cut;
 	}
 	if (header->id != STACK_ID_EMPTY)
-		return (struct loose_stack){ take_stack(inbox, header->id) };
+		return add_stack(&inbox->sample_frames, take_stack(inbox, header->id));
 	enum stack_cut cut =
 		read_frames(inbox, header, (const uint64_t *)(header + 1), (size - sizeof(*header)) / sizeof(uint64_t));
-	return stack_of_sample(inbox->store, inbox->frames.items, inbox->frames.count, cut);
+	frames_add(&inbox->sample_frames, &inbox->frames);
+	return cut;
 }
 
 static void read_sample(struct inbox *inbox, const struct sample_header *sent, size_t size)
 {
 	const struct stack_header *header = (const struct stack_header *)(sent + 1);
 	struct stack_sample sample = {
-		.user = user_stack_of_sample(inbox, header, size - sizeof(*sent)),
-		.kernel = take_stack(inbox, sent->kernel),
-		.amount = { .weight = 1, .count = 1, .time_ns = header->time },
-		.leaving_tid = sent->leaving_tid,
+		.event = { .time = header->time,
+			   .count = 1,
+			   .cpu = EVENT_NO_CPU,
+			   .state = sent->leaving_tid ? EVENT_BLOCKED : EVENT_RUNNING },
+		.thread = { .pid = header->pid, .tid = sent->leaving_tid },
 	};
-	memcpy(sample.thread_name, sent->thread_name, THREAD_NAME_SIZE - 1);
+	memcpy(sample.thread.name, sent->thread_name, THREAD_NAME_SIZE - 1);
+	inbox->sample_frames.count = 0;
+	sample.is_kernel_cut = add_stack(&inbox->sample_frames, take_stack(inbox, sent->kernel)) != CUT_NONE;
+	sample.event.cut = add_user_frames(inbox, header, size - sizeof(*sent));
+	sample.frames = inbox->sample_frames.items;
+	sample.frame_count = inbox->sample_frames.count;
 	sample_queue_add(&inbox->samples, &sample);
 	inbox->latest_sample_time = header->time;
 	inbox->sampling_ns += sent->earlier_cost_ns;
@@ -309,4 +324,5 @@ void inbox_deinit(struct inbox *inbox)
 	sample_queue_deinit(&inbox->samples);
 	table_deinit(&inbox->arrivals);
 	vec_deinit(&inbox->frames);
+	vec_deinit(&inbox->sample_frames);
 }

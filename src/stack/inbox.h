@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stack/samples.h"
+#include "stack/store.h"
 #include "stack/tables.h"
 
 /* What an id stands for. */
@@ -35,6 +36,7 @@ struct inbox {
 	uint64_t deadline;
 	struct stack_copy *copies; /* One for each slot of scratch memory. */
 	struct frame_list frames;
+	struct frame_list sample_frames;
 };
 
 MUST_USE struct error *inbox_open(struct inbox *inbox);

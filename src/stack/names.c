@@ -13,25 +13,6 @@ void stack_store_expect_kernel(struct stack_store *store)
 	kallsyms_prefetch(store->kallsyms);
 }
 
-static void start_download(struct stack_store *store, const struct image *image, const struct image **previous)
-{
-	if (image != *previous && image->elf)
-		symbolizer_prepare(store->symbolizer, image->elf);
-	*previous = image;
-}
-
-bool stack_store_awaits(struct stack_store *store, const struct loose_stack *stack)
-{
-	if (!symbolizer_can_download(store->symbolizer))
-		return false;
-	const struct image *previous = NULL;
-	for (size_t i = 0; i < stack->count; i++)
-		start_download(store, stack->frames[i].image, &previous);
-	for (const struct stack *rest = stack->base; rest && rest->count; rest = rest->caller)
-		start_download(store, rest->frame.image, &previous);
-	return symbolizer_is_downloading(store->symbolizer);
-}
-
 size_t stack_store_refresh(struct stack_store *store)
 {
 	return symbolizer_refresh(store->symbolizer);

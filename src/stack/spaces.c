@@ -51,7 +51,7 @@ static void clear_mappings(struct space *space)
 {
 	VEC_FOR (mapping, &space->mappings)
 		if (mapping->image)
-			mapping->image->mapping_count--;
+			image_unref(mapping->image);
 	space->mappings.count = 0;
 }
 
@@ -62,7 +62,7 @@ static void free_space(struct space *space)
 		struct space *earlier = space->earlier;
 		clear_mappings(space);
 		if (space->generated)
-			space->generated->mapping_count--;
+			image_unref(space->generated);
 		vec_deinit(&space->mappings);
 		free(space);
 		space = earlier;
@@ -84,6 +84,11 @@ void spaces_keep_files_open(struct spaces *spaces)
 {
 	spaces->images.keeps_files_open = true;
 	raise_descriptor_limit();
+}
+
+void spaces_watch_images(struct spaces *spaces, struct image_watcher *watcher)
+{
+	spaces->images.watcher = watcher;
 }
 
 void spaces_see_everything(struct spaces *spaces)
@@ -121,7 +126,7 @@ struct image *space_generated_code(struct space *space)
 {
 	if (!space->generated) {
 		space->generated = images_add_generated(&space->spaces->images, space->pid, space->spaces->notices);
-		space->generated->mapping_count++;
+		image_ref(space->generated);
 	}
 	return space->generated;
 }
@@ -155,7 +160,7 @@ static void add_mapping(struct space *space, struct mapping mapping)
 {
 	/* The process's perf map can be found only while it lives. */
 	if (mapping.image)
-		mapping.image->mapping_count++;
+		image_ref(mapping.image);
 	else
 		space_generated_code(space);
 	VEC_PUSH(&space->mappings, mapping);
@@ -412,7 +417,7 @@ static void forget_mappings(struct space *space, uint64_t time)
 		if (!is_replaced(&space->mappings, i, time))
 			space->mappings.items[kept++] = mapping;
 		else if (mapping.image)
-			mapping.image->mapping_count--;
+			image_unref(mapping.image);
 	}
 	space->mappings.count = space->count_when_tidied = kept;
 }

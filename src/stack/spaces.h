@@ -33,6 +33,9 @@ void spaces_free(struct spaces *spaces);
 /* Keeps every image's descriptor, which is what a probe is attached through. Otherwise only 256 are kept. */
 void spaces_keep_files_open(struct spaces *spaces);
 
+/* The watcher is told of each image that is dropped, until spaces_free(). */
+void spaces_watch_images(struct spaces *spaces, struct image_watcher *watcher);
+
 /* Asks for the records that spaces_apply() needs. */
 void spaces_request_records(struct perf_event_attr *attr);
 /* Takes any record, in time order, and ignores those that say nothing about mappings. */

@@ -169,6 +169,7 @@ static struct error *start(struct stacks *stacks)
 	stacks->wake_fd = eventfd(0, EFD_CLOEXEC);
 	stacks->caller_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	stacks->inbox.tables = tables_new(&stacks->maps, identify, stacks->inbox.notices);
+	spaces_watch_images(stacks->inbox.spaces, tables_watcher(stacks->inbox.tables));
 	if (stacks->wake_fd < 0 || stacks->caller_fd < 0)
 		return error_errno(errno, "cannot make an event descriptor");
 	TRY(inbox_open(&stacks->inbox));
@@ -367,21 +368,21 @@ struct address_name stacks_process_name(struct stacks *stacks, pid_t pid, uint64
 	return name_in_module(stacks, &module, address);
 }
 
-const struct stack *stacks_walk(struct stacks *stacks, pid_t pid, struct walk walk)
+struct stack_sample stacks_walk(struct stacks *stacks, struct stack_sample sample, struct walk walk)
 {
 	HOLD_LOCK(stacks);
 	struct inbox *inbox = &stacks->inbox;
-	walk.space = current_space(stacks, pid);
+	walk.space = current_space(stacks, sample.thread.pid);
 	walk.time = SPACES_NOW;
 	walk.notices = inbox->notices;
-	enum stack_cut cut = walk_stack(&walk, &inbox->frames);
-	return stack_intern(inbox->store, inbox->frames.items, inbox->frames.count, cut);
-}
-
-const struct stack *stacks_intern_kernel(struct stacks *stacks, const uint64_t *addresses, size_t count)
-{
-	HOLD_LOCK(stacks);
-	return stack_intern_kernel(stacks->inbox.store, addresses, count, CUT_NONE);
+	sample.event.cut = walk_stack(&walk, &inbox->frames);
+	AUTO_VEC struct frame_list frames = { 0 };
+	for (size_t i = 0; i < sample.frame_count; i++)
+		VEC_PUSH(&frames, sample.frames[i]);
+	frames_add(&frames, &inbox->frames);
+	sample.frames = frames.items;
+	sample.frame_count = frames.count;
+	return sample_copy(&sample);
 }
 
 struct stack_costs stacks_costs(struct stacks *stacks)

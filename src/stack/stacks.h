@@ -15,6 +15,7 @@
 
 #include "bpfgen/program.h"
 #include "stack/samples.h"
+#include "stack/store.h"
 #include "system/kernel/btf.h"
 
 struct stacks;
@@ -69,9 +70,11 @@ void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_que
 struct address_name stacks_user_name(struct stacks *stacks, uint64_t token, uint64_t address);
 /* Names an address with no token, by the latest mappings of a followed process. */
 struct address_name stacks_process_name(struct stacks *stacks, pid_t pid, uint64_t address);
-/* Walks a thread that is not running, from registers that the caller has got. `walk` needs no space or notices. */
-const struct stack *stacks_walk(struct stacks *stacks, pid_t pid, struct walk walk);
-const struct stack *stacks_intern_kernel(struct stacks *stacks, const uint64_t *addresses, size_t count);
+/*
+ * Walks a thread that is not running, from registers that the caller has got. `walk` needs no space or notices.
+ * Returns a sample_copy() of `sample`, with the user frames after its own, and their cut.
+ */
+struct stack_sample stacks_walk(struct stacks *stacks, struct stack_sample sample, struct walk walk);
 /* For naming frames and kernel addresses. */
 struct stack_store *stacks_store(struct stacks *stacks);
 

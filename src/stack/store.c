@@ -8,7 +8,6 @@ struct stack_store *stack_store_new(const struct symbolizer_options *options)
 	struct stack_store *store = NEW(struct stack_store);
 	for (enum stack_cut cut = CUT_NONE; cut < CUT_COUNT; cut++)
 		store->empty[cut].cut = cut;
-	store->kernel_image.kind = IMAGE_KERNEL;
 	store->options = *options;
 	store->options.downloads = DOWNLOAD_IN_BACKGROUND;
 	store->symbolizer = symbolizer_new(&store->options);
@@ -65,11 +64,12 @@ static const struct stack *intern_call(struct stack_store *store, const struct s
 		grow(store);
 	const struct stack **slot = find_slot(store, caller, frame);
 	if (!*slot) {
-		struct stack stack = { caller, frame, caller->count + 1, caller->cut,
-				       caller->has_jit || frame.image->kind == IMAGE_JIT };
+		struct stack stack = {
+			.caller = caller, .frame = frame, .count = caller->count + 1, .cut = caller->cut
+		};
 		*slot = arena_copy(&store->arena, &stack, sizeof(stack));
 		store->stack_count++;
-		frame.image->is_kept = true;
+		image_ref(frame.image);
 	}
 	return *slot;
 }
@@ -90,17 +90,6 @@ const struct stack *stack_intern(struct stack_store *store, const struct stack_f
 	return stack;
 }
 
-struct loose_stack stack_of_sample(struct stack_store *store, const struct stack_frame *frames, size_t count,
-				   enum stack_cut cut)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (frames[i].image->kind == IMAGE_JIT)
-			return (struct loose_stack){ stack_intern(store, frames, count, cut) };
-		frames[i].image->is_kept = true;
-	}
-	return (struct loose_stack){ &store->empty[cut], frames, count };
-}
-
 const struct stack *stack_intern_kernel(struct stack_store *store, const uint64_t *addresses, size_t count,
 					enum stack_cut cut)
 {
@@ -110,8 +99,7 @@ const struct stack *stack_intern_kernel(struct stack_store *store, const uint64_
 	const struct stack *stack = &store->empty[cut];
 	while (count-- > leaf)
 		if (addresses[count] < PERF_CONTEXT_MAX)
-			stack = intern_call(
-				store, stack,
-				(struct stack_frame){ &store->kernel_image, addresses[count], count > leaf });
+			stack = intern_call(store, stack,
+					    (struct stack_frame){ image_kernel(), addresses[count], count > leaf });
 	return stack;
 }

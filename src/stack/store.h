@@ -21,17 +21,6 @@ struct stack {
 	struct stack_frame frame;
 	uint32_t count; /* Of frames. */
 	uint8_t cut;	/* An enum stack_cut. Unless it is CUT_NONE, a [truncated] frame belongs after the last. */
-	bool has_jit;	/* Some frame is generated code, whose name may not be known until its process exits. */
-};
-
-/*
- * A stack that goes straight into a profile. Samples land on ever new addresses, and interning each stack of them would
- * make a long profile grow without end.
- */
-struct loose_stack {
-	const struct stack *base;	  /* What the frames were called from. NULL if there is no stack at all. */
-	const struct stack_frame *frames; /* Leaf first. */
-	size_t count;
 };
 
 #define TRUNCATED_FRAME "[truncated]"
@@ -46,23 +35,15 @@ void stack_store_free(struct stack_store *store);
 /* Valid until the store is freed. */
 const struct stack *stack_intern(struct stack_store *store, const struct stack_frame *frames, size_t count,
 				 enum stack_cut cut);
-/* It refers to `frames`. A stack with generated code, whose names may come late, is interned whole as the base. */
-struct loose_stack stack_of_sample(struct stack_store *store, const struct stack_frame *frames, size_t count,
-				   enum stack_cut cut);
 /* From kernel addresses, leaf first. perf's PERF_CONTEXT_ markers are skipped. */
 const struct stack *stack_intern_kernel(struct stack_store *store, const uint64_t *addresses, size_t count,
 					enum stack_cut cut);
 /* Starts reading the kernel's symbols in the background, for a caller who knows that they will be needed. */
 void stack_store_expect_kernel(struct stack_store *store);
 
-/*
- * Naming never waits for debuginfod until stack_store_finish_downloads(). This starts the downloads that the stack's
- * names need, and says whether any download is under way.
- */
-bool stack_store_awaits(struct stack_store *store, const struct loose_stack *stack);
 /* Takes in the debug files that have arrived. The result grows whenever names may have changed. */
 size_t stack_store_refresh(struct stack_store *store);
-/* For when recording has ended. */
+/* For when recording has ended. Until then, naming never waits for debuginfod. */
 void stack_store_finish_downloads(struct stack_store *store);
 
 /* What an address is called. The strings are the target's bytes, and valid until the store is freed. */
@@ -79,10 +60,7 @@ struct address_name stack_image_name(struct stack_store *store, struct image *im
 /* Adds DTrace's form, safe for a terminal: module`function+0x1f, module`0x4f20 or 0x7f0012345678. */
 void address_name_text(struct buf *out, const struct address_name *name);
 
-/* Adds to `ids` the profile's frames for a stack, root first, with inlined frames and [truncated]. */
-void stack_list_frames(struct stack_store *store, const struct loose_stack *stack, struct profile *profile,
-		       struct index_list *ids);
-/* Descends from `node` through those frames, and returns the leaf's node. A store serves one profile. */
+/* Descends from `node` through the stack's frames, and returns the leaf's node. A store serves one profile. */
 uint32_t stack_to_profile(struct stack_store *store, const struct stack *stack, struct profile *profile, uint32_t node);
 
 /* A count of events by the cause that cut their stacks. CUT_NONE counts the whole ones. */

@@ -11,7 +11,6 @@ struct stack_store {
 	size_t slot_count;
 	size_t stack_count;
 	VEC(const struct stack *) latest; /* The stack that was interned last, and its callers, root first. */
-	struct image kernel_image;
 
 	struct symbolizer_options options;
 	struct symbolizer *symbolizer;

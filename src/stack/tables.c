@@ -30,13 +30,16 @@ struct file_state {
 	struct build *build;
 };
 
+struct file_states VEC_OF(struct file_state *);
+
 struct tables {
+	struct image_watcher watcher;
 	const struct stack_maps *maps;
 	int identify;
 	struct notices *notices;
-	struct table files;		 /* From an image's id to its state. */
-	VEC(struct file_state *) queue;	 /* Worked on in turns, so that a small file does not wait for a large one. */
-	VEC(struct file_state *) loaded; /* Oldest first. */
+	struct table files;	   /* From an image's id to its state. */
+	struct file_states queue;  /* Worked on in turns, so that a small file does not wait for a large one. */
+	struct file_states loaded; /* Oldest first. */
 	struct table rule_indexes;
 	uint16_t rule_memo[RULE_MEMO];
 	struct row_list rows;
@@ -119,17 +122,30 @@ static struct file_state *state_of(struct tables *tables, struct image *image)
 		return entry->pointer;
 	struct file_state *file = entry->pointer = NEW(struct file_state);
 	file->image = image;
-	image->is_kept = true;
 	if (image->is_vdso)
 		file->key.inode = VDSO_INODE;
-	else if (!identify(tables, (uintptr_t)image->elf->bytes.start, &file->key) || !file->key.inode)
+	else if (image->elf && (!identify(tables, (uintptr_t)image->elf->bytes.start, &file->key) || !file->key.inode))
 		file->state = TABLE_REFUSED;
 	return file;
 }
 
+static void take_out(struct file_states *list, const struct file_state *file)
+{
+	size_t kept = 0;
+	VEC_FOR (other, list)
+		if (*other != file)
+			list->items[kept++] = *other;
+	list->count = kept;
+}
+
 static void unload(struct tables *tables, struct file_state *file)
 {
-	bpf_map_delete_elem(tables->maps->fds[MAP_FILES], &file->key);
+	/* Two images can have one key, which is then the later one's. */
+	struct file_table table;
+	if (bpf_map_lookup_elem(tables->maps->fds[MAP_FILES], &file->key, &table) == 0 &&
+	    (table.image == file->image->id || !table.image))
+		bpf_map_delete_elem(tables->maps->fds[MAP_FILES], &file->key);
+	take_out(&tables->loaded, file);
 	for (unsigned level = 0; level < MAX_LEVELS; level++)
 		while (file->blocks[level])
 			bpf_map_delete_elem(tables->maps->fds[MAP_BLOCKS],
@@ -147,7 +163,6 @@ static bool put(struct tables *tables, enum stack_map map, const void *key, cons
 		if (errno != E2BIG || !tables->loaded.count)
 			return false;
 		unload(tables, tables->loaded.items[0]);
-		memmove(tables->loaded.items, tables->loaded.items + 1, --tables->loaded.count * sizeof(void *));
 	}
 	return true;
 }
@@ -259,13 +274,17 @@ bool tables_build(struct tables *tables, uint64_t deadline)
 	return tables->queue.count;
 }
 
+static uint64_t deduced_word(const struct file_state *file, const struct deduced_rule *deduced)
+{
+	return (uint64_t)file->image->id << 32 | deduced->offset | deduced->is_return * FRAME_WORD_RETURN;
+}
+
 static void send_deduced(struct tables *tables, struct file_state *file)
 {
 	const struct deductions *deductions = file->image->deductions;
 	while (deductions && file->deduced_count < deductions->rules.count) {
 		const struct deduced_rule *deduced = &deductions->rules.items[file->deduced_count++];
-		uint64_t word =
-			(uint64_t)file->image->id << 32 | deduced->offset | deduced->is_return * FRAME_WORD_RETURN;
+		uint64_t word = deduced_word(file, deduced);
 		uint32_t rule = intern_rule(tables, &deduced->rule);
 		/* If the map is full, this place stays on the late path. */
 		if (deduced->offset <= UINT32_MAX)
@@ -290,11 +309,41 @@ bool tables_note_missing(struct tables *tables, const struct file_key *key, stru
 {
 	if (!image->elf) {
 		struct file_table table = { .image = image->kind == IMAGE_JIT ? 0 : image->id };
-		image->is_kept = true;
-		put(tables, MAP_FILES, key, &table);
+		struct file_state *file = state_of(tables, image);
+		/* A process can keep generated code in several files, whose entries then stay. */
+		if (file->state == TABLE_LOADED && image->kind != IMAGE_JIT)
+			unload(tables, file);
+		take_out(&tables->loaded, file);
+		file->key = *key;
+		file->state = put(tables, MAP_FILES, key, &table) ? TABLE_LOADED : TABLE_ABSENT;
+		if (file->state == TABLE_LOADED)
+			VEC_PUSH(&tables->loaded, file);
 		return true;
 	}
 	const struct file_state *file = state_of(tables, image);
 	tables_want(tables, image);
 	return !file->key.inode || (file->key.inode == key->inode && file->key.number == key->number);
+}
+
+static void forget(struct image_watcher *watcher, struct image *image)
+{
+	struct tables *tables = CONTAINER_OF(watcher, struct tables, watcher);
+	struct table_entry *entry = table_find(&tables->files, &image->id, sizeof(image->id));
+	if (!entry)
+		return;
+	struct file_state *file = entry->pointer;
+	table_remove(&tables->files, entry);
+	take_out(&tables->queue, file);
+	unload(tables, file);
+	for (size_t i = 0; i < file->deduced_count; i++)
+		bpf_map_delete_elem(tables->maps->fds[MAP_DEDUCED],
+				    &(uint64_t){ deduced_word(file, &image->deductions->rules.items[i]) });
+	free(file->build);
+	free(file);
+}
+
+struct image_watcher *tables_watcher(struct tables *tables)
+{
+	tables->watcher.forget = forget;
+	return &tables->watcher;
 }

@@ -11,6 +11,9 @@ struct tables *tables_new(const struct stack_maps *maps, int identify, struct no
 /* Accepts NULL. */
 void tables_free(struct tables *tables);
 
+/* Unloads the tables of images that are dropped. */
+struct image_watcher *tables_watcher(struct tables *tables);
+
 /* Queues the image's table, unless it has one, and hands the kernel any rules that have been deduced for it. */
 void tables_want(struct tables *tables, struct image *image);
 /* Says that the kernel found no table for `key`, where we have `image`. False if that is another file. */

@@ -103,25 +103,15 @@ static void forget_stale_names(struct stack_store *store)
 	store->placed_version = version;
 }
 
-void stack_list_frames(struct stack_store *store, const struct loose_stack *stack, struct profile *profile,
-		       struct index_list *ids)
-{
-	if (!stack->base)
-		return;
-	forget_stale_names(store);
-	if (stack->base->cut)
-		VEC_PUSH(ids, profile_frame(profile, &(struct frame){ .name = TRUNCATED_FRAME }));
-	store->unplaced.count = 0;
-	for (const struct stack *rest = stack->base; rest->count; rest = rest->caller)
-		VEC_PUSH(&store->unplaced, rest->frame);
-	list_frames(store, store->unplaced.items, store->unplaced.count, profile, ids);
-	list_frames(store, stack->frames, stack->count, profile, ids);
-}
-
 uint32_t stack_to_profile(struct stack_store *store, const struct stack *stack, struct profile *profile, uint32_t node)
 {
-	store->path.count = 0;
-	stack_list_frames(store, &(struct loose_stack){ stack }, profile, &store->path);
+	forget_stale_names(store);
+	store->path.count = store->unplaced.count = 0;
+	if (stack->cut)
+		VEC_PUSH(&store->path, profile_frame(profile, &(struct frame){ .name = TRUNCATED_FRAME }));
+	for (const struct stack *rest = stack; rest->count; rest = rest->caller)
+		VEC_PUSH(&store->unplaced, rest->frame);
+	list_frames(store, store->unplaced.items, store->unplaced.count, profile, &store->path);
 	VEC_FOR (id, &store->path)
 		node = profile_child(profile, node, *id);
 	return node;
