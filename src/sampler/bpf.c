@@ -177,7 +177,7 @@ static void take_samples(struct bpf_sampler *sampler, uint64_t until)
 		live_add(sampler->run, sample);
 		running++;
 	}
-	sampler->run->recording->lost += taken->lost;
+	sampler->run->result->lost += taken->lost;
 	sampler->running_count += running + taken->lost;
 }
 
@@ -203,7 +203,7 @@ static struct error *finish(void *state)
 	TRY(collect(sampler));
 	off_cpu_finish(&sampler->off_cpu, end);
 	if (sampler->clock)
-		sampler->run->recording->lost += perf_events_missed(sampler->clock, sampler->running_count);
+		sampler->run->result->lost += perf_events_missed(sampler->clock, sampler->running_count);
 
 	struct stack_costs costs = stacks_costs(sampler->stacks);
 	struct notices *notices = sampler->run->options->notices;
@@ -239,14 +239,14 @@ static struct error *check(const struct sampler_options *options)
 	return NULL;
 }
 
-static struct error *record(const struct sampler_options *options, struct recording *recording)
+static struct error *record(const struct sampler_options *options, struct sampling_result *result)
 {
 	static const struct live_source source = { .open = open_sampler,
 						   .collect = collect,
 						   .finish = finish,
 						   .close = close_sampler,
 						   .longest_turn_ms = LONGEST_TURN_MS };
-	return live_record(&source, options, recording);
+	return live_record(&source, options, result);
 }
 
 const struct sampler sampler_bpf = { "bpf", "BPF", check, record };

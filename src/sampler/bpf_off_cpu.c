@@ -56,7 +56,7 @@ static void apply_event(struct off_cpu *off_cpu, const struct switch_event *even
 		table_remove(&off_cpu->away, entry);
 	} else if (!event->has_returned) {
 		/* Two departures in a row mean that the return between them was lost, and so is that wait. */
-		off_cpu->run->recording->lost += entry && !((struct switch_event *)entry->pointer)->was_waiting;
+		off_cpu->run->result->lost += entry && !((struct switch_event *)entry->pointer)->was_waiting;
 		if (!entry) {
 			entry = table_insert(&off_cpu->away, &event->tid, sizeof(event->tid), NULL);
 			entry->pointer = NEW(struct switch_event);

@@ -41,7 +41,7 @@ static const char *script_for(struct system_run *run)
 
 static struct error *prepare(struct system_run *run, struct string_list *words)
 {
-	if (run->recording->profile->keep & KEEP_ORDER)
+	if (run->result->profile->keep & KEEP_ORDER)
 		return error_usage("dtrace counts stacks without their times, so it cannot make a --flamechart");
 	/* Whatever has started dowse may have set the x86 preference, under which dtrace cannot work. */
 	if (apple_has_arm_cpu())
@@ -75,9 +75,9 @@ static void count_losses(struct system_run *run)
 	for (size_t room = 0; getline(&line, &room, messages) > 0;) {
 		const char *colon = strstr(line, ": ");
 		if (strstr(line, "error on enabled probe"))
-			run->recording->lost++;
+			run->result->lost++;
 		else if (colon && strstr(colon, " on CPU "))
-			run->recording->lost += strtoull(colon + 1, NULL, 10);
+			run->result->lost += strtoull(colon + 1, NULL, 10);
 		notice(run->options->notices, NOTICE_DETAIL, "%.*s", (int)strcspn(line, "\n"), line);
 	}
 	fclose(messages);
@@ -86,7 +86,7 @@ static void count_losses(struct system_run *run)
 /* The first frame of each stack is the process's name. In one that was cut, the mark replaces the extra frame. */
 static void add_stacks(struct system_run *run, const struct profile *counted)
 {
-	struct profile *profile = run->recording->profile;
+	struct profile *profile = run->result->profile;
 	AUTO_VEC struct index_list frames = { 0 };
 	for (uint32_t leaf = 0; leaf < counted->nodes.count; leaf++) {
 		double count = counted->nodes.items[leaf].weight;
@@ -101,7 +101,7 @@ static void add_stacks(struct system_run *run, const struct profile *counted)
 			node = profile_child(profile, node, profile_frame(profile, &frame));
 		}
 		profile_add(profile, node, &(struct profile_sample){ .weight = count, .count = count });
-		run->recording->cut += is_cut ? count : 0;
+		run->result->cut += is_cut ? count : 0;
 	}
 }
 
@@ -117,7 +117,7 @@ static struct error *read_stacks(struct system_run *run)
 	struct read_options reading = { .format = &format_dtrace, .notices = run->options->notices };
 	TRY(error_wrap(profile_read_path(run->output, &reading, &counted), "what dtrace printed"));
 	add_stacks(run, &counted);
-	run->recording->profile->period_ns = NS_PER_SECOND / run->options->frequency;
+	run->result->profile->period_ns = NS_PER_SECOND / run->options->frequency;
 	return NULL;
 }
 
@@ -127,10 +127,10 @@ static struct error *check(const struct sampler_options *options)
 	return options->mode == SAMPLE_ON_CPU ? NULL : error_new("it sees only time on the CPU");
 }
 
-static struct error *record(const struct sampler_options *options, struct recording *recording)
+static struct error *record(const struct sampler_options *options, struct sampling_result *result)
 {
 	static const struct system_driver driver = { "dtrace", prepare, is_recording, read_stacks };
-	return system_record(&driver, options, recording);
+	return system_record(&driver, options, result);
 }
 
 const struct sampler sampler_dtrace = { "dtrace", "dtrace", check, record };

@@ -72,11 +72,11 @@ static struct error *sample(struct sampling *sampling)
 {
 	struct run *run = &sampling->run;
 	struct live_run *live = &sampling->live;
-	struct recording *recording = live->recording;
+	struct sampling_result *result = live->result;
 	TRY(open_targets(sampling));
 	TRY(run_catch_signals(run));
-	TRY(recording_refuse(recording, sampling->source->open(live, &sampling->state)));
-	recording_announce(recording, live->options);
+	TRY(sampling_refuse(result, sampling->source->open(live, &sampling->state)));
+	sampling_announce(result, live->options);
 	VEC_FOR (fd, &live->urgent_fds)
 		run_watch(run, *fd);
 
@@ -84,8 +84,8 @@ static struct error *sample(struct sampling *sampling)
 	if (sampling->source->begin)
 		sampling->source->begin(sampling->state);
 	TRY(run_loop(run, &sampling->work));
-	recording->elapsed_ns = run->elapsed_ns;
-	recording->command_ended = run_command_status(run, &recording->wait_status);
+	result->elapsed_ns = run->elapsed_ns;
+	result->command_ended = run_command_status(run, &result->wait_status);
 	notice(live->options->notices, NOTICE_PROGRESS, "%s", "");
 	TRY(sampling->source->finish(sampling->state));
 	/* In this order, since the JVM names its generated code as it exits. */
@@ -106,12 +106,12 @@ static void sampling_deinit(struct sampling *sampling)
 }
 
 struct error *live_record(const struct live_source *source, const struct sampler_options *options,
-			  struct recording *recording)
+			  struct sampling_result *result)
 {
 	AUTO(sampling_deinit)
 	struct sampling sampling = {
 		.work = { .patience_ns = patience_ns, .turn = take_turn },
-		.live = { .options = options, .recording = recording, .tally.recording = recording },
+		.live = { .options = options, .result = result, .tally.result = result },
 		.source = source,
 		.next_progress_ns = PROGRESS_INTERVAL_NS,
 	};
@@ -119,7 +119,7 @@ struct error *live_record(const struct live_source *source, const struct sampler
 		.inlines = options->inlines, .lines = options->lines, .notices = options->notices });
 	getrlimit(RLIMIT_NOFILE, &sampling.descriptor_limit);
 	run_init(&sampling.run, &(struct run_options){ .duration_ns = options->duration_ns });
-	struct profile *profile = recording->profile;
+	struct profile *profile = result->profile;
 	profile_set_unit(profile, options->mode == SAMPLE_ON_CPU ? UNIT_SAMPLES : UNIT_NANOSECONDS, NULL);
 	if (options->mode == SAMPLE_ON_CPU)
 		profile->period_ns = NS_PER_SECOND / options->frequency;

@@ -2,7 +2,7 @@
  * What the samplers that dowse runs itself have in common. It starts or finds the targets, runs the main loop and shows
  * progress, and leaves only the taking of samples to a `live_source`:
  *
- *	static struct error *record(const struct sampler_options *options, struct recording *recording)
+ *	static struct error *record(const struct sampler_options *options, struct sampling_result *result)
  *	{
  *		return live_record(&source, options, recording);
  *	}
@@ -14,8 +14,8 @@
 /* Outlives the source. */
 struct live_run {
 	const struct sampler_options *options;
-	struct pid_list pids;	     /* The command's, which is being held, or else options->pids. */
-	struct recording *recording; /* The source adds to `lost`. The profile's unit is set already. */
+	struct pid_list pids;		/* The command's, which is being held, or else options->pids. */
+	struct sampling_result *result; /* The source adds to `lost`. The profile's unit is set already. */
 	struct tally tally;
 	VEC(int) urgent_fds; /* The source's. One becomes readable when collect() should not wait for its next turn. */
 };
@@ -43,4 +43,4 @@ struct live_source {
 enum { LIVE_TURN_MS = 25 };
 
 MUST_USE struct error *live_record(const struct live_source *source, const struct sampler_options *options,
-				   struct recording *recording);
+				   struct sampling_result *result);

@@ -234,12 +234,12 @@ static struct error *open_events(struct perf_sampler *sampler)
 {
 	struct live_run *run = sampler->walker.run;
 	struct error *kernel_refusal = try_event(run->options, true);
-	run->recording->misses_kernel = kernel_refusal != NULL;
+	run->result->misses_kernel = kernel_refusal != NULL;
 	error_free(kernel_refusal);
-	if (!run->recording->misses_kernel)
+	if (!run->result->misses_kernel)
 		live_expect_kernel(run);
 
-	struct perf_event_attr attr = event_attributes(run->options, !run->recording->misses_kernel);
+	struct perf_event_attr attr = event_attributes(run->options, !run->result->misses_kernel);
 	TRY(perf_events_new(&attr, RING_SIZE, &sampler->events));
 	if (run->options->all) {
 		TRY(perf_events_add(sampler->events, PERF_EVERY_PROCESS));
@@ -291,7 +291,7 @@ static struct error *finish(void *state)
 	perf_events_disable(sampler->events);
 	perf_events_drain(sampler->events, handle_record, sampler);
 	uint64_t dropped = perf_events_lost(sampler->events);
-	sampler->walker.run->recording->lost +=
+	sampler->walker.run->result->lost +=
 		dropped + perf_events_missed(sampler->events, sampler->sample_count + dropped);
 	return collect(sampler);
 }
@@ -311,12 +311,12 @@ static void close_source(void *state)
 	free(sampler);
 }
 
-static struct error *record(const struct sampler_options *options, struct recording *recording)
+static struct error *record(const struct sampler_options *options, struct sampling_result *result)
 {
 	static const struct live_source source = {
 		.open = open_source, .collect = collect, .finish = finish, .close = close_source
 	};
-	return live_record(&source, options, recording);
+	return live_record(&source, options, result);
 }
 
 const struct sampler sampler_perf = { "perf", "perf events", check, record };

@@ -359,7 +359,7 @@ static void report_missed_time(struct ptrace_sampler *sampler)
 {
 	const struct live_run *run = sampler->run;
 	const uint64_t used_ns = family_cpu_time(&sampler->family);
-	const uint64_t sampled_ns = (run->tally.sample_count + run->recording->lost) * sampler->period_ns;
+	const uint64_t sampled_ns = (run->tally.sample_count + run->result->lost) * sampler->period_ns;
 	const uint64_t missed_ns = used_ns - MIN(used_ns, sampled_ns);
 	if (missed_ns >= MAX(100 * NS_PER_MS, 20 * sampler->period_ns) && missed_ns >= used_ns / 10)
 		notice(run->options->notices, NOTICE_WARNING,
@@ -393,12 +393,12 @@ static struct error *check(const struct sampler_options *options)
 	return options->all ? error_new("it cannot watch the whole system") : privilege_check_ptrace();
 }
 
-static struct error *record(const struct sampler_options *options, struct recording *recording)
+static struct error *record(const struct sampler_options *options, struct sampling_result *result)
 {
 	static const struct live_source source = {
 		.open = open_source, .collect = collect, .finish = finish, .close = close_source, .begin = begin
 	};
-	return live_record(&source, options, recording);
+	return live_record(&source, options, result);
 }
 
 const struct sampler sampler_ptrace = { "ptrace", "ptrace", check, record };

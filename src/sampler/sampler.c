@@ -48,9 +48,9 @@ struct error *sampler_find(const char *name, const struct sampler **out)
 	return error_usage("there is no sampler called '%s'; choose from %s", name, buf_text(&names));
 }
 
-struct error *recording_refuse(struct recording *recording, struct error *error)
+struct error *sampling_refuse(struct sampling_result *result, struct error *error)
 {
-	recording->handover->has_refused = error;
+	result->handover->has_refused = error;
 	return error;
 }
 
@@ -65,9 +65,9 @@ static void show_refusal(const struct refusal *refusal, struct notices *notices)
 		notice(notices, NOTICE_DETAIL, "%s", message + length + 1);
 }
 
-void recording_announce(const struct recording *recording, const struct sampler_options *options)
+void sampling_announce(const struct sampling_result *result, const struct sampler_options *options)
 {
-	const struct handover *handover = recording->handover;
+	const struct handover *handover = result->handover;
 	VEC_FOR (refusal, &handover->refusals)
 		show_refusal(refusal, options->notices);
 	if (options->mode == SAMPLE_OFF_CPU)
@@ -79,15 +79,15 @@ void recording_announce(const struct recording *recording, const struct sampler_
 
 /* False if the sampler did not start. Otherwise `out` is how its recording ended. */
 static bool try_sampler(const struct sampler *sampler, const struct sampler_options *options,
-			struct recording *recording, struct handover *handover, struct error **out)
+			struct sampling_result *result, struct handover *handover, struct error **out)
 {
-	*recording = (struct recording){ .profile = recording->profile, .handover = handover };
+	*result = (struct sampling_result){ .profile = result->profile, .handover = handover };
 	handover->sampler = sampler;
-	struct error *error = recording_refuse(recording, sampler->check(options));
+	struct error *error = sampling_refuse(result, sampler->check(options));
 	bool is_foreseen = error;
 	if (!error)
-		error = sampler->record(options, recording);
-	recording->handover = NULL;
+		error = sampler->record(options, result);
+	result->handover = NULL;
 	if (handover->has_refused)
 		VEC_PUSH(&handover->refusals, { .sampler = sampler, .error = error, .is_foreseen = is_foreseen });
 	else
@@ -95,7 +95,7 @@ static bool try_sampler(const struct sampler *sampler, const struct sampler_opti
 	return !handover->has_refused;
 }
 
-struct error *sampler_record(const char *name, const struct sampler_options *options, struct recording *recording)
+struct error *sampler_record(const char *name, const struct sampler_options *options, struct sampling_result *result)
 {
 #ifdef __APPLE__
 	const char *dtrace = getenv("DTRACE");
@@ -108,7 +108,7 @@ struct error *sampler_record(const char *name, const struct sampler_options *opt
 	struct error *error = NULL;
 	for (size_t i = 0; i < ARRAY_LEN(samplers); i++) {
 		bool is_wanted = named ? samplers[i].sampler == named : !samplers[i].only_by_name;
-		if (is_wanted && try_sampler(samplers[i].sampler, options, recording, &handover, &error))
+		if (is_wanted && try_sampler(samplers[i].sampler, options, result, &handover, &error))
 			return error;
 	}
 	error = named ? NULL : error_new("no sampler can do that here");

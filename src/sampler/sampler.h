@@ -38,7 +38,7 @@ struct sampler_options {
 	struct notices *notices;
 };
 
-struct recording {
+struct sampling_result {
 	struct profile *profile; /* Initialised by the caller. The sampler sets its unit. */
 	uint64_t lost;		 /* Samples that never reached the profile. */
 	uint64_t cut;		 /* Samples whose stacks end in [truncated]. */
@@ -55,19 +55,19 @@ struct sampler {
 	/* Says why it cannot do this job here, and the remedy. Quick, and leaves nothing behind. */
 	MUST_USE struct error *(*check)(const struct sampler_options *options);
 	/* Runs until the targets end, the duration is over, or a signal ends it. */
-	MUST_USE struct error *(*record)(const struct sampler_options *options, struct recording *recording);
+	MUST_USE struct error *(*record)(const struct sampler_options *options, struct sampling_result *result);
 };
 
 /* Fails if no sampler has that name. */
 MUST_USE struct error *sampler_find(const char *name, const struct sampler **out);
 /* Records with the sampler called `name`; for NULL, with the best one that starts. */
 MUST_USE struct error *sampler_record(const char *name, const struct sampler_options *options,
-				      struct recording *recording);
+				      struct sampling_result *result);
 
 /* For a sampler that cannot start, and has let no command run: the next one may try. NULL stays NULL. */
-MUST_USE struct error *recording_refuse(struct recording *recording, struct error *error);
+MUST_USE struct error *sampling_refuse(struct sampling_result *result, struct error *error);
 /* For one that has started: says which it is, and why it is not a better one. */
-void recording_announce(const struct recording *recording, const struct sampler_options *options);
+void sampling_announce(const struct sampling_result *result, const struct sampler_options *options);
 
 /* The first three exist only on Linux. */
 extern const struct sampler sampler_bpf, sampler_perf, sampler_ptrace, sampler_xctrace, sampler_dtrace;

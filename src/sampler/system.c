@@ -139,8 +139,7 @@ static struct error *wait_until_recording(struct driving *driving)
 		if (driving->driver->is_recording(&driving->run))
 			return NULL;
 		if (has_tool_ended)
-			return recording_refuse(driving->run.recording,
-						tool_failure(driving, "did not start recording"));
+			return sampling_refuse(driving->run.result, tool_failure(driving, "did not start recording"));
 		if (is_interrupted(driving))
 			return error_new("interrupted before %s was recording", driving->driver->name);
 	}
@@ -166,7 +165,7 @@ static bool wait_for_end(struct driving *driving)
 	bool is_over = false;
 	while (!is_over && !is_interrupted(driving) && !have_targets_ended(driving) && !has_ended(&driving->tool))
 		is_over = options->duration_ns && monotonic_ns() - start >= options->duration_ns;
-	driving->run.recording->elapsed_ns = monotonic_ns() - start;
+	driving->run.result->elapsed_ns = monotonic_ns() - start;
 	return is_over;
 }
 
@@ -200,7 +199,7 @@ static struct error *read_recording(struct driving *driving)
 	struct error *error = driving->driver->read(&driving->run);
 	if (driving->tool.status == 0)
 		return error;
-	if (error || profile_totals(driving->run.recording->profile).weight == 0) {
+	if (error || profile_totals(driving->run.result->profile).weight == 0) {
 		error_free(error);
 		return tool_failure(driving, "failed");
 	}
@@ -221,10 +220,10 @@ static struct error *drive(struct driving *driving)
 		ARENA_PUSH(&run->arena, &run->pids, driving->command.pid);
 	else if (!options->all)
 		run->pids = options->pids;
-	TRY(recording_refuse(run->recording, start_tool(driving)));
+	TRY(sampling_refuse(run->result, start_tool(driving)));
 	TRY(start_minder(driving));
 	TRY(wait_until_recording(driving));
-	recording_announce(run->recording, options);
+	sampling_announce(run->result, options);
 
 	if (options->command)
 		kill(driving->command.pid, SIGCONT);
@@ -232,16 +231,16 @@ static struct error *drive(struct driving *driving)
 	/* The tool goes first, because it reads names from the live process. */
 	TRY(finish_tool(driving));
 	end_command(driving);
-	run->recording->command_ended = options->command && !is_over;
-	run->recording->wait_status = driving->command.status;
+	run->result->command_ended = options->command && !is_over;
+	run->result->wait_status = driving->command.status;
 	interrupts_release(TAKE(driving->interrupts));
 	return read_recording(driving);
 }
 
 struct error *system_record(const struct system_driver *driver, const struct sampler_options *options,
-			    struct recording *recording)
+			    struct sampling_result *result)
 {
-	struct driving driving = { .run = { options, recording }, .driver = driver, .lifeline = -1 };
+	struct driving driving = { .run = { options, result }, .driver = driver, .lifeline = -1 };
 	struct error *error = drive(&driving);
 	kill_child(&driving.minder);
 	kill_child(&driving.tool);

@@ -11,7 +11,7 @@
 
 struct system_run {
 	const struct sampler_options *options;
-	struct recording *recording;
+	struct sampling_result *result;
 	struct arena arena;
 	struct pid_list pids; /* The command's, or those of -p. Empty for the whole system. */
 	/* In a private folder that goes when the run ends. The first two get the tool's stdout and stderr. */
@@ -31,7 +31,7 @@ struct system_driver {
 };
 
 MUST_USE struct error *system_record(const struct system_driver *driver, const struct sampler_options *options,
-				     struct recording *recording);
+				     struct sampling_result *result);
 
 /* Starts the command with dowse's streams and environment. It runs when it gets SIGCONT. */
 MUST_USE struct error *system_launch_stopped(const struct sampler_options *options, pid_t *out);

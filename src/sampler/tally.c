@@ -3,9 +3,9 @@
 void tally_add(struct tally *tally, const struct stack_sample *sample)
 {
 	const struct event *event = &sample->event;
-	struct profile *profile = tally->recording->profile;
+	struct profile *profile = tally->result->profile;
 	tally->cuts.events[event->cut] += event->count;
-	tally->recording->cut += event->cut == CUT_NONE ? 0 : event->count;
+	tally->result->cut += event->cut == CUT_NONE ? 0 : event->count;
 	tally->sample_count += event->count;
 
 	uint32_t node = profile_child(profile, PROFILE_ROOT, profile_thread(profile, sample->thread.name));

@@ -7,7 +7,7 @@
 
 /* Set `recording` and `store`, and zero the rest. */
 struct tally {
-	struct recording *recording;
+	struct sampling_result *result;
 	struct stack_store *store;
 	uint64_t sample_count;
 	struct cut_counts cuts;

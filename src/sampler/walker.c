@@ -67,7 +67,7 @@ void walker_collect(struct walker *walker)
 		notice(walker->run->options->notices, message->kind, "%s", message->text);
 	VEC_FOR (sample, &walker->taken.samples)
 		live_add(walker->run, sample);
-	walker->run->recording->lost += walker->taken.lost;
+	walker->run->result->lost += walker->taken.lost;
 }
 
 void walker_join(struct walker *walker)

@@ -55,8 +55,8 @@ static struct error *export(struct system_run *run)
 	struct read_options reading = { .format = &format_xctrace,
 					.count_samples = true,
 					.notices = run->options->notices };
-	TRY(error_wrap(profile_read_path(xml, &reading, run->recording->profile), "what xctrace exported"));
-	run->recording->profile->period_ns = NS_PER_MS;
+	TRY(error_wrap(profile_read_path(xml, &reading, run->result->profile), "what xctrace exported"));
+	run->result->profile->period_ns = NS_PER_MS;
 	return NULL;
 }
 
@@ -72,10 +72,10 @@ static struct error *check(const struct sampler_options *options)
 	return apple_find_xctrace(&xctrace);
 }
 
-static struct error *record(const struct sampler_options *options, struct recording *recording)
+static struct error *record(const struct sampler_options *options, struct sampling_result *result)
 {
 	static const struct system_driver driver = { "xctrace", prepare, is_recording, export };
-	return system_record(&driver, options, recording);
+	return system_record(&driver, options, result);
 }
 
 const struct sampler sampler_xctrace = { "xctrace", "xctrace", check, record };

@@ -29,29 +29,30 @@ static const char *default_title(struct arena *arena, const struct sampler_optio
 	}
 }
 
-static struct error *record(struct console *console, const struct flame_options *options, struct recording *recording)
+static struct error *record(struct console *console, const struct flame_options *options,
+			    struct sampling_result *result)
 {
 	const struct sampler_options *sampling = &options->sampling;
 	if (options->perf_data)
-		return flame_read_perf_data(options, recording);
+		return flame_read_perf_data(options, result);
 	if (sampling->mode == SAMPLE_PROBE)
-		return flame_record_probe(console, sampling, recording);
-	return sampler_record(options->sampler, sampling, recording);
+		return flame_record_probe(console, sampling, result);
+	return sampler_record(options->sampler, sampling, result);
 }
 
 /* dowse itself moves for the time being, which serves every way of starting a command. */
 static struct error *record_in_directory(struct console *console, const struct flame_options *options,
-					 struct recording *recording)
+					 struct sampling_result *result)
 {
 	if (!options->directory)
-		return record(console, options, recording);
+		return record(console, options, result);
 	AUTO_FREE char *home = getcwd(NULL, 0);
 	if (!home || chdir(options->directory) < 0)
 		return error_errno(errno, "cannot change to %s", options->directory);
 	AUTO_FREE char *here = getcwd(NULL, 0);
 	if (here)
 		setenv("PWD", here, true);
-	TRY(record(console, options, recording));
+	TRY(record(console, options, result));
 	setenv("PWD", home, true);
 	return chdir(home) < 0 ? error_errno(errno, "cannot return to %s", home) : NULL;
 }
@@ -64,11 +65,11 @@ static bool is_setuid(const char *program)
 	return path && stat(path, &status) == 0 && (status.st_mode & (S_ISUID | S_ISGID));
 }
 
-static struct error *explain_no_samples(const struct sampler_options *options, const struct recording *recording)
+static struct error *explain_no_samples(const struct sampler_options *options, const struct sampling_result *result)
 {
-	double seconds = (double)recording->elapsed_ns / NS_PER_SECOND;
-	if (recording->lost)
-		return error_new("no samples: all %" PRIu64 " were lost", recording->lost);
+	double seconds = (double)result->elapsed_ns / NS_PER_SECOND;
+	if (result->lost)
+		return error_new("no samples: all %" PRIu64 " were lost", result->lost);
 	if (options->mode == SAMPLE_PROBE)
 		return error_new("no samples: %s never fired", options->probe);
 	if (options->command && is_setuid(options->command[0])) {
@@ -87,10 +88,10 @@ static struct error *explain_no_samples(const struct sampler_options *options, c
 			  "To see where it waits, use --off-cpu or --wall.");
 }
 
-static void report_command(const struct sampler_options *options, const struct recording *recording)
+static void report_command(const struct sampler_options *options, const struct sampling_result *result)
 {
-	int status = recording->wait_status;
-	if (!recording->command_ended || status == 0)
+	int status = result->wait_status;
+	if (!result->command_ended || status == 0)
 		return;
 	if (WIFSIGNALED(status))
 		notice(options->notices, NOTICE_INFO, "%s was ended by a signal: %s", options->command[0],
@@ -127,18 +128,18 @@ static void show_top_functions(const struct flame_options *options, const struct
 	fputs(buf_text(&listing), stderr);
 }
 
-static void summarize(const struct flame_options *options, const struct recording *recording)
+static void summarize(const struct flame_options *options, const struct sampling_result *result)
 {
 	struct notices *notices = options->sampling.notices;
 	AUTO_BUF struct buf line = { 0 };
-	amount_add_summary(&line, measure_of(recording->profile, &options->output.render), recording->profile);
-	if (recording->elapsed_ns)
-		buf_printf(&line, " over %.2f s", (double)recording->elapsed_ns / NS_PER_SECOND);
+	amount_add_summary(&line, measure_of(result->profile, &options->output.render), result->profile);
+	if (result->elapsed_ns)
+		buf_printf(&line, " over %.2f s", (double)result->elapsed_ns / NS_PER_SECOND);
 	if (!options->perf_data)
-		buf_printf(&line, ", %" PRIu64 " lost, %" PRIu64 " cut", recording->lost, recording->cut);
-	if (recording->misses_kernel)
+		buf_printf(&line, ", %" PRIu64 " lost, %" PRIu64 " cut", result->lost, result->cut);
+	if (result->misses_kernel)
 		buf_puts(&line, "; time in the kernel is left out (--root includes it)");
-	notice(notices, recording->lost ? NOTICE_WARNING : NOTICE_INFO, "%s", line.data);
+	notice(notices, result->lost ? NOTICE_WARNING : NOTICE_INFO, "%s", line.data);
 }
 
 static struct error *profile_and_draw(struct console *console, const struct flame_options *options, int *status)
@@ -149,17 +150,17 @@ static struct error *profile_and_draw(struct console *console, const struct flam
 	TRY(output_open(&output, &options->output, FLAME_DEFAULT_PATH, &console->notices));
 	AUTO_PROFILE struct profile profile;
 	profile_init(&profile, output_keep(&output));
-	struct recording recording = { .profile = &profile };
-	TRY(record_in_directory(console, options, &recording));
-	report_command(&options->sampling, &recording);
-	if (recording.command_ended && !options->ignore_status)
-		*status = exit_status_of(recording.wait_status);
+	struct sampling_result result = { .profile = &profile };
+	TRY(record_in_directory(console, options, &result));
+	report_command(&options->sampling, &result);
+	if (result.command_ended && !options->ignore_status)
+		*status = exit_status_of(result.wait_status);
 	if (profile_totals(&profile).weight == 0)
-		return explain_no_samples(&options->sampling, &recording);
+		return explain_no_samples(&options->sampling, &result);
 
 	if (!console->quiet && !output.format->for_terminal)
 		show_top_functions(options, &profile);
-	summarize(options, &recording);
+	summarize(options, &result);
 	output.is_recording = true;
 	return output_write(&output, &profile);
 }

@@ -30,7 +30,7 @@ static struct error *start_perf(const struct flame_options *options, int output,
 			  "Install it (Debian's package is linux-perf), or set PERF to its path.");
 }
 
-struct error *flame_read_perf_data(const struct flame_options *options, struct recording *recording)
+struct error *flame_read_perf_data(const struct flame_options *options, struct sampling_result *result)
 {
 	if (access(options->perf_data, R_OK) < 0)
 		return error_errno(errno, "cannot read %s", options->perf_data);
@@ -47,7 +47,7 @@ struct error *flame_read_perf_data(const struct flame_options *options, struct r
 	struct read_options reading = { .format = &format_perf,
 					.event = options->event,
 					.notices = options->sampling.notices };
-	struct error *error = profile_read_fd(from_perf, "the output of perf script", &reading, recording->profile);
+	struct error *error = profile_read_fd(from_perf, "the output of perf script", &reading, result->profile);
 	close(take_fd(&from_perf));
 	int status = 0;
 	waitpid(pid, &status, 0);

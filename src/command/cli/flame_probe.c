@@ -58,23 +58,23 @@ static uint64_t count_cut(const struct profile *profile)
 	return (uint64_t)count;
 }
 
-static struct error *run_job(struct console *console, const struct trace_job *job, struct recording *recording)
+static struct error *run_job(struct console *console, const struct trace_job *job, struct sampling_result *result)
 {
 	AUTO_TRACER struct tracer tracer = { 0 };
 	TRY(tracer_open(&tracer, job, console));
-	struct session_result result;
-	TRY(tracer_run(&tracer, &(struct trace_output){ STDERR_FILENO, "stderr", recording->profile }, &result));
-	recording->elapsed_ns = result.elapsed_ns;
-	recording->lost = result.drops;
-	recording->cut = count_cut(recording->profile);
-	recording->command_ended = result.target_status != -1;
-	recording->wait_status = result.target_status;
-	profile_set_unit(recording->profile, UNIT_OTHER, "events");
+	struct session_result traced;
+	TRY(tracer_run(&tracer, &(struct trace_output){ STDERR_FILENO, "stderr", result->profile }, &traced));
+	result->elapsed_ns = traced.elapsed_ns;
+	result->lost = traced.drops;
+	result->cut = count_cut(result->profile);
+	result->command_ended = traced.target_status != -1;
+	result->wait_status = traced.target_status;
+	profile_set_unit(result->profile, UNIT_OTHER, "events");
 	return NULL;
 }
 
 struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
-				 struct recording *recording)
+				 struct sampling_result *result)
 {
 	AUTO_BUF struct buf program = { 0 };
 	TRY(write_program(&program, options));
@@ -96,5 +96,5 @@ struct error *flame_record_probe(struct console *console, const struct sampler_o
 		ARENA_PUSH(arena, &job.targets, (struct trace_target){ .argv = options->command });
 	VEC_FOR (pid, &options->pids)
 		ARENA_PUSH(arena, &job.targets, (struct trace_target){ .pid = *pid });
-	return run_job(console, &job, recording);
+	return run_job(console, &job, result);
 }

@@ -36,6 +36,6 @@ struct margin_progress {
 
 void margin_progress_init(struct margin_progress *progress, struct notices *console);
 
-MUST_USE struct error *flame_read_perf_data(const struct flame_options *options, struct recording *recording);
+MUST_USE struct error *flame_read_perf_data(const struct flame_options *options, struct sampling_result *result);
 MUST_USE struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
-					  struct recording *recording);
+					  struct sampling_result *result);

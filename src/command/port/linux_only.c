@@ -26,7 +26,7 @@ int command_tool(struct console *console, UNUSED int argc, char **argv)
 }
 
 struct error *flame_record_probe(UNUSED struct console *console, UNUSED const struct sampler_options *options,
-				 UNUSED struct recording *recording)
+				 UNUSED struct sampling_result *result)
 {
 	return error_usage("--probe works only on Linux");
 }
