@@ -79,7 +79,7 @@ static struct error *explain_no_samples(const struct sampler_options *options, c
 	}
 	if (options->mode == SAMPLE_OFF_CPU)
 		return error_new("no samples: no thread waited in those %.3f s", seconds);
-	if (options->command && recording->command_ended && seconds * options->frequency < 20) {
+	if (options->command && result->command_ended && seconds * options->frequency < 20) {
 		return error_hint(error_new("no samples: %s ended after %.3f s", options->command[0], seconds),
 				  "Give it more work, or sample more often with -F.");
 	}
