@@ -32,7 +32,8 @@ static const char *script_for(struct system_run *run)
 	AUTO_BUF struct buf script = { 0 };
 	buf_printf(&script, "BEGIN { printf(\"" GREETING "\\n\"); } profile-%u /", run->options->frequency);
 	VEC_FOR (pid, &run->pids)
-		buf_printf(&script, "%sprogenyof(%d)", pid == run->pids.items ? "" : " || ", *pid);
+		buf_printf(&script, run->options->no_children ? "%spid == %d" : "%sprogenyof(%d)",
+			   pid == run->pids.items ? "" : " || ", *pid);
 	if (run->pids.count == 0)
 		buf_puts(&script, "pid != 0 && execname != \"idle\"");
 	buf_printf(&script, "/ { @[execname, ustack(%u)] = count(); }", frames_asked(run->options));

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "system/kernel/descriptors.h"
+#include "system/process/proc.h"
 #include "system/process/run.h"
 
 #define PROGRESS_INTERVAL_NS (200 * NS_PER_MS)
@@ -29,6 +30,28 @@ void live_expect_kernel(struct live_run *run)
 	stack_store_expect_kernel(run->tally.store);
 }
 
+static bool contains(const struct pid_list *pids, pid_t wanted)
+{
+	VEC_FOR (pid, pids) {
+		if (*pid == wanted)
+			return true;
+	}
+	return false;
+}
+
+/* Children are added at the end, and get their turn. A named process may be the descendant of another. */
+static void add_descendants(struct pid_list *pids)
+{
+	for (size_t i = 0; i < pids->count; i++) {
+		AUTO_VEC struct int_list children = { 0 };
+		list_children(pids->items[i], &children);
+		VEC_FOR (child, &children) {
+			if (*child != getpid() && !contains(pids, *child) && has_live_thread(*child))
+				VEC_PUSH(pids, *child);
+		}
+	}
+}
+
 static struct error *open_targets(struct sampling *sampling)
 {
 	const struct sampler_options *options = sampling->live.options;
@@ -44,6 +67,9 @@ static struct error *open_targets(struct sampling *sampling)
 		TRY(run_attach(&sampling->run, *pid));
 	VEC_FOR (entry, &sampling->run.targets)
 		VEC_PUSH(&sampling->live.pids, target_pid(entry->target));
+	sampling->live.named_count = sampling->live.pids.count;
+	if (!options->command && !options->all && !options->no_children)
+		add_descendants(&sampling->live.pids);
 	return NULL;
 }
 

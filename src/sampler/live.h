@@ -14,7 +14,9 @@
 /* Outlives the source. */
 struct live_run {
 	const struct sampler_options *options;
-	struct pid_list pids;		/* The command's, which is being held, or else options->pids. */
+	/* The command's, which is being held, or else options->pids and then the descendants that those have now. */
+	struct pid_list pids;
+	size_t named_count; /* The pids after so many are descendants, which may have gone, or be another user's. */
 	struct sampling_result *result; /* The source adds to `lost`. The profile's unit is set already. */
 	struct tally tally;
 	VEC(int) urgent_fds; /* The source's. One becomes readable when collect() should not wait for its next turn. */

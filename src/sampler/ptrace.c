@@ -321,8 +321,8 @@ static struct error *open_source(struct live_run *run, void **state)
 	pthread_sigmask(SIG_BLOCK, &child_signal, NULL);
 	signal(SIGCHLD, SIG_DFL); /* An ignored one is not sent. */
 
-	VEC_FOR (pid, &run->pids)
-		TRY(check_access(*pid));
+	for (size_t i = 0; i < run->named_count; i++)
+		TRY(check_access(run->pids.items[i]));
 	family_start(&sampler->family, run->pids.items, run->pids.count, run->options->command);
 	return walker_start(&sampler->walker, trace, sampler);
 }

@@ -24,7 +24,8 @@ struct pid_list VEC_OF(pid_t);
 
 struct sampler_options {
 	char *const *command;  /* Ends in NULL. NULL if there is none to run. */
-	struct pid_list pids;  /* Running processes, instead of a command. Children are followed in both cases. */
+	struct pid_list pids;  /* Running processes, instead of a command. */
+	bool no_children;      /* Leave out all descendants of the command or of `pids`, present and future. */
 	bool all;	       /* The whole system. A command or pids then only say when to stop. */
 	bool as_invoking_user; /* Under sudo, run the command as the user who called it. */
 
@@ -43,6 +44,7 @@ struct sampling_result {
 	uint64_t lost;		 /* Samples that never reached the profile. */
 	uint64_t cut;		 /* Samples whose stacks end in [truncated]. */
 	uint64_t elapsed_ns;
+	uint64_t cpu_ns;    /* The CPU time that the kernel charged to the targets, sampled or not. 0 if unknown. */
 	bool misses_kernel; /* Time spent in the kernel could not be sampled. */
 	bool command_ended; /* By itself or by the user's signal, and not because the duration was over. */
 	int wait_status;    /* Of the command, as waitpid() gives it. */

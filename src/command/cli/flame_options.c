@@ -38,6 +38,8 @@ static struct error *refuse_custom_command(UNUSED const struct option_value *val
 
 static const struct option_spec target_specs[] = {
 	{ "pid", 'p', add_pids, FIELD(sampling.pids), "PID[,PID...]", "Profile running processes; may be repeated" },
+	{ "no-children", 0, option_flag, FIELD(sampling.no_children), NULL,
+	  "Leave out child processes, those that exist and those to come" },
 	{ "all", 'a', option_flag, FIELD(sampling.all), NULL,
 	  "Profile the whole system; a command or -p then only says when to stop" },
 	{ "perfdata", 0, option_text, FIELD(perf_data), "FILE", "Draw what `perf record` wrote, instead of recording" },
@@ -86,6 +88,9 @@ static struct error *check_combination(const struct flame_options *options)
 		return error_usage("give either a command or -p, not both");
 	if (options->perf_data && (sampling->command || sampling->pids.count || sampling->all))
 		return error_usage("--perfdata draws an earlier recording, so it takes no command, -p or --all");
+	if (sampling->no_children && (sampling->all || options->perf_data))
+		return error_usage("--no-children is for a command or -p, not for %s",
+				   sampling->all ? "--all" : "--perfdata");
 	if (options->event && !options->perf_data)
 		return error_usage("--event chooses among the events of --perfdata; to record one, use --probe");
 	if (options->off_cpu + options->wall + (sampling->probe != NULL) + (options->perf_data != NULL) > 1)

@@ -20,10 +20,11 @@ static void add_process_filter(struct buf *program, const struct sampler_options
 	if (options->all) {
 		buf_puts(program, "pid != $pid");
 	} else if (options->command) {
-		buf_puts(program, "progenyof($target)");
+		buf_puts(program, options->no_children ? "pid == $target" : "progenyof($target)");
 	} else {
 		for (size_t i = 0; i < options->pids.count; i++)
-			buf_printf(program, "%sprogenyof(%d)", i ? " || " : "", options->pids.items[i]);
+			buf_printf(program, options->no_children ? "%spid == %d" : "%sprogenyof(%d)", i ? " || " : "",
+				   options->pids.items[i]);
 	}
 }
 

@@ -39,3 +39,8 @@ void margin_progress_init(struct margin_progress *progress, struct notices *cons
 MUST_USE struct error *flame_read_perf_data(const struct flame_options *options, struct sampling_result *result);
 MUST_USE struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
 					  struct sampling_result *result);
+
+/* The closing line. */
+void flame_summarize(const struct flame_options *options, const struct sampling_result *result);
+MUST_USE struct error *flame_explain_no_samples(const struct sampler_options *options,
+						const struct sampling_result *result);

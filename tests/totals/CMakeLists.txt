@@ -1,0 +1,1 @@
+dowse_fixture(totals-work work.c)
