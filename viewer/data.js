@@ -15,7 +15,7 @@
  * @property {number} rowHeight
  * @property {number} matchColor
  * @property {[gone: number, same: number, added: number]} changeColors
- * @property {[name: string, shortName: string, kind: string, color: number, file: string, module: string][]} functions
+ * @property {[name: string, shortName: string, kind: string, color: number, file: string, module: string, tid?: number][]} functions
  * @property {number[]} frames The function of each node, parents before children.
  * @property {number[]} chains Fours: the next nodes' first depth and their number, and the last one's weight and old weight.
  * @property {number} sliceCount
@@ -39,6 +39,8 @@ export class FunctionInfo {
     this.color = fields[3];
     this.file = fields[4];
     this.module = fields[5];
+    /** Only in a flame chart, where threads of one name stay apart. */
+    this.tid = fields[6];
   }
 
   get isThread() {
@@ -47,7 +49,7 @@ export class FunctionInfo {
 
   /** Stands for it in the address. Unlike its index, this still holds after the program is profiled again. */
   get key() {
-    const text = this.kind + this.name;
+    const text = this.kind + this.name + (this.tid ?? "");
     let hash = 0x811c9dc5;
     for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
     return (hash >>> 0).toString(36);

@@ -90,8 +90,9 @@ class Viewer {
     this.#threads.hidden = profile.threads.length < 2;
     this.#threads.append(new Option("All threads", ""), new Option("All threads, merged", MERGED_THREADS));
     for (const node of [...profile.threads].sort((a, b) => totals[b] - totals[a])) {
-      const { name, key } = profile.functionAt(node);
-      this.#threads.append(html("option", { value: key }, `${name} (${formatShare(totals[node], weights.whole)})`));
+      const { name, key, tid } = profile.functionAt(node);
+      const share = formatShare(totals[node], weights.whole);
+      this.#threads.append(html("option", { value: key }, `${name} (${tid ? `tid ${tid}, ` : ""}${share})`));
     }
   }
 

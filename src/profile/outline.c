@@ -13,7 +13,11 @@ static int compare_frames(const void *left, const void *right)
 		return COMPARE(a->kind, b->kind);
 	if (a->module != b->module)
 		return strcmp(a->module, b->module);
-	return a->file != b->file ? strcmp(a->file, b->file) : COMPARE(a->line, b->line);
+	if (a->file != b->file)
+		return strcmp(a->file, b->file);
+	if (a->line != b->line)
+		return COMPARE(a->line, b->line);
+	return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a, b);
 }
 
 /* Each frame's place in name order, so that siblings can be sorted without comparing text. */

@@ -25,6 +25,8 @@ void profile_init(struct profile *profile, unsigned keep)
 void profile_deinit(struct profile *profile)
 {
 	vec_deinit(&profile->frames);
+	vec_deinit(&profile->modules);
+	table_deinit(&profile->module_index);
 	vec_deinit(&profile->nodes);
 	strip_deinit(&profile->strip);
 	vec_deinit(&profile->order);
@@ -81,7 +83,14 @@ uint32_t profile_frame(struct profile *profile, const struct frame *frame)
 {
 	bool names_only = profile->keep & KEEP_NAMES_ONLY;
 	struct frame key = { .name = profile_string(profile, frame->name), .kind = frame->kind };
-	_Static_assert(sizeof(key) == 3 * sizeof(char *) + 2 * sizeof(uint32_t), "a key must have no padding");
+	_Static_assert(sizeof(key) == 3 * sizeof(char *) + 4 * sizeof(uint32_t) + sizeof(uint64_t),
+		       "a key must have no padding");
+	if (profile->keep & KEEP_ORDER)
+		key.tid = frame->tid;
+	if (profile->keep & KEEP_ADDRESSES) {
+		key.mapping = frame->mapping;
+		key.address = frame->address;
+	}
 	if (!names_only) {
 		key.module = profile_string(profile, frame->module);
 		key.file = profile_string(profile, frame->file);
@@ -101,6 +110,27 @@ uint32_t profile_frame(struct profile *profile, const struct frame *frame)
 uint32_t profile_thread(struct profile *profile, const char *name)
 {
 	return profile_frame(profile, &(struct frame){ .name = name, .kind = FRAME_THREAD });
+}
+
+uint32_t profile_thread_with_ids(struct profile *profile, const char *name, pid_t pid, pid_t tid)
+{
+	AUTO_FREE char *with_ids = profile->keep & KEEP_THREAD_IDS ? xasprintf("%s-%d/%d", name, pid, tid) : NULL;
+	return profile_frame(profile, &(struct frame){ .name = with_ids ?: name, .kind = FRAME_THREAD, .tid = tid });
+}
+
+uint32_t profile_module(struct profile *profile, const struct profile_module *module)
+{
+	struct profile_module own = *module;
+	own.path = profile_string(profile, module->path);
+	own.build_id = profile_string(profile, module->build_id);
+	const uint64_t key[] = { (uintptr_t)own.path, (uintptr_t)own.build_id, own.start, own.limit, own.file_offset };
+	struct table_entry *entry = table_insert(&profile->module_index, key, sizeof(key), NULL);
+	if (!entry->number) {
+		VEC_PUSH(&profile->modules, own);
+		entry->number = profile->modules.count;
+	}
+	profile->modules.items[entry->number - 1].is_main |= module->is_main;
+	return entry->number;
 }
 
 uint32_t profile_child(struct profile *profile, uint32_t parent, uint32_t frame)
@@ -171,6 +201,11 @@ void profile_walk(struct profile *profile, struct profile_walk *walks, size_t co
 	}
 }
 
+static uint64_t duration_of(const struct profile_sample *sample)
+{
+	return sample->time_ns ? MIN(sample->duration_ns, UINT64_MAX - sample->time_ns) : 0;
+}
+
 static void add_to_order(struct profile *profile, uint32_t node, const struct profile_sample *sample)
 {
 	uint32_t count = MIN(sample->count, UINT32_MAX);
@@ -181,8 +216,11 @@ static void add_to_order(struct profile *profile, uint32_t node, const struct pr
 		last->count += count;
 		return;
 	}
-	VEC_PUSH(&profile->order,
-		 { .time_ns = sample->time_ns, .weight = sample->weight, .node = node, .count = count });
+	VEC_PUSH(&profile->order, { .time_ns = sample->time_ns,
+				    .duration_ns = duration_of(sample),
+				    .weight = sample->weight,
+				    .node = node,
+				    .count = count });
 }
 
 void profile_add(struct profile *profile, uint32_t node, const struct profile_sample *sample)
@@ -198,9 +236,49 @@ void profile_add(struct profile *profile, uint32_t node, const struct profile_sa
 		return;
 	if (!profile->first_ns || sample->time_ns < profile->first_ns)
 		profile->first_ns = sample->time_ns;
-	profile->last_ns = MAX(profile->last_ns, sample->time_ns);
+	profile->last_ns = MAX(profile->last_ns, sample->time_ns + duration_of(sample));
 	if (profile->keep & KEEP_STRIP)
-		strip_add(&profile->strip, node, sample->time_ns, 0, sample->weight);
+		strip_add(&profile->strip, &(struct profile_run){ .time_ns = sample->time_ns,
+								  .duration_ns = duration_of(sample),
+								  .weight = sample->weight,
+								  .node = node });
+}
+
+#define SWAP(a, b)                                                                                                     \
+	({                                                                                                             \
+		__typeof__(a) swapped_ = (a);                                                                          \
+		(a) = (b);                                                                                             \
+		(b) = swapped_;                                                                                        \
+	})
+
+void profile_replace_frames(struct profile *profile, const struct index_list *replacements)
+{
+	/* Only its tree is used, which holds the indices of our own frames. */
+	AUTO_PROFILE struct profile rebuilt;
+	profile_init(&rebuilt, KEEP_TREE);
+	AUTO_FREE uint32_t *moved = xcalloc(profile->nodes.count, sizeof(*moved));
+	for (uint32_t i = 1; i < profile->nodes.count; i++) {
+		const struct profile_node *old = &profile->nodes.items[i];
+		uint32_t node = moved[old->parent];
+		VEC_FOR (frame, &replacements[old->frame])
+			node = profile_child(&rebuilt, node, *frame);
+		if (replacements[old->frame].count)
+			profile->has_stale_frames = true;
+		else
+			node = profile_child(&rebuilt, node, old->frame);
+		moved[i] = node;
+		rebuilt.nodes.items[node].weight += old->weight;
+		rebuilt.nodes.items[node].before += old->before;
+		rebuilt.nodes.items[node].count += old->count;
+	}
+	VEC_FOR (cell, &profile->strip.cells)
+		strip_copy_cell(&rebuilt.strip, moved[cell->node], &profile->strip, cell);
+	VEC_FOR (run, &profile->order)
+		run->node = moved[run->node];
+	SWAP(profile->nodes, rebuilt.nodes);
+	SWAP(profile->eldest_children, rebuilt.eldest_children);
+	SWAP(profile->younger_children, rebuilt.younger_children);
+	SWAP(profile->strip, rebuilt.strip);
 }
 
 struct placed_run {
@@ -255,9 +333,6 @@ void profile_stack(const struct profile *profile, uint32_t node, struct index_li
 
 void index_list_reverse(struct index_list *list)
 {
-	for (size_t i = 0; i < list->count / 2; i++) {
-		uint32_t swapped = list->items[i];
-		list->items[i] = list->items[list->count - 1 - i];
-		list->items[list->count - 1 - i] = swapped;
-	}
+	for (size_t i = 0; i < list->count / 2; i++)
+		SWAP(list->items[i], list->items[list->count - 1 - i]);
 }

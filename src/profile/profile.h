@@ -13,6 +13,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/table.h"
 #include "profile/pair_index.h"
 
@@ -32,6 +34,19 @@ struct frame {
 	const char *file;
 	uint32_t line;
 	enum frame_kind kind;
+	uint32_t mapping; /* From profile_module(), or 0. It and `address` are 0 without KEEP_ADDRESSES. */
+	uint32_t tid;	  /* Of a thread that is kept apart from others of its name, or 0. */
+	uint64_t address; /* Or 0. A function and those inlined into it have the same. */
+};
+
+/* A file's code. Its addresses, and those of its frames, are the file's own virtual addresses. */
+struct profile_module {
+	const char *path;
+	const char *build_id; /* In hex. */
+	uint64_t start;
+	uint64_t limit;	      /* Past the end, or 0 if unknown. */
+	uint64_t file_offset; /* Of `start`. */
+	bool is_main;	      /* The program that was profiled. Of several, the first counts. */
 };
 
 enum weight_unit {
@@ -60,7 +75,8 @@ struct profile_node {
 struct profile_sample {
 	double weight;
 	uint64_t count;
-	uint64_t time_ns; /* On any one clock; 0 if unknown. */
+	uint64_t time_ns;     /* On any one clock; 0 if unknown. */
+	uint64_t duration_ns; /* The weight is spread evenly over this long from `time_ns`; 0 for an instant. */
 };
 
 /* The weight that one stack has in one slice of time. */
@@ -84,6 +100,7 @@ struct time_strip {
 /* A sample, or several in a row that have one stack. */
 struct profile_run {
 	uint64_t time_ns;
+	uint64_t duration_ns;
 	double weight;
 	uint32_t node;
 	uint32_t count;
@@ -98,26 +115,32 @@ struct eldest_child {
 enum profile_keep {
 	KEEP_TREE = 0,
 	KEEP_STRIP = 1 << 0, /* Bounded by distinct stacks times TIME_STRIP_SLICES. */
-	KEEP_ORDER = 1 << 1, /* Grows with every sample: only for flame charts. */
+	/* Grows with every sample, and keeps threads of one name apart: only for flame charts. */
+	KEEP_ORDER = 1 << 1,
 	/* Frames of one name and kind are one frame, which has the module and file first seen, and no line. */
 	KEEP_NAMES_ONLY = 1 << 2,
+	KEEP_ADDRESSES = 1 << 3,  /* Frames differ by mapping and address too. Never with KEEP_NAMES_ONLY. */
+	KEEP_THREAD_IDS = 1 << 4, /* Threads are named NAME-PID/TID. */
 };
 
 struct profile {
 	VEC(struct frame) frames;
+	VEC(struct profile_module) modules; /* A frame's `mapping` is an index plus one. */
 	VEC(struct profile_node) nodes;
 	enum weight_unit unit;
 	const char *unit_name; /* Plural: "samples", "nanoseconds". Set both by profile_set_unit(). */
 	bool is_diff;	       /* Nodes have `before`, and some may have no `weight`. */
 	uint64_t period_ns;    /* Between samples, if the unit is samples and the source tells; else 0. */
-	uint64_t first_ns;     /* The times of the first and last samples, or 0. */
+	uint64_t first_ns;     /* When the first sample starts and the last one ends, or 0. */
 	uint64_t last_ns;
 
 	unsigned keep; /* Of enum profile_keep. */
 	struct time_strip strip;
 	VEC(struct profile_run) order; /* In time order after profile_sort_order(); a transformed profile is. */
 
+	bool has_stale_frames; /* Some have been replaced, and are in no stack. */
 	struct table strings;
+	struct table module_index;
 	struct table frame_index;
 	/* Most nodes have one child, and finding it takes no hashing. */
 	VEC(struct eldest_child) eldest_children;
@@ -142,6 +165,11 @@ const char *profile_string(struct profile *profile, const char *text);
 /* Finds or adds a frame, and returns its index. The strings are copied, and may be NULL. */
 uint32_t profile_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_thread(struct profile *profile, const char *name);
+/* The same, for a source that knows the ids. `keep` decides whether they show, only tell threads apart, or are dropped.
+ */
+uint32_t profile_thread_with_ids(struct profile *profile, const char *name, pid_t pid, pid_t tid);
+/* Finds or adds a module, and returns what a frame's `mapping` takes. The strings are copied, and may be NULL. */
+uint32_t profile_module(struct profile *profile, const struct profile_module *module);
 /* Finds or adds the node for `frame` called from `parent`. */
 uint32_t profile_child(struct profile *profile, uint32_t parent, uint32_t frame);
 
@@ -183,6 +211,12 @@ void index_list_reverse(struct index_list *list);
 
 /* Replaces the list's contents with the frames of the stack that ends at `node`, from the root side to the leaf. */
 void profile_stack(const struct profile *profile, uint32_t node, struct index_list *frames);
+
+/*
+ * Where `replacements[frame]` is not empty, its frames, from the outermost, take that frame's place in every stack.
+ * Only the frames that are in a stack need an entry. Frames keep their indices, and nodes do not.
+ */
+void profile_replace_frames(struct profile *profile, const struct index_list *replacements);
 
 /*
  * Visits the nodes that have weight at or below them, parents before children and siblings by name. The root is not

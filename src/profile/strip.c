@@ -4,6 +4,8 @@
  */
 #include "profile/strip.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 
 void strip_deinit(struct time_strip *strip)
@@ -24,11 +26,9 @@ static void add_to_cell(struct time_strip *strip, uint32_t node, uint64_t time_n
 	strip->slice_count = MAX(strip->slice_count, slice + 1);
 }
 
-static void widen(struct time_strip *strip, uint64_t time_ns, uint64_t slice_ns)
+static void widen(struct time_strip *strip, uint64_t first, uint64_t last, uint64_t slice_ns)
 {
 	struct time_strip old = *strip;
-	uint64_t first = time_ns;
-	uint64_t last = time_ns;
 	if (old.slice_count) {
 		first = MIN(first, old.start_ns);
 		last = MAX(last, old.start_ns + (old.slice_count - 1) * old.slice_ns);
@@ -43,10 +43,45 @@ static void widen(struct time_strip *strip, uint64_t time_ns, uint64_t slice_ns)
 	strip_deinit(&old);
 }
 
-void strip_add(struct time_strip *strip, uint32_t node, uint64_t time_ns, uint64_t slice_ns, double weight)
+/* Makes room for the times from `first` to `last`, which are known only to within `slice_ns`. */
+static void cover(struct time_strip *strip, uint64_t first, uint64_t last, uint64_t slice_ns)
 {
-	if (!strip->slice_count || slice_ns > strip->slice_ns || time_ns < strip->start_ns ||
-	    (time_ns - strip->start_ns) / strip->slice_ns >= TIME_STRIP_SLICES)
-		widen(strip, time_ns, slice_ns);
-	add_to_cell(strip, node, time_ns, weight);
+	if (!strip->slice_count || slice_ns > strip->slice_ns || first < strip->start_ns ||
+	    (last - strip->start_ns) / strip->slice_ns >= TIME_STRIP_SLICES)
+		widen(strip, first, last, slice_ns);
+}
+
+struct profile_run strip_take_part(const struct time_strip *strip, struct profile_run *run)
+{
+	struct profile_run part = *run;
+	uint64_t room_ns = strip->slice_ns - run->time_ns % strip->slice_ns;
+	if (room_ns < run->duration_ns) {
+		part.duration_ns = room_ns;
+		part.weight = run->weight * ((double)room_ns / (double)run->duration_ns);
+		/* Whole nanoseconds stay whole, and so short to write and exact to add. */
+		if (run->weight == (double)run->duration_ns)
+			part.weight = round(part.weight);
+	}
+	run->time_ns += part.duration_ns;
+	run->duration_ns -= part.duration_ns;
+	run->weight -= part.weight;
+	return part;
+}
+
+void strip_add(struct time_strip *strip, const struct profile_run *run)
+{
+	cover(strip, run->time_ns, run->time_ns + MAX(run->duration_ns, 1) - 1, 0);
+	struct profile_run rest = *run;
+	do {
+		struct profile_run part = strip_take_part(strip, &rest);
+		add_to_cell(strip, part.node, part.time_ns, part.weight);
+	} while (rest.duration_ns);
+}
+
+void strip_copy_cell(struct time_strip *strip, uint32_t node, const struct time_strip *from,
+		     const struct time_cell *cell)
+{
+	uint64_t time_ns = from->start_ns + cell->slice * from->slice_ns;
+	cover(strip, time_ns, time_ns, from->slice_ns);
+	add_to_cell(strip, node, time_ns, cell->weight);
 }

@@ -5,5 +5,9 @@
 
 void strip_deinit(struct time_strip *strip);
 
-/* `slice_ns` is how exactly the time is known: 0, or the slice length of the strip that it comes from. */
-void strip_add(struct time_strip *strip, uint32_t node, uint64_t time_ns, uint64_t slice_ns, double weight);
+void strip_add(struct time_strip *strip, const struct profile_run *run);
+/* Adds a cell of another strip, under a new node. */
+void strip_copy_cell(struct time_strip *strip, uint32_t node, const struct time_strip *from,
+		     const struct time_cell *cell);
+/* Takes off the front of `run`, and returns, the part that lies in one slice. The last part leaves no duration. */
+struct profile_run strip_take_part(const struct time_strip *strip, struct profile_run *run);

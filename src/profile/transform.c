@@ -164,6 +164,8 @@ static uint32_t target_frame(struct copy *copy, uint32_t node)
 		AUTO_FREE char *name = NULL;
 		if (copy->name_lines && frame.line)
 			frame.name = name = xasprintf("%s (%s:%u)", frame.name, path_basename(frame.file), frame.line);
+		if (frame.mapping && copy->target->keep & KEEP_ADDRESSES)
+			frame.mapping = profile_module(copy->target, &copy->source->modules.items[frame.mapping - 1]);
 		*known = profile_frame(copy->target, &frame);
 	}
 	return *known;
@@ -232,12 +234,22 @@ static void copy_times(struct copy *copy)
 	const struct time_strip *strip = &source->strip;
 	VEC_FOR (cell, &strip->cells) {
 		if (target->keep & KEEP_STRIP && survives(copy, cell->node))
-			strip_add(&target->strip, target_node(copy, cell->node),
-				  strip->start_ns + cell->slice * strip->slice_ns, strip->slice_ns, cell->weight);
+			strip_copy_cell(&target->strip, target_node(copy, cell->node), strip, cell);
 	}
 	VEC_FOR (run, &source->order) {
 		if (target->keep & KEEP_ORDER && survives(copy, run->node))
 			VEC_PUSH(&target->order, *run)->node = target_node(copy, run->node);
+	}
+}
+
+/* It counts even if no stack that survives is in it. */
+static void copy_main_module(struct copy *copy)
+{
+	VEC_FOR (module, &copy->source->modules) {
+		if (module->is_main) {
+			profile_module(copy->target, module);
+			return;
+		}
 	}
 }
 
@@ -273,9 +285,10 @@ bool transforms_are_idle(const struct profile *profile, const struct transforms 
 			 enum frame_identity identity)
 {
 	bool same_frames = identity == IDENTITY_EXACT || profile->keep & KEEP_NAMES_ONLY;
-	return same_frames && !profile->order.count && !transforms->no_inline && !transforms->focus.count &&
-	       !transforms->ignore.count && !transforms->skip_after.count && !transforms->no_threads &&
-	       !transforms->fold_recursion && !transforms->reverse && !transforms->normalize && transforms->factor == 0;
+	return same_frames && !profile->order.count && !profile->has_stale_frames && !transforms->no_inline &&
+	       !transforms->focus.count && !transforms->ignore.count && !transforms->skip_after.count &&
+	       !transforms->no_threads && !transforms->fold_recursion && !transforms->reverse &&
+	       !transforms->normalize && transforms->factor == 0;
 }
 
 struct error *profile_transform(const struct profile *profile, const struct transforms *transforms,
@@ -283,8 +296,10 @@ struct error *profile_transform(const struct profile *profile, const struct tran
 {
 	AUTO(copy_deinit) struct copy copy = { profile, out, transforms, .name_lines = identity == IDENTITY_LINE };
 	TRY(make_plan(&copy));
-	profile_init(out, profile->keep | (identity == IDENTITY_EXACT ? 0 : KEEP_NAMES_ONLY));
+	unsigned keep = profile->keep & ~(transforms->no_order ? KEEP_ORDER : 0);
+	profile_init(out, identity == IDENTITY_EXACT ? keep : (keep & ~KEEP_ADDRESSES) | KEEP_NAMES_ONLY);
 	adopt_units(out, profile);
+	copy_main_module(&copy);
 	copy_weights(&copy, false);
 	copy_times(&copy);
 	profile_sort_order(out);
@@ -323,6 +338,7 @@ struct error *profile_merge(struct profile *into, const struct profile *from)
 
 	AUTO(copy_deinit) struct copy copy = { from, into, &(struct transforms){ 0 } };
 	TRY(make_plan(&copy));
+	copy_main_module(&copy);
 	copy_weights(&copy, false);
 	copy_times(&copy);
 	return NULL;

@@ -11,6 +11,7 @@ struct transforms {
 	struct string_list ignore;     /* Drop the stacks that have a match for one of these. */
 	struct string_list skip_after; /* Exact names: drop the callers of the innermost frame so named. */
 	bool no_threads;	       /* Drop thread names, which merges threads. */
+	bool no_order;		       /* Forget the order of samples, which merges threads of one name. */
 	bool fold_recursion;	       /* A frame, or a short run of them, that repeats at once appears once. */
 	bool reverse;		       /* Leaves become roots. */
 	bool normalize;		       /* In a diff, scale the older profile to the total of the newer. */

@@ -76,12 +76,96 @@ TEST(identity_decides_which_frames_merge)
 	}
 }
 
+static double weight_between(const struct time_strip *strip, uint32_t first_slice, uint32_t end_slice)
+{
+	double weight = 0;
+	VEC_FOR (cell, &strip->cells)
+		weight += cell->slice >= first_slice && cell->slice < end_slice ? cell->weight : 0;
+	return weight;
+}
+
+static void add_wait(struct profile *profile, uint32_t node, uint64_t time_ns, uint64_t duration_ns)
+{
+	profile_add(profile, node,
+		    &(struct profile_sample){
+			    .weight = (double)duration_ns, .time_ns = time_ns, .duration_ns = duration_ns });
+}
+
+TEST(every_period_of_a_thread_weighs_its_length)
+{
+	AUTO_PROFILE struct profile profile;
+	AUTO_PROFILE struct profile reversed = { 0 };
+	profile_init(&profile, KEEP_STRIP);
+	const uint64_t start = 7 * NS_PER_SECOND + 12345;
+	uint64_t now = start;
+	for (uint64_t length = 1001; length < 3 * NS_PER_SECOND; now += length, length *= 3)
+		add_wait(&profile, leaf(&profile, length % 5 < 3 ? "read" : "sleep"), now, length);
+	assert_ok(profile_transform(&profile, &(struct transforms){ .reverse = true }, IDENTITY_FUNCTION, &reversed));
+
+	const struct time_strip *strip = &reversed.strip;
+	assert_int_equal(reversed.first_ns, start);
+	assert_int_equal(reversed.last_ns, now);
+	assert_in_range(strip->slice_count, TIME_STRIP_SLICES / 2, TIME_STRIP_SLICES);
+	assert_true(weight_between(strip, 0, strip->slice_count) == (double)(now - start));
+	for (uint32_t slice = 1; slice + 1 < strip->slice_count; slice++)
+		assert_true(weight_between(strip, slice, slice + 1) == (double)strip->slice_ns);
+}
+
+TEST(keep_decides_which_threads_merge)
+{
+	static const struct {
+		unsigned keep;
+		bool is_apart;
+		const char *name;
+	} cases[] = { { KEEP_STRIP, false, "pool" },
+		      { KEEP_ORDER | KEEP_NAMES_ONLY, true, "pool" },
+		      { KEEP_THREAD_IDS, true, "pool-7/8" } };
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		AUTO_PROFILE struct profile profile;
+		profile_init(&profile, cases[i].keep);
+		uint32_t frame = profile_thread_with_ids(&profile, "pool", 7, 8);
+		assert_string_equal(profile.frames.items[frame].name, cases[i].name);
+		assert_int_equal(profile_thread_with_ids(&profile, "pool", 7, 8), frame);
+		assert_int_equal(profile_thread_with_ids(&profile, "pool", 7, 9) != frame, cases[i].is_apart);
+	}
+}
+
+TEST(replaced_frames_merge_and_keep_their_times)
+{
+	AUTO_PROFILE struct profile profile;
+	profile_init(&profile, KEEP_STRIP | KEEP_ORDER);
+	uint32_t callee = profile_frame(&profile, &(struct frame){ .name = "callee" });
+	uint32_t outer = profile_frame(&profile, &(struct frame){ .name = "outer" });
+	uint32_t inner = profile_frame(&profile, &(struct frame){ .name = "inner", .kind = FRAME_INLINED });
+	struct index_list replacements[6] = { 0 };
+	uint32_t named[] = { outer, inner };
+	for (uint64_t i = 1; i <= 2; i++) {
+		uint32_t node = leaf(&profile, i == 1 ? "0x10" : "0x20");
+		replacements[profile.nodes.items[node].frame] = (struct index_list){ .items = named, .count = 2 };
+		add_wait(&profile, profile_child(&profile, node, callee), i * NS_PER_SECOND, NS_PER_SECOND);
+	}
+	profile_replace_frames(&profile, replacements);
+
+	uint32_t node = profile_child(&profile, profile_child(&profile, leaf(&profile, "outer"), inner), callee);
+	assert_int_equal(profile.nodes.count, 4);
+	assert_true(profile.nodes.items[node].weight == 2 * NS_PER_SECOND);
+	assert_true(weight_at(&profile.strip, 5 * NS_PER_SECOND / 2) == (double)profile.strip.slice_ns);
+	VEC_FOR (cell, &profile.strip.cells)
+		assert_int_equal(cell->node, node);
+	assert_int_equal(profile.order.count, 2);
+	VEC_FOR (run, &profile.order)
+		assert_int_equal(run->node, node);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(strip_is_bounded_and_the_same_in_any_order),
 		cmocka_unit_test(filtering_carries_times_along),
 		cmocka_unit_test(identity_decides_which_frames_merge),
+		cmocka_unit_test(every_period_of_a_thread_weighs_its_length),
+		cmocka_unit_test(keep_decides_which_threads_merge),
+		cmocka_unit_test(replaced_frames_merge_and_keep_their_times),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

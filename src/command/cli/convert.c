@@ -44,7 +44,6 @@ static const struct option_spec input_specs[] = {
 	{ "unit", 0, option_text, FIELD(read.unit), "UNIT",
 	  "What the numbers in folded, DTrace or bpftrace text are: ns, us, ms, s, bytes, cycles or any word "
 	  "[samples]" },
-	{ "tid", 0, option_flag, FIELD(read.thread_ids), NULL, "Add ids to thread names, which keeps namesakes apart" },
 	{ "counts", 0, set_counts, FIELD(read.counts), "N",
 	  "How many counts end a folded line: 1, or 2 for a comparison" },
 	{ "decimal-mark", 0, set_decimal_mark, FIELD(read.comma), "MARK",
@@ -81,7 +80,7 @@ static struct error *read_inputs(const struct convert_options *options, const st
 		return NULL;
 	}
 	AUTO_PROFILE struct profile before;
-	profile_init(&before, profile->keep & KEEP_NAMES_ONLY);
+	profile_init(&before, profile->keep & (KEEP_NAMES_ONLY | KEEP_THREAD_IDS));
 	TRY(profile_read_path(paths->items[0], &options->read, &before));
 	TRY(profile_read_path(paths->items[1], &options->read, profile));
 	return error_wrap(profile_diff(profile, &before), "cannot compare %s with %s", paths->items[0],

@@ -108,7 +108,7 @@ static struct error *profile_and_draw(struct console *console, const struct flam
 	if (profile_totals(&profile).weight == 0)
 		return flame_explain_no_samples(&options->sampling, &result);
 
-	if (!console->quiet && !output.format->for_terminal)
+	if (!console->quiet && !output.files.items[0].format->for_terminal)
 		show_top_functions(options, &profile);
 	flame_summarize(options, &result);
 	output.is_recording = true;

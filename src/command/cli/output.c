@@ -12,38 +12,79 @@ static bool is_stream(const char *path)
 	return text_equal(path, "-") || text_starts_with(path, "/dev/") || text_starts_with(path, "/proc/self/fd/");
 }
 
-static struct error *choose_format(struct output *output, const char *default_path)
+static struct error *choose_format(const struct output_options *options, const char *path, const char *default_path,
+				   const struct format **out)
 {
-	const struct output_options *options = output->options;
-	if (options->format)
-		return format_for_writing(options->format, &output->format);
-	const char *path = options->path ? options->path : default_path;
-	output->format = format_of_path(path);
-	if (!output->format && is_stream(path))
-		output->format = &format_folded;
+	*out = format_of_path(path);
+	if (options->format && (!*out || options->paths.count < 2))
+		return format_for_writing(options->format, out);
+	if (!*out && is_stream(path))
+		*out = &format_folded;
 	/* flamegraph-rs writes its picture under any name. */
-	if (!output->format && !strchr(path_basename(path), '.'))
-		output->format = format_of_path(default_path);
-	if (output->format)
+	if (!*out && !strchr(path_basename(path), '.'))
+		*out = format_of_path(default_path);
+	if (*out)
 		return NULL;
 	return error_hint(error_usage("the name %s does not tell which format to write", path),
 			  "End it in .svg, .html, .folded, .pb.gz or .speedscope.json, or add --format.");
 }
 
-static char *choose_path(const struct output *output, const char *default_path)
+static char *make_path(const struct format *format, const char *default_path)
 {
-	if (output->options->path)
-		return xstrdup(output->options->path);
-	if (output->format->for_terminal || text_equal(default_path, "-"))
+	if (format->for_terminal || text_equal(default_path, "-"))
 		return xstrdup("-");
 	const char *name = path_basename(default_path);
 	int stem_length = name - default_path + strcspn(name, ".");
-	return xasprintf("%.*s%s", stem_length, default_path, output->format->endings[0]);
+	return xasprintf("%.*s%s", stem_length, default_path, format->endings[0]);
 }
 
-static bool is_gzip(const struct output *output)
+static bool is_gzip(const struct output_file *file)
 {
-	return output->format->is_compressed || text_ends_with(output->path, ".gz");
+	return file->format->is_compressed || text_ends_with(file->path, ".gz");
+}
+
+/* `path` is NULL if there was no -o. */
+static struct error *add_file(struct output *output, const char *path, const char *default_path)
+{
+	const struct format *format;
+	TRY(choose_format(output->options, path ?: default_path, default_path, &format));
+	struct output_file *file = VEC_PUSH(
+		&output->files, { .format = format, .path = path ? xstrdup(path) : make_path(format, default_path) });
+	TRY(destination_open(file->path, &file->destination));
+	if (is_gzip(file) && destination_is_terminal(file->destination))
+		return error_usage("%s is binary, and stdout is a terminal; name a file with -o", format->title);
+	for (const struct output_file *other = output->files.items; other < file; other++) {
+		if (destination_is_same(other->destination, file->destination))
+			return error_usage("-o %s and -o %s are the same file", other->path, file->path);
+	}
+	return NULL;
+}
+
+static struct error *check_format_is_used(const struct output *output)
+{
+	const struct format *format;
+	TRY(format_for_writing(output->options->format, &format));
+	VEC_FOR (file, &output->files) {
+		if (file->format == format)
+			return NULL;
+	}
+	return error_hint(error_usage("none of the files would be written as %s", format->name),
+			  "With several files, each one's ending picks its format. Add -o - for stdout, or -o FILE%s.",
+			  format->endings[0]);
+}
+
+/* The first picture, or else the first file; NULL if there are only streams. */
+static const struct output_file *file_to_open(const struct output *output)
+{
+	const struct output_file *first = NULL;
+	VEC_FOR (file, &output->files) {
+		if (!destination_is_file(file->destination))
+			continue;
+		if (file->format->render && !file->format->for_terminal)
+			return file;
+		first = first ?: file;
+	}
+	return first;
 }
 
 struct error *output_open(struct output *output, const struct output_options *options, const char *default_path,
@@ -54,35 +95,55 @@ struct error *output_open(struct output *output, const struct output_options *op
 	TRY(render_check_options(&options->render));
 	if (options->render.flamechart && options->transforms.reverse)
 		return error_usage("--flamechart and --reverse cannot be used together");
-	TRY(choose_format(output, default_path));
-	output->path = choose_path(output, default_path);
-	TRY(destination_open(output->path, &output->destination));
-	if (options->open && !destination_is_file(output->destination))
+	if (!options->paths.count)
+		TRY(add_file(output, NULL, default_path));
+	VEC_FOR (path, &options->paths)
+		TRY(add_file(output, *path, default_path));
+	if (options->open && !file_to_open(output))
 		return error_usage("--open needs a file to open; name one with -o");
-	if (is_gzip(output) && destination_is_terminal(output->destination))
-		return error_usage("%s is binary, and stdout is a terminal; name a file with -o",
-				   output->format->title);
-	return NULL;
+	return options->format ? check_format_is_used(output) : NULL;
+}
+
+static void file_deinit(struct output_file *file)
+{
+	destination_close(file->destination);
+	free(file->path);
 }
 
 void output_deinit(struct output *output)
 {
-	destination_close(output->destination);
-	free(output->path);
+	VEC_FOR (file, &output->files)
+		file_deinit(file);
+	vec_deinit(&output->files);
 	*output = (struct output){ 0 };
 }
 
-static enum frame_identity identity_for(const struct output *output)
+static enum frame_identity identity_for(const struct output_options *options, const struct format *format)
 {
-	if (output->format->keeps_lines && !output->options->post_process)
+	if (format->keeps_lines && !options->post_process)
 		return IDENTITY_EXACT;
-	return output->options->lines ? IDENTITY_LINE : IDENTITY_FUNCTION;
+	return options->lines ? IDENTITY_LINE : IDENTITY_FUNCTION;
 }
 
 unsigned output_keep(const struct output *output)
 {
-	return output->format->keep | (output->options->render.flamechart ? KEEP_ORDER : 0) |
-	       (identity_for(output) == IDENTITY_FUNCTION ? KEEP_NAMES_ONLY : 0);
+	const struct output_options *options = output->options;
+	unsigned keep = options->thread_ids ? KEEP_THREAD_IDS : 0;
+	bool names_only = true;
+	VEC_FOR (file, &output->files) {
+		keep |= file->format->keep | (options->render.flamechart && file->format->shows_order ? KEEP_ORDER : 0);
+		names_only &= identity_for(options, file->format) == IDENTITY_FUNCTION;
+	}
+	return names_only ? (keep & ~KEEP_ADDRESSES) | KEEP_NAMES_ONLY : keep;
+}
+
+bool output_uses_stdout(const struct output *output)
+{
+	VEC_FOR (file, &output->files) {
+		if (text_equal(file->path, "-"))
+			return true;
+	}
+	return false;
 }
 
 /* The profile so far: the caller's own, until a step makes another. */
@@ -132,68 +193,101 @@ static void warn_of_absent_roots(const struct output *output, const struct profi
 	}
 }
 
-static struct error *prepare(const struct output *output, struct draft *draft)
+/* As with flamegraph-rs, the filter sees stacks from the root, even if they are to be drawn reversed. */
+static struct error *post_process(const struct output *output, struct draft *draft)
 {
 	const struct output_options *options = output->options;
-	if (!options->post_process)
-		return transform(draft, &options->transforms, identity_for(output));
-
-	/* As with flamegraph-rs, the filter sees stacks from the root, even if they are to be drawn reversed. */
 	struct transforms forwards = options->transforms;
 	forwards.reverse = false;
-	TRY(transform(draft, &forwards, identity_for(output)));
+	TRY(transform(draft, &forwards, identity_for(options, &format_folded)));
 	AUTO_PROFILE struct profile filtered;
 	profile_init(&filtered, draft->profile->keep);
 	TRY(error_wrap(helper_filter(options->post_process, draft->profile, output->notices, &filtered),
 		       "--post-process '%s'", options->post_process));
 	draft_replace(draft, &filtered);
-	return transform(draft, &(struct transforms){ .reverse = options->transforms.reverse }, IDENTITY_EXACT);
+	return NULL;
 }
 
-static struct error *write_document(const struct output *output, const struct profile *profile)
+static struct error *prepare(const struct output_options *options, const struct format *format, struct draft *draft)
+{
+	struct transforms transforms = options->transforms;
+	if (options->post_process)
+		transforms = (struct transforms){ .reverse = transforms.reverse };
+	transforms.no_order = !format->shows_order;
+	return transform(draft, &transforms, options->post_process ? IDENTITY_EXACT : identity_for(options, format));
+}
+
+static struct error *write_document(const struct output *output, const struct output_file *file,
+				    const struct profile *profile)
 {
 	int fd;
-	TRY(destination_begin(output->destination, &fd));
-	const char *name = text_equal(output->path, "-") ? "stdout" : output->path;
+	TRY(destination_begin(file->destination, &fd));
+	const char *name = text_equal(file->path, "-") ? "stdout" : file->path;
 	/* Passing `ulimit -f` is then an error like a full disk, and leaves no temporary file. */
 	void (*old_action)(int) = signal(SIGXFSZ, SIG_IGN);
-	struct error *error =
-		format_write(output->format, profile, &output->options->render, fd, name, is_gzip(output));
+	struct error *error = format_write(file->format, profile, &output->options->render, fd, name, is_gzip(file));
 	signal(SIGXFSZ, old_action);
-	return error ? error : destination_commit(output->destination);
+	return error ? error : destination_commit(file->destination);
 }
 
 static struct error *keep_unfiltered(const struct output *output, const struct profile *profile, struct error *cause)
 {
-	AUTO_FREE char *path =
-		xasprintf("%s.unfiltered.folded", destination_is_file(output->destination) ? output->path : "dowse");
-	AUTO(output_deinit) struct output raw = { output->options, output->notices, &format_folded, xstrdup(path) };
-	struct error *error = destination_open(path, &raw.destination);
+	if (!output->is_recording)
+		return cause;
+	const struct output_file *first = &output->files.items[0];
+	AUTO(file_deinit)
+	struct output_file raw = {
+		.format = &format_folded,
+		.path = xasprintf("%s.unfiltered.folded",
+				  destination_is_file(first->destination) ? first->path : "dowse"),
+	};
+	struct error *error = destination_open(raw.path, &raw.destination);
 	if (!error)
-		error = write_document(&raw, profile);
+		error = write_document(output, &raw, profile);
 	if (!error)
-		cause = error_hint(cause, "The stacks are kept in %s, for `dowse convert`.", path);
+		cause = error_hint(cause, "The stacks are kept in %s, for `dowse convert`.", raw.path);
 	notice_error(output->notices, error);
 	return cause;
 }
 
-struct error *output_write(struct output *output, const struct profile *profile)
+static struct error *write_file(const struct output *output, const struct output_file *file,
+				const struct profile *profile)
 {
-	if (profile->is_diff && !output->format->shows_diffs)
-		return error_hint(error_new("the %s format cannot hold a comparison", output->format->name),
+	if (profile->is_diff && !file->format->shows_diffs)
+		return error_hint(error_new("the %s format cannot hold a comparison", file->format->name),
 				  "Write svg, html, folded, top or tree.");
-	AUTO(draft_deinit) struct draft draft = { .profile = profile };
-	warn_of_absent_roots(output, profile);
-	struct error *error = prepare(output, &draft);
-	if (error)
-		return output->is_recording ? keep_unfiltered(output, profile, error) : error;
-	error = write_document(output, draft.profile);
+	/* With other files to write, a reader that has left must not end dowse. */
+	void (*old_action)(int) = signal(SIGPIPE, SIG_IGN);
+	struct error *error = write_document(output, file, profile);
+	signal(SIGPIPE, old_action);
 	if (error && error->code != EPIPE)
 		return error;
-	error_free(error); /* A reader that has left wants no more. */
-	if (destination_is_file(output->destination))
-		notice(output->notices, NOTICE_INFO, "wrote %s", output->path);
-	if (output->options->open)
-		notice_error(output->notices, helper_open(output->path));
+	error_free(error); /* That reader wants no more. */
+	if (destination_is_file(file->destination))
+		notice(output->notices, NOTICE_INFO, "wrote %s", file->path);
+	if (output->options->open && file == file_to_open(output))
+		notice_error(output->notices, helper_open(file->path));
 	return NULL;
+}
+
+struct error *output_write(struct output *output, const struct profile *profile)
+{
+	warn_of_absent_roots(output, profile);
+	AUTO(draft_deinit) struct draft common = { .profile = profile };
+	struct error *error = output->options->post_process ? post_process(output, &common) : NULL;
+	struct error *last_failure = NULL;
+	for (size_t i = 0; !error && i < output->files.count; i++) {
+		const struct output_file *file = &output->files.items[i];
+		AUTO(draft_deinit) struct draft draft = { .profile = common.profile };
+		error = prepare(output->options, file->format, &draft);
+		struct error *failure = error ? NULL : write_file(output, file, draft.profile);
+		if (failure) {
+			notice_error(output->notices, last_failure);
+			last_failure = failure;
+		}
+	}
+	if (!error)
+		return last_failure;
+	notice_error(output->notices, last_failure);
+	return keep_unfiltered(output, profile, error);
 }

@@ -20,11 +20,12 @@
 #include "profile/transform.h"
 
 struct output_options {
-	const char *path;	  /* -o; "-" is stdout. */
+	struct string_list paths; /* -o; "-" is stdout. */
 	const char *format;	  /* --format */
 	const char *post_process; /* A command that filters the folded stacks. */
 	bool open;
-	bool lines; /* --lines. Like transforms.no_inline, a sampler reads it to learn what to look up. */
+	bool thread_ids; /* --tid */
+	bool lines;	 /* --lines. Like transforms.no_inline, a sampler reads it to learn what to look up. */
 	struct transforms transforms;
 	struct render_options render; /* A command may set a default title before parsing. */
 };
@@ -42,25 +43,33 @@ extern const struct option_spec output_picture_specs[];
 	{ "Pictures", output_picture_specs, (options) }
 /* clang-format on */
 
-struct output {
-	const struct output_options *options;
-	struct notices *notices;
+struct output_file {
 	const struct format *format;
 	char *path; /* As shown to the user; "-" is stdout. */
 	struct destination *destination;
+};
+
+struct output {
+	const struct output_options *options;
+	struct notices *notices;
+	VEC(struct output_file) files; /* At least one. */
 	bool is_recording; /* Set by the caller: the profile is in no file, so a filter that fails must not cost it. */
 };
 
 /*
- * Chooses the format and checks the options, and that the file can be written, without touching it. With no -o the
+ * Chooses the formats and checks the options, and that the files can be written, without touching them. With no -o the
  * file is `default_path`, its ending changed to suit --format; top and tree go to stdout. A `default_path` of "-"
- * means folded text on stdout.
+ * means folded text on stdout. With several files, --format is for those whose names do not tell.
  */
 MUST_USE struct error *output_open(struct output *output, const struct output_options *options,
 				   const char *default_path, struct notices *notices);
 void output_deinit(struct output *output);
 
-/* What profile_init() must keep for this output. */
+/* What profile_init() must keep for all the files. */
 unsigned output_keep(const struct output *output);
-/* Transforms, post-processes, writes atomically, says "wrote FILE", and opens the file if asked. */
+bool output_uses_stdout(const struct output *output);
+/*
+ * Transforms and post-processes. Then writes each file atomically and says "wrote FILE", even if another has failed,
+ * and opens one if asked.
+ */
 MUST_USE struct error *output_write(struct output *output, const struct profile *profile);

@@ -52,9 +52,9 @@ static struct error *check_encoding(const struct option_value *value)
 }
 
 const struct option_spec output_file_specs[] = {
-	{ "output", 'o', option_text, FIELD(path), "FILE",
+	{ "output", 'o', option_list, FIELD(paths), "FILE",
 	  "Where to write; - is stdout. The ending picks the format: .svg, .html, .folded, .pb.gz or "
-	  ".speedscope.json" },
+	  ".speedscope.json. May be repeated" },
 	{ "format", 0, option_text, FIELD(format), "FORMAT", "svg, html, folded, pprof, speedscope, top or tree" },
 	{ "open", 0, option_flag, FIELD(open), NULL, "Open the result in a browser" },
 	{ "post-process", 0, option_text, FIELD(post_process), "COMMAND",
@@ -73,6 +73,7 @@ const struct option_spec output_stack_specs[] = {
 	{ "fold-recursion", 0, option_flag, FIELD(transforms.fold_recursion), NULL, "Show recursive calls once" },
 	{ "no-inline", 0, option_flag, FIELD(transforms.no_inline), NULL, "Count inlined functions as their callers" },
 	{ "no-threads", 0, option_flag, FIELD(transforms.no_threads), NULL, "Drop thread names, merging all threads" },
+	{ "tid", 0, option_flag, FIELD(thread_ids), NULL, "Add ids to thread names, which keeps namesakes apart" },
 	{ "lines", 0, option_flag, FIELD(lines), NULL, "Keep the source lines of a function apart" },
 	{ "reverse", 0, option_flag, FIELD(transforms.reverse), NULL,
 	  "Reverse the stacks, so that leaves merge first" },

@@ -36,7 +36,7 @@ static const struct option_spec tracing_specs[] = {
 };
 
 static const struct option_spec report_specs[] = {
-	{ "output", 'o', option_text, FIELD(output.path), "FILE", "Write the report to a file" },
+	{ "output", 'o', option_list, FIELD(output.paths), "FILE", "Write the report to a file" },
 	{ 0 },
 };
 
@@ -82,7 +82,9 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 	if (own < line.operands.count)
 		invocation->command = (char *const *)line.operands.items + own;
 	const struct output_options *output = &invocation->output;
-	invocation->flags.has_profile = tool->stacks && (output->path || output->format || output->open);
+	invocation->flags.has_profile = tool->stacks && (output->paths.count || output->format || output->open);
+	if (!tool->stacks && output->paths.count > 1)
+		return error_usage("%s has one report, so it takes one -o", tool->name);
 	return NULL;
 }
 
@@ -120,11 +122,12 @@ static struct error *make_script(struct invocation *invocation, struct tool_scri
 	return NULL;
 }
 
-static struct error *trace_to_report(struct tracer *tracer, const char *path, struct session_result *out)
+static struct error *trace_to_report(struct tracer *tracer, const struct string_list *paths, struct session_result *out)
 {
+	const char *path = paths->count ? paths->items[0] : "-";
 	AUTO_CLOSE int fd = -1;
-	TRY(destination_open_stream(path ?: "-", STREAM_REPLACE, &fd));
-	return tracer_run(tracer, &(struct trace_output){ fd, !path || text_equal(path, "-") ? "stdout" : path }, out);
+	TRY(destination_open_stream(path, STREAM_REPLACE, &fd));
+	return tracer_run(tracer, &(struct trace_output){ fd, text_equal(path, "-") ? "stdout" : path }, out);
 }
 
 static struct error *trace_to_picture(struct tracer *tracer, struct invocation *invocation, struct session_result *out)
@@ -158,7 +161,7 @@ static struct error *run(struct console *console, struct invocation *invocation,
 		notice(&console->notices, NOTICE_INFO, "tracing pid %u; Ctrl-C ends", invocation->pid);
 	struct session_result result = { 0 };
 	TRY(invocation->flags.has_profile ? trace_to_picture(&tracer, invocation, &result)
-					  : trace_to_report(&tracer, invocation->output.path, &result));
+					  : trace_to_report(&tracer, &invocation->output.paths, &result));
 	if (result.target_status != -1)
 		*status = exit_status_of(result.target_status);
 	return NULL;

@@ -16,13 +16,24 @@ static struct error *write_stdout(const struct buf *text)
 
 static const char *output_name(const struct trace_flags *flags)
 {
-	return flags->output ? flags->output : "stdout";
+	return flags->outputs.count ? flags->outputs.items[0] : "stdout";
+}
+
+/* The file of -o, or NULL. */
+static struct error *sole_output(const struct trace_flags *flags, const char **out)
+{
+	*out = flags->outputs.count ? flags->outputs.items[0] : NULL;
+	if (flags->outputs.count < 2)
+		return NULL;
+	return error_usage("-o may be repeated only for a profile, as with -x oformat=svg");
 }
 
 /* The file of -o, which is added to as in DTrace, or else stdout. */
 static struct error *open_output(const struct trace_flags *flags, int *out)
 {
-	return destination_open_stream(flags->output ?: "-", STREAM_APPEND, out);
+	const char *path;
+	TRY(sole_output(flags, &path));
+	return destination_open_stream(path ?: "-", STREAM_APPEND, out);
 }
 
 static struct error *list_probes(struct tracer *tracer, const struct trace_flags *flags)
@@ -83,7 +94,7 @@ static struct error *trace_to_profile(struct tracer *tracer, const struct trace_
 {
 	struct output_options options;
 	output_options_init(&options);
-	options.path = flags->output ? flags->output : "-";
+	options.paths = flags->outputs;
 	options.format = flags->options.oformat;
 	AUTO(output_deinit) struct output output = { 0 };
 	TRY(output_open(&output, &options, "-", &tracer->notices));
@@ -176,9 +187,11 @@ static struct error *write_stub(struct trace_flags *flags)
 	if (!request.scripts.count || request.scripts.count != flags->job.programs.count)
 		return error_usage("-%c needs one or more scripts, given with -s", kind == STUB_HEADER ? 'h' : 'G');
 
+	const char *given;
+	TRY(sole_output(flags, &given));
 	AUTO_BUF struct buf contents = { 0 };
 	TRY(stub_make(kind, &request, &contents));
-	AUTO_FREE char *path = flags->output ? xstrdup(flags->output) : stub_default_path(kind, &request);
+	AUTO_FREE char *path = given ? xstrdup(given) : stub_default_path(kind, &request);
 	return replace_file(path, &contents);
 }
 

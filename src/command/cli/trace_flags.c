@@ -156,7 +156,7 @@ static struct error *parse_words(struct trace_flags *flags, int argc, char **arg
 		if (flag == 'f' && is_compiler_flag(argv[optind - 1], argv))
 			continue;
 		if (flag == 'o')
-			flags->output = optarg;
+			ARENA_PUSH(&flags->arena, &flags->outputs, optarg);
 		else if (flag == 'e')
 			flags->compiles_only = true;
 		else if (flag == 'S')

@@ -9,11 +9,11 @@ enum trace_mode { MODE_TRACE, MODE_LIST, MODE_HEADER, MODE_OBJECT, MODE_VERSION,
 struct trace_flags {
 	enum trace_mode mode;
 	struct d_options options;
-	struct trace_job job; /* Its arguments after $0 are the operands. */
-	const char *output;   /* -o */
-	bool compiles_only;   /* -e */
-	bool disassembles;    /* -S */
-	bool verbose;	      /* -v */
+	struct trace_job job;	    /* Its arguments after $0 are the operands. */
+	struct string_list outputs; /* -o */
+	bool compiles_only;	    /* -e */
+	bool disassembles;	    /* -S */
+	bool verbose;		    /* -v */
 	struct root_options root;
 	char **words; /* After the first, with those of a #! line apart. */
 	struct arena arena;

@@ -102,9 +102,9 @@ struct error *tracer_run_to_profile(struct tracer *tracer, struct output *output
 				    struct session_result *out)
 {
 	AUTO_PROFILE struct profile profile;
-	profile_init(&profile, KEEP_TREE);
+	profile_init(&profile, output_keep(output));
 	struct trace_output text = { STDOUT_FILENO, "stdout", &profile, only };
-	if (text_equal(output->path, "-"))
+	if (output_uses_stdout(output))
 		text = (struct trace_output){ STDERR_FILENO, "stderr", &profile, only };
 	TRY(tracer_run(tracer, &text, out));
 	output->is_recording = true;

@@ -194,6 +194,25 @@ bool destination_is_terminal(const struct destination *destination)
 	return destination->fd >= 0 && isatty(destination->fd);
 }
 
+/* Of the file, or if there is none yet, of its folder. */
+static struct stat identity_of(const struct destination *destination)
+{
+	struct stat status = destination->old;
+	if (!destination->exists &&
+	    fstat(destination->folder >= 0 ? destination->folder : destination->fd, &status) != 0)
+		return (struct stat){ 0 };
+	return status;
+}
+
+bool destination_is_same(const struct destination *a, const struct destination *b)
+{
+	struct stat first = identity_of(a);
+	struct stat second = identity_of(b);
+	if (first.st_dev != second.st_dev || first.st_ino != second.st_ino)
+		return false;
+	return !S_ISDIR(first.st_mode) || (a->name && b->name && text_equal(a->name, b->name));
+}
+
 static struct error *open_in_place(struct destination *destination)
 {
 	struct stat now;

@@ -13,6 +13,8 @@ void destination_close(struct destination *destination);
 /* False for stdout, a FIFO or a device, which are written in place. */
 bool destination_is_file(const struct destination *destination);
 bool destination_is_terminal(const struct destination *destination);
+/* Whether both lead to one file, by whatever names. */
+bool destination_is_same(const struct destination *a, const struct destination *b);
 
 /* Gives the descriptor to write to, which stays the destination's own. */
 MUST_USE struct error *destination_begin(struct destination *destination, int *fd);

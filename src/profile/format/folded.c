@@ -6,6 +6,7 @@
  */
 #include "profile/format/import.h"
 #include "profile/format/sink.h"
+#include "profile/render/layout.h"
 #include "profile/render/render.h"
 
 #define WIDE_SEMICOLON "\uff1b"
@@ -284,10 +285,12 @@ static struct error *write_by_time(struct folded_writer *writer)
 {
 	const struct profile *profile = writer->profile;
 	AUTO_VEC struct index_list frames = { 0 };
+	AUTO_VEC struct run_list runs = { 0 };
+	layout_runs(profile, &runs);
 	double weight = 0;
-	VEC_FOR (run, &profile->order) {
+	VEC_FOR (run, &runs) {
 		weight += run->weight;
-		if (run != VEC_LAST(&profile->order) && run[1].node == run->node)
+		if (run != VEC_LAST(&runs) && run[1].node == run->node)
 			continue;
 		profile_stack(profile, run->node, &frames);
 		buf_resize(&writer->stack, 0);
@@ -314,5 +317,6 @@ const struct format format_folded = {
 	.detect = detect,
 	.read = read_folded,
 	.write = write_folded,
+	.shows_order = true,
 	.shows_diffs = true,
 };

@@ -11,6 +11,7 @@ static const struct format format_svg = {
 	.title = "an SVG flame graph",
 	.endings = { ".svg" },
 	.render = render_svg,
+	.shows_order = true,
 	.shows_diffs = true,
 };
 
@@ -20,6 +21,7 @@ static const struct format format_html = {
 	.endings = { ".html", ".htm" },
 	.render = render_html,
 	.keep = KEEP_STRIP,
+	.shows_order = true,
 	.shows_diffs = true,
 };
 

@@ -23,6 +23,7 @@ struct format {
 	struct error *(*write)(const struct profile *profile, const struct render_options *options, struct sink *out);
 	unsigned keep;	  /* Of enum profile_keep: what the format can show. */
 	bool keeps_lines; /* It has fields for modules, files and lines, so frames that differ in them stay apart. */
+	bool shows_order; /* Under --flamechart. */
 	bool shows_diffs;
 	bool is_compressed; /* Always gzip, whatever the file's name. */
 	bool for_terminal;  /* It goes to stdout unless a file is named. */

@@ -113,18 +113,23 @@ static void choose_unit(struct perf_reader *reader, const struct perf_header *he
 		profile_set_unit(profile, UNIT_OTHER, *header->event ? header->event : "events");
 }
 
+/* perf may print no name, or a tid without a pid. */
 static uint32_t thread_frame(struct perf_reader *reader, const struct perf_header *header)
 {
-	struct import *import = reader->import;
+	struct profile *profile = reader->import->profile;
 	AUTO_FREE char *with_ids = NULL;
-	const char *name = header->comm;
-	if (import->options->thread_ids && *header->ids)
-		name = with_ids = xasprintf("%s%s%s", name, *name ? "-" : "", header->ids);
+	if (profile->keep & (KEEP_THREAD_IDS | KEEP_ORDER) && *header->ids)
+		with_ids = xasprintf("%s%s%s", header->comm, *header->comm ? "-" : "", header->ids);
+	const char *key = with_ids ?: header->comm;
+	const char *name = profile->keep & KEEP_THREAD_IDS ? key : header->comm;
 	if (!*name)
 		return 0;
-	struct table_entry *entry = table_insert(&reader->threads, name, strlen(name), NULL);
-	if (!entry->number)
-		entry->number = profile_thread(import->profile, name);
+	struct table_entry *entry = table_insert(&reader->threads, key, strlen(key), NULL);
+	if (!entry->number) {
+		uint32_t tid = strtoul(path_basename(header->ids), NULL, 10);
+		entry->number =
+			profile_frame(profile, &(struct frame){ .name = name, .kind = FRAME_THREAD, .tid = tid });
+	}
 	return entry->number;
 }
 

@@ -50,7 +50,7 @@ struct pprof_reader {
 	struct buf file;
 	struct arena arena;
 	struct string_list strings;
-	struct table modules;	/* Names, by mapping id. */
+	struct table modules;	/* A struct frame that has only a module and a mapping, by id. */
 	struct table functions; /* A struct frame, by id. */
 	struct table locations; /* A struct location, by id. */
 	struct index_list location_frames;
@@ -138,11 +138,20 @@ static struct error *read_period_type(struct pprof_reader *reader, struct reader
 
 static struct error *read_mapping(struct pprof_reader *reader, struct reader message)
 {
-	uint64_t numbers[MAPPING_FILE + 1];
-	const char *file = "";
+	uint64_t numbers[MAPPING_BUILD_ID + 1];
 	TRY(read_numbers(reader, message, numbers, ARRAY_LEN(numbers)));
-	TRY(find_string(reader, numbers[MAPPING_FILE], &file));
-	put_by_id(&reader->modules, numbers[MAPPING_ID], file);
+	struct profile_module module = { .path = "",
+					 .start = numbers[MAPPING_START],
+					 .limit = numbers[MAPPING_LIMIT],
+					 .file_offset = numbers[MAPPING_FILE_OFFSET] };
+	TRY(find_string(reader, numbers[MAPPING_FILE], &module.path));
+	TRY(find_string(reader, numbers[MAPPING_BUILD_ID], &module.build_id));
+	/* The first should be the program, but not every writer sees to that. */
+	module.is_main = !reader->modules.entries.count && (module.limit || *module.build_id) && module.path[0] != '[';
+	struct frame *place = ARENA_NEW(&reader->arena, struct frame);
+	place->module = module.path;
+	place->mapping = profile_module(reader->import->profile, &module);
+	put_by_id(&reader->modules, numbers[MAPPING_ID], place);
 	return NULL;
 }
 
@@ -165,12 +174,15 @@ static struct error *read_function(struct pprof_reader *reader, struct reader me
 	return NULL;
 }
 
-static void add_location_frame(struct pprof_reader *reader, struct frame frame, const char *module, bool is_inlined)
+static void add_location_frame(struct pprof_reader *reader, struct frame frame, const struct frame *place,
+			       bool is_inlined)
 {
-	frame.module = module;
+	frame.module = place->module;
+	frame.mapping = place->mapping;
+	frame.address = place->address;
 	if (is_inlined)
 		frame.kind = FRAME_INLINED;
-	else if (!frame.kind && module && text_starts_with(module, "[kernel"))
+	else if (!frame.kind && frame.module && text_starts_with(frame.module, "[kernel"))
 		frame.kind = FRAME_KERNEL;
 	VEC_PUSH(&reader->location_frames, import_frame(reader->import, frame));
 }
@@ -180,7 +192,9 @@ static struct error *read_location(struct pprof_reader *reader, struct reader me
 {
 	uint64_t numbers[LOCATION_ADDRESS + 1];
 	TRY(read_numbers(reader, message, numbers, ARRAY_LEN(numbers)));
-	const char *module = get_by_id(&reader->modules, numbers[LOCATION_MAPPING_ID]);
+	const struct frame *mapping = get_by_id(&reader->modules, numbers[LOCATION_MAPPING_ID]);
+	struct frame place = mapping ? *mapping : (struct frame){ 0 };
+	place.address = numbers[LOCATION_ADDRESS];
 	struct location *location = ARENA_NEW(&reader->arena, struct location);
 	location->start = reader->location_frames.count;
 
@@ -189,7 +203,7 @@ static struct error *read_location(struct pprof_reader *reader, struct reader me
 		if (field.number != LOCATION_LINE)
 			continue;
 		if (frame.name)
-			add_location_frame(reader, frame, module, true);
+			add_location_frame(reader, frame, &place, true);
 		uint64_t line[LINE_FIELDS];
 		TRY(read_numbers(reader, field.bytes, line, ARRAY_LEN(line)));
 		const struct frame *function = get_by_id(&reader->functions, line[LINE_FUNCTION_ID]);
@@ -198,7 +212,7 @@ static struct error *read_location(struct pprof_reader *reader, struct reader me
 	}
 	if (!frame.name && numbers[LOCATION_ADDRESS])
 		frame.name = arena_printf(&reader->arena, "0x%" PRIx64, numbers[LOCATION_ADDRESS]);
-	add_location_frame(reader, frame, module, false);
+	add_location_frame(reader, frame, &place, false);
 	location->count = reader->location_frames.count - location->start;
 	put_by_id(&reader->locations, numbers[LOCATION_ID], location);
 	return NULL;
@@ -340,6 +354,7 @@ const struct format format_pprof = {
 	.detect = detect,
 	.read = read_pprof,
 	.write = pprof_write,
+	.keep = KEEP_ADDRESSES,
 	.keeps_lines = true,
 	.is_compressed = true,
 };

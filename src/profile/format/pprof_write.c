@@ -54,19 +54,64 @@ static uint64_t string_index(struct pprof_writer *writer, const char *text)
 	return id - 1;
 }
 
-static uint64_t mapping_id(struct pprof_writer *writer, const char *module)
+/* `mapping` is a frame's. Without one, only the name of the file is known. */
+static uint64_t mapping_id(struct pprof_writer *writer, uint32_t mapping, const char *file)
 {
+	const uint64_t key[] = { mapping, mapping || !*file ? 0 : (uintptr_t)file };
 	uint64_t id;
-	if (assign_id(&writer->mappings, module, strlen(module), &id)) {
-		AUTO_BUF struct buf message = { 0 };
-		protobuf_add_number(&message, MAPPING_ID, id);
-		protobuf_add_number(&message, MAPPING_FILE, string_index(writer, module));
-		/* These tell pprof not to look for the binary. */
-		for (unsigned flag = MAPPING_HAS_FUNCTIONS; flag <= MAPPING_HAS_INLINES; flag++)
-			protobuf_add_number(&message, flag, true);
-		protobuf_add_message(writer->out, PPROF_MAPPING, &message);
-	}
+	if (!assign_id(&writer->mappings, key, sizeof(key), &id))
+		return id;
+	struct profile_module module = mapping ? writer->profile->modules.items[mapping - 1]
+					       : (struct profile_module){ .path = file, .build_id = "" };
+	AUTO_BUF struct buf message = { 0 };
+	protobuf_add_number(&message, MAPPING_ID, id);
+	protobuf_add_number(&message, MAPPING_START, module.start);
+	protobuf_add_number(&message, MAPPING_LIMIT, module.limit);
+	protobuf_add_number(&message, MAPPING_FILE_OFFSET, module.file_offset);
+	protobuf_add_number(&message, MAPPING_FILE, string_index(writer, module.path));
+	protobuf_add_number(&message, MAPPING_BUILD_ID, string_index(writer, module.build_id));
+	/* These tell pprof not to look for the binary. */
+	for (unsigned flag = MAPPING_HAS_FUNCTIONS; flag <= MAPPING_HAS_INLINES; flag++)
+		protobuf_add_number(&message, flag, true);
+	protobuf_add_message(writer->out, PPROF_MAPPING, &message);
 	return id;
+}
+
+/* 2 for what may be a program, 1 for a library, and 0 for what is no file of the process. */
+static int likeness_to_program(const struct profile *profile, const struct frame *frame)
+{
+	const char *name =
+		path_basename(frame->mapping ? profile->modules.items[frame->mapping - 1].path : frame->module);
+	if (frame->kind != FRAME_USER || !*name || *name == '[')
+		return 0;
+	return text_ends_with(name, ".so") || strstr(name, ".so.") || text_ends_with(name, ".dylib") ? 1 : 2;
+}
+
+/* pprof takes the first mapping for the program. If that is unknown, it is the likeliest file of the heaviest stacks.
+ */
+static void write_main_mapping(struct pprof_writer *writer)
+{
+	const struct profile *profile = writer->profile;
+	for (size_t i = 0; i < profile->modules.count; i++) {
+		if (profile->modules.items[i].is_main) {
+			mapping_id(writer, i + 1, "");
+			return;
+		}
+	}
+	AUTO_FREE struct outline_node *outline = profile_outline(profile);
+	const struct frame *best = &profile->frames.items[0];
+	int best_likeness = 0;
+	double best_weight = 0;
+	for (uint32_t node = 1; node < profile->nodes.count; node++) {
+		int likeness = likeness_to_program(profile, profile_node_frame(profile, node));
+		double weight = outline[node].total.weight;
+		if (likeness && (likeness > best_likeness || (likeness == best_likeness && weight > best_weight))) {
+			best = profile_node_frame(profile, node);
+			best_likeness = likeness;
+			best_weight = weight;
+		}
+	}
+	mapping_id(writer, best->mapping, best->module);
 }
 
 static uint64_t function_id(struct pprof_writer *writer, const struct frame *frame, bool is_outermost)
@@ -98,7 +143,9 @@ static uint64_t location_id(struct pprof_writer *writer, const uint32_t *frames,
 	AUTO_BUF struct buf message = { 0 };
 	AUTO_BUF struct buf line = { 0 };
 	protobuf_add_number(&message, LOCATION_ID, id);
-	protobuf_add_number(&message, LOCATION_MAPPING_ID, mapping_id(writer, all[frames[0]].module));
+	protobuf_add_number(&message, LOCATION_MAPPING_ID,
+			    mapping_id(writer, all[frames[0]].mapping, all[frames[0]].module));
+	protobuf_add_number(&message, LOCATION_ADDRESS, all[frames[0]].address);
 	while (count--) {
 		protobuf_add_number(&line, LINE_FUNCTION_ID, function_id(writer, &all[frames[count]], count == 0));
 		protobuf_add_number(&line, LINE_NUMBER, all[frames[count]].line);
@@ -173,6 +220,7 @@ struct error *pprof_write(const struct profile *profile, UNUSED const struct ren
 	AUTO_VEC struct index_list stack = { 0 };
 	writer.has_count_column = profile->unit != UNIT_SAMPLES && profile_totals(profile).count;
 	write_header(&writer);
+	write_main_mapping(&writer);
 	while (profile_tour_next(&tour)) {
 		const struct profile_node *node = &profile->nodes.items[tour.node];
 		stack.count = tour.depth - 1;

@@ -12,7 +12,6 @@ struct read_options {
 	unsigned counts;   /* How many numbers end a folded line, 1 or 2; 0 to judge by the lines. */
 	enum comma_meaning comma;
 	bool count_samples;	 /* Weigh each sample as 1, whatever its period. */
-	bool thread_ids;	 /* Name threads "NAME-PID/TID", which keeps namesakes apart. */
 	struct notices *notices; /* Hears of bad lines. */
 };
 

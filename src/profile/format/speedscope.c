@@ -391,4 +391,5 @@ const struct format format_speedscope = {
 	.detect = detect,
 	.read = read_speedscope,
 	.write = speedscope_write,
+	.shows_order = true,
 };

@@ -2,6 +2,7 @@
 #include "profile/format/scan.h"
 #include "profile/format/sink.h"
 #include "profile/format/speedscope.h"
+#include "profile/render/layout.h"
 #include "profile/render/render.h"
 
 const char *speedscope_kind_name(enum frame_kind kind)
@@ -37,12 +38,12 @@ static struct error *write_frames(const struct profile *profile, struct sink *ou
 	return NULL;
 }
 
-struct run_list VEC_OF(struct profile_run);
-
 /* The samples to write: in time order if that was kept, and else one for each stack. */
 static void list_runs(const struct profile *profile, struct run_list *runs)
 {
-	VEC_FOR (run, &profile->order) {
+	AUTO_VEC struct run_list ordered = { 0 };
+	layout_runs(profile, &ordered);
+	VEC_FOR (run, &ordered) {
 		if (runs->count && VEC_LAST(runs)->node == run->node)
 			VEC_LAST(runs)->weight += run->weight;
 		else

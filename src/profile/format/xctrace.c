@@ -144,10 +144,12 @@ static uint32_t thread_node(struct import *import, const char *description)
 		return PROFILE_ROOT;
 	AUTO_BUF struct buf name = { 0 };
 	add_words(&name, description);
-	const char *ids = import->options->thread_ids ? NULL : find_last(buf_text(&name), " 0x");
+	const char *ids = import->profile->keep & KEEP_THREAD_IDS ? NULL : find_last(buf_text(&name), " 0x");
+	uint32_t tid = ids ? strtoull(ids, NULL, 16) : 0;
 	if (ids)
 		buf_resize(&name, ids - name.data);
-	return profile_child(import->profile, PROFILE_ROOT, profile_thread(import->profile, buf_text(&name)));
+	struct frame thread = { .name = buf_text(&name), .kind = FRAME_THREAD, .tid = tid };
+	return profile_child(import->profile, PROFILE_ROOT, profile_frame(import->profile, &thread));
 }
 
 static struct error *open_definition(struct xctrace_reader *reader, struct open_element *open, const char **attributes)

@@ -8,6 +8,7 @@
 #include "profile/render/layout.h"
 #include "profile/render/markup.h"
 #include "profile/render/options.h"
+#include "profile/strip.h"
 
 /* Adds to a list of JSON numbers. There may be millions, and nearly all are whole, so those avoid printf(). */
 static void push_number(struct buf *list, double number)
@@ -71,6 +72,8 @@ static void add_functions(const struct profile *profile, const struct painter *p
 		markup_add_json(&list, frame->file);
 		buf_putc(&list, ',');
 		markup_add_json(&list, path_basename(frame->module));
+		if (frame->tid)
+			buf_printf(&list, ",%u", frame->tid);
 		buf_putc(&list, ']');
 	}
 	add_list(out, "functions", &list);
@@ -127,10 +130,14 @@ static void add_runs(const struct profile *profile, const uint32_t *positions, s
 	layout_runs(profile, &runs);
 	VEC_FOR (run, &runs) {
 		bool has_slice = strip->slice_count && run->time_ns >= strip->start_ns;
-		uint64_t slice = has_slice ? (run->time_ns - strip->start_ns) / strip->slice_ns : 0;
-		push_number(&list, (double)slice);
-		push_number(&list, positions[run->node]);
-		push_number(&list, run->weight);
+		/* A long wait is cut into slices, since a period may hold only some of it. */
+		do {
+			struct profile_run part = has_slice ? strip_take_part(strip, run) : *run;
+			uint64_t slice = has_slice ? (part.time_ns - strip->start_ns) / strip->slice_ns : 0;
+			push_number(&list, (double)slice);
+			push_number(&list, positions[part.node]);
+			push_number(&list, part.weight);
+		} while (has_slice && run->duration_ns);
 	}
 	add_list(out, "runs", &list);
 }
