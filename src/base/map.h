@@ -15,6 +15,7 @@
  *	entry *NAME_insert(map, key, &added)	The entry, added with a zero value if it is new. `added` may be NULL.
  *	void NAME_remove(map, entry)
  *	void NAME_prefetch(map, key)		Starts to load what a search for the key will read.
+ *	void NAME_reserve(map, count)		Makes room for that many entries in all.
  *	void NAME_clear(map)			Empties the map, and keeps its memory.
  *	void NAME_deinit(map)
  *
@@ -32,6 +33,10 @@
 /* For keys that are strings, which must outlive their entries. */
 #define map_hash_string(key) hash_bytes(*(key), strlen(*(key)))
 #define map_equal_string(a, b) (strcmp(*(a), *(b)) == 0)
+
+/* The value of a map that is a set. */
+struct map_no_value {
+};
 
 /* Set in the hash that an entry keeps, so that 0 marks a free one. */
 #define MAP_USED (UINT32_C(1) << 31)
@@ -96,8 +101,7 @@
 	}                                                                                                              \
 	MAP_FUNCTION struct name##_entry *name##_claim(struct name *map, query_type query, bool *added)                \
 	{                                                                                                              \
-		if (!map->entries || 3 * map->count >= 2 * map->capacity)                                              \
-			name##_grow(map);                                                                              \
+		name##_reserve(map, map->count + 1);                                                                   \
 		uint32_t hash = (uint32_t)hash_of(&query) | MAP_USED;                                                  \
 		struct name##_entry *entry = name##_probe(map, query, hash);                                           \
 		*added = !entry->hash;                                                                                 \
@@ -145,6 +149,11 @@
 		free(map->entries);                                                                                    \
 		map->entries = entries;                                                                                \
 		map->capacity = mask + 1;                                                                              \
+	}                                                                                                              \
+	MAP_FUNCTION void name##_reserve(struct name *map, size_t count)                                               \
+	{                                                                                                              \
+		while (!map->entries || 3 * count > 2 * map->capacity)                                                 \
+			name##_grow(map);                                                                              \
 	}                                                                                                              \
 	/* Moves later members of the run back, so that no search stops early at the hole. */                          \
 	MAP_FUNCTION void name##_remove(struct name *map, struct name##_entry *entry)                                  \

@@ -1,25 +1,27 @@
 /*
- * A hash table from bytes to one pointer or number. It keeps its own copy of each key, and iterates in insertion order
- * until something is removed. A zeroed table is empty.
+ * A hash map (map.h) from any number of bytes to one pointer or number. It keeps its own copy of each key, and iterates
+ * in insertion order until something is removed. A zeroed table is empty.
  */
 #pragma once
 
+#include "base/map.h"
 #include "base/vec.h"
 
 struct table_entry {
 	const void *key; /* Followed by a NUL, aligned to 8, and at a fixed address while the entry exists. */
 	uint32_t key_size;
-	uint32_t hash;
 	union {
 		void *pointer;
 		uint64_t number;
 	};
 };
 
+/* Its keys are places in `entries`. */
+DEFINE_MAP_TYPE(table_index, uint32_t, struct map_no_value);
+
 struct table {
 	VEC(struct table_entry) entries;
-	uint32_t *slots; /* An index into `entries` plus one, or 0 for none. */
-	size_t slot_count;
+	struct table_index index;
 };
 
 void table_deinit(struct table *table);

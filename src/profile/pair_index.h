@@ -1,18 +1,13 @@
-/* A hash table from two numbers to one, with no allocation for each entry. A zeroed one is empty. */
+/* A hash map from two numbers to one. */
 #pragma once
 
-#include "base/alloc.h"
+#include "base/map.h"
 
-struct pair_index {
-	struct pair_slot *slots;
-	size_t slot_count;
-	size_t used;
-};
+static inline uint64_t pair_key(uint32_t first, uint32_t second)
+{
+	return (uint64_t)first << 32 | second;
+}
 
-void pair_index_deinit(struct pair_index *index);
+#define pair_hash(key) hash_mix(0, *(key))
 
-/* Where the pair's value is kept. It is 0 for a new pair, and the caller must then store something else. */
-NEVER_NULL uint32_t *pair_index_insert(struct pair_index *index, uint32_t first, uint32_t second);
-/* The pair's value, or 0. */
-uint32_t pair_index_find(const struct pair_index *index, uint32_t first, uint32_t second);
-void pair_index_prefetch(const struct pair_index *index, uint32_t first, uint32_t second);
+DEFINE_MAP(pair_index, uint64_t, uint32_t, pair_hash, map_equal_bytes);

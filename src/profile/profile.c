@@ -142,7 +142,7 @@ uint32_t profile_child(struct profile *profile, uint32_t parent, uint32_t frame)
 	}
 	if (eldest.frame == frame)
 		return eldest.node;
-	uint32_t *younger = pair_index_insert(&profile->younger_children, parent, frame);
+	uint32_t *younger = &pair_index_insert(&profile->younger_children, pair_key(parent, frame), NULL)->value;
 	if (!*younger)
 		*younger = add_node(profile, parent, frame);
 	return *younger;
@@ -156,7 +156,7 @@ static bool walk_eldest(const struct profile *profile, struct profile_walk *walk
 		if (eldest.node == PROFILE_ROOT)
 			return false;
 		if (eldest.frame != *walk->next) {
-			pair_index_prefetch(&profile->younger_children, walk->node, *walk->next);
+			pair_index_prefetch(&profile->younger_children, pair_key(walk->node, *walk->next));
 			return true;
 		}
 		walk->node = eldest.node;
@@ -168,12 +168,13 @@ static bool walk_eldest(const struct profile *profile, struct profile_walk *walk
 /* Takes one step to a younger child, and asks memory for what follows it. False if there is no such child. */
 static bool walk_younger(const struct profile *profile, struct profile_walk *walk)
 {
-	uint32_t child = pair_index_find(&profile->younger_children, walk->node, *walk->next);
-	if (child == PROFILE_ROOT)
+	const struct pair_index_entry *child =
+		pair_index_find(&profile->younger_children, pair_key(walk->node, *walk->next));
+	if (!child)
 		return false;
-	walk->node = child;
+	walk->node = child->value;
 	walk->next++;
-	__builtin_prefetch(&profile->eldest_children.items[child]);
+	__builtin_prefetch(&profile->eldest_children.items[walk->node]);
 	return true;
 }
 

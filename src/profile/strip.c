@@ -17,7 +17,7 @@ void strip_deinit(struct time_strip *strip)
 static void add_to_cell(struct time_strip *strip, uint32_t node, uint64_t time_ns, double weight)
 {
 	uint32_t slice = (time_ns - strip->start_ns) / strip->slice_ns;
-	uint32_t *place = pair_index_insert(&strip->index, slice, node);
+	uint32_t *place = &pair_index_insert(&strip->index, pair_key(slice, node), NULL)->value;
 	if (!*place) {
 		VEC_PUSH(&strip->cells, { .slice = slice, .node = node });
 		*place = strip->cells.count;

@@ -1,6 +1,5 @@
 #include "profile/format/perf_cache.h"
 
-#include "base/hash.h"
 #include "profile/format/perf_line.h"
 #include "profile/format/scan.h"
 
@@ -11,17 +10,22 @@ struct known_line {
 	char text[]; /* The symbol, then the rest. */
 };
 
-struct perf_cache_slot {
-	uint32_t hash;
-	uint32_t frame;
-	const struct known_line *line;
-};
+static inline bool is_same(const struct known_line *line, const struct perf_key *key)
+{
+	return line->symbol_size == key->symbol_size && line->rest_size == key->rest_size &&
+	       line->is_kernel == key->is_kernel && memcmp(line->text, key->symbol, key->symbol_size) == 0 &&
+	       memcmp(line->text + key->symbol_size, key->rest, key->rest_size) == 0;
+}
+
+#define hash_key(key) ((*(key))->hash)
+#define matches(line, key) is_same(*(line), *(key))
+
+DEFINE_MAP_SEARCH(known_lines, const struct perf_key *, hash_key, matches);
 
 void perf_cache_deinit(struct perf_cache *cache)
 {
 	arena_deinit(&cache->arena);
-	free(cache->slots);
-	*cache = (struct perf_cache){ 0 };
+	known_lines_deinit(&cache->frames);
 }
 
 bool perf_key_of(const char *line, const char *end, struct perf_key *out)
@@ -52,66 +56,38 @@ bool perf_key_of(const char *line, const char *end, struct perf_key *out)
 	return true;
 }
 
-static bool is_same(const struct known_line *line, const struct perf_key *key)
-{
-	return line->symbol_size == key->symbol_size && line->rest_size == key->rest_size &&
-	       line->is_kernel == key->is_kernel && memcmp(line->text, key->symbol, key->symbol_size) == 0 &&
-	       memcmp(line->text + key->symbol_size, key->rest, key->rest_size) == 0;
-}
-
 void perf_cache_prefetch(const struct perf_cache *cache, const struct perf_key *key)
 {
 	enum { CACHE_LINE = 64 };
-	uintptr_t line = cache->used ? (uintptr_t)cache->slots[key->hash & (cache->slot_count - 1)].line : 0;
+	uintptr_t line = cache->frames.count ? (uintptr_t)known_lines_home(&cache->frames, key)->key : 0;
 	__builtin_prefetch((const void *)line);
 	__builtin_prefetch((const void *)(line + CACHE_LINE));
 }
 
 uint32_t perf_cache_find(const struct perf_cache *cache, const struct perf_key *key)
 {
-	size_t mask = cache->slot_count - 1;
-	for (size_t i = key->hash & mask; cache->used && cache->slots[i].line; i = (i + 1) & mask) {
-		if (cache->slots[i].hash == key->hash && is_same(cache->slots[i].line, key))
-			return cache->slots[i].frame;
-	}
-	return 0;
-}
-
-static void place(struct perf_cache *cache, struct perf_cache_slot slot)
-{
-	size_t mask = cache->slot_count - 1;
-	size_t i = slot.hash & mask;
-	while (cache->slots[i].line)
-		i = (i + 1) & mask;
-	cache->slots[i] = slot;
-}
-
-static void grow(struct perf_cache *cache)
-{
-	AUTO_FREE struct perf_cache_slot *old = cache->slots;
-	size_t old_count = cache->slot_count;
-	cache->slot_count = MAX(2 * old_count, 256);
-	cache->slots = xcalloc(cache->slot_count, sizeof(*cache->slots));
-	for (size_t i = 0; i < old_count; i++) {
-		if (old[i].line)
-			place(cache, old[i]);
-	}
+	const struct known_lines_entry *entry = known_lines_find(&cache->frames, key);
+	return entry ? entry->value : 0;
 }
 
 void perf_cache_add(struct perf_cache *cache, const struct perf_key *key, uint32_t frame)
 {
 	/* JIT code has a module for each process, so lines can far outnumber frames. */
 	enum { MOST_LINES = 1 << 18 };
-	if (cache->used == MOST_LINES)
+	if (cache->frames.count == MOST_LINES)
 		perf_cache_deinit(cache);
-	if (3 * cache->used >= cache->slot_count)
-		grow(cache);
+	/* Sparse, so that a line is nearly always at its home, which is what was prefetched. */
+	known_lines_reserve(&cache->frames, 2 * cache->frames.count);
+	bool is_new = false;
+	struct known_lines_entry *entry = known_lines_claim(&cache->frames, key, &is_new);
+	if (!is_new)
+		return;
 	struct known_line *line = arena_alloc(&cache->arena, sizeof(*line) + key->symbol_size + key->rest_size);
 	line->symbol_size = key->symbol_size;
 	line->rest_size = key->rest_size;
 	line->is_kernel = key->is_kernel;
 	memcpy(line->text, key->symbol, key->symbol_size);
 	memcpy(line->text + key->symbol_size, key->rest, key->rest_size);
-	place(cache, (struct perf_cache_slot){ key->hash, frame, line });
-	cache->used++;
+	entry->key = line;
+	entry->value = frame;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/map.h"
 
 /* ADDRESS SYMBOL[+0xOFFSET REST], pointing into the line. */
 struct perf_key {
@@ -17,11 +18,11 @@ struct perf_key {
 	uint32_t hash;
 };
 
+DEFINE_MAP_TYPE(known_lines, const struct known_line *, uint32_t);
+
 struct perf_cache {
 	struct arena arena;
-	struct perf_cache_slot *slots;
-	size_t slot_count;
-	size_t used;
+	struct known_lines frames;
 };
 
 void perf_cache_deinit(struct perf_cache *cache);
