@@ -22,7 +22,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "FreeBSD")
   # For the doctor's measures of ELF files.
   list(APPEND portable binary/object/elf binary/object/elf_tables binary/object/usdt
     binary/symbol/debug_file binary/symbol/go_table binary/symbol/symbol_list
-    binary/unwind/cfi binary/unwind/compact binary/unwind/go binary/unwind/info)
+    binary/unwind/cfi binary/unwind/compact binary/unwind/go binary/unwind/idioms binary/unwind/info)
   list(APPEND libraries elf lzma)
 elseif(NOT APPLE)
   message(FATAL_ERROR "dowse builds on Linux, macOS and FreeBSD, and this is ${CMAKE_SYSTEM_NAME}.")

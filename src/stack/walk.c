@@ -6,9 +6,10 @@
 #include "stack/walk.h"
 
 #include "abi/unwind.h"
+#include "binary/object/instruction.h"
 #include "binary/unwind/deduce.h"
 #include "binary/unwind/full.h"
-#include "binary/unwind/instruction.h"
+#include "binary/unwind/idioms.h"
 
 #define BIT(number) ((uint64_t)1 << (number))
 #define ALL_REGISTERS (BIT(UNWIND_REGISTERS) - 1)
@@ -62,8 +63,8 @@ static bool is_return_address(const struct walk *walk, uint64_t address)
 		return true;
 	struct reader code = mapping.image->elf->bytes;
 	return reader_seek(&code, place_of(&mapping, address)) &&
-	       (instruction_follows_call(code) || instruction_returns_from_signal(code) ||
-		instruction_ends_context(code));
+	       (instruction_follows_call(mapping.image->elf->machine, code) || code_returns_from_signal(code) ||
+		code_ends_context(code));
 }
 
 static enum verdict test_rule(void *context, const struct unwind_rule *rule)

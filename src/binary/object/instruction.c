@@ -11,3 +11,15 @@ bool decode_next(struct decoder *decoder, struct instruction *out)
 	decoder->address += out->size;
 	return true;
 }
+
+bool instruction_follows_call(uint16_t machine, struct reader code)
+{
+	size_t shortest = machine == EM_AARCH64 ? 4 : 2, longest = machine == EM_AARCH64 ? 4 : 7;
+	for (size_t size = shortest; size <= MIN(longest, reader_offset(&code)); size++) {
+		struct decoder decoder = { .machine = machine, .code = reader_of(code.at - size, size) };
+		struct instruction instruction;
+		if (decode_next(&decoder, &instruction) && instruction.is_call && instruction.size == size)
+			return true;
+	}
+	return false;
+}

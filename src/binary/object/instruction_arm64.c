@@ -2,6 +2,7 @@
 #include "binary/object/instruction.h"
 
 enum { OVERFLOW = 1, CARRY = 2, ZERO = 4, NEGATIVE = 8, ZERO_REGISTER = 31 };
+enum { FRAME_POINTER = 29, LINK_REGISTER = 30, STACK_POINTER = 31 };
 
 static uint32_t field(uint32_t word, unsigned low, unsigned width)
 {
@@ -104,13 +105,64 @@ static void describe_role(uint32_t word, struct instruction *out)
 	bool is_direct_call = (word & 0xfc000000) == 0x94000000; /* bl */
 	if (is_direct_call)
 		out->target = out->address + signed_field(word, 0, 26) * 4;
-	out->is_call = is_direct_call || (word & 0xfefff000) == 0xd63f0000;		   /* blr and its kin */
-	out->is_system_call = word == 0xd4000001;					   /* svc 0 */
-	out->is_halt = (word & 0xffe0001f) == 0xd4200000 || !word || word == go_undefined; /* brk, udf */
+	out->is_call = is_direct_call || (word & 0xfefff000) == 0xd63f0000; /* blr and its kin */
+	out->is_system_call = word == 0xd4000001;			    /* svc 0 */
+	out->is_halt = (word & 0xffe0001f) == 0xd4200000 || word >> 16 == 0 || word == go_undefined; /* brk, udf */
+	/* br x17, or stp x16, x30, [sp, #-16]! on the way to the loader */
+	out->is_tail_call = word == 0xd61f0220 || word == 0xa9bf7bf0;
 	out->is_padding = out->is_nop || !word;
 	/* Three of the sixteen main groups of encodings are not in use. */
 	unsigned group = field(word, 25, 4);
 	out->is_unlikely = word && ((group == 0 && !field(word, 31, 1)) || group == 1 || group == 3);
+}
+
+/* For a field in which 31 means the zero register. */
+static enum tracked track(uint32_t number)
+{
+	return number == FRAME_POINTER ? TRACK_FP : number == LINK_REGISTER ? TRACK_LR : TRACK_OTHER;
+}
+
+static enum tracked track_or_sp(uint32_t number)
+{
+	return number == STACK_POINTER ? TRACK_SP : track(number);
+}
+
+/* A load or store of one or two registers. `indexing` is 1 to move the base afterwards, or 3 to move it first. */
+static void add_transfer(uint32_t word, unsigned indexing, int64_t offset, bool is_pair, struct instruction *out)
+{
+	enum effect_kind kind = field(word, 22, 1) ? EFFECT_LOAD : EFFECT_STORE;
+	bool is_vector = field(word, 26, 1), is_64_bit = field(word, 30, 2) == (is_pair ? 2 : 3);
+	enum tracked base = track_or_sp(field(word, 5, 5)), source = is_64_bit ? base : TRACK_OTHER;
+	int64_t first = indexing == 1 ? 0 : offset;
+	if (!is_vector)
+		instruction_add_effect(out, kind, track(field(word, 0, 5)), source, first);
+	if (!is_vector && is_pair)
+		instruction_add_effect(out, kind, track(field(word, 10, 5)), source, first + 8);
+	if (indexing & 1)
+		instruction_add_effect(out, EFFECT_SET, base, base, offset);
+}
+
+static void describe_effects(uint32_t word, struct instruction *out)
+{
+	uint32_t to = field(word, 0, 5), size = field(word, 30, 2);
+	if (out->is_call) {
+		instruction_add_effect(out, EFFECT_SET, TRACK_LR, TRACK_OTHER, 0);
+	} else if ((word & 0xbf800000) == 0x91000000) { /* add, sub: immediate */
+		int64_t amount = field(word, 10, 12) << (12 * field(word, 22, 1));
+		instruction_add_effect(out, EFFECT_SET, track_or_sp(to), track_or_sp(field(word, 5, 5)),
+				       field(word, 30, 1) ? -amount : amount);
+	} else if ((word & 0x3a000000) == 0x28000000) { /* ldp, stp */
+		int64_t scale = 4 << (field(word, 26, 1) ? size : size / 2);
+		add_transfer(word, field(word, 23, 2), scale * signed_field(word, 15, 7), true, out);
+	} else if ((word & 0x3b000000) == 0x39000000) { /* ldr, str: scaled offset */
+		add_transfer(word, 0, field(word, 10, 12) << size, false, out);
+	} else if ((word & 0x3b200000) == 0x38000000) { /* ldr, str: unscaled or indexed */
+		add_transfer(word, field(word, 10, 2), signed_field(word, 12, 9), false, out);
+	} else if ((word & 0x3fe00000) == 0x0b200000 || (word & 0x7f800000) == 0x12000000) { /* these can write sp */
+		instruction_add_effect(out, EFFECT_SET, track_or_sp(to), TRACK_OTHER, 0);
+	} else if ((word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000) { /* other arithmetic */
+		instruction_add_effect(out, EFFECT_SET, track(to), TRACK_OTHER, 0);
+	}
 }
 
 bool decode_arm64(struct decoder *decoder, struct instruction *out)
@@ -125,5 +177,7 @@ bool decode_arm64(struct decoder *decoder, struct instruction *out)
 	describe_role(word, out);
 	describe_reference(decoder, word, out);
 	describe_refusal(decoder, word, out);
+	if (decoder->wants_effects)
+		describe_effects(word, out);
 	return true;
 }

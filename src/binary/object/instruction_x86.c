@@ -72,6 +72,7 @@ static void describe_indirect_jump(struct decoded *decoded, struct instruction *
 	operand->index = register_number(target->mem.index);
 	operand->scale = target->mem.scale;
 	operand->displacement = target->mem.disp.value + (operand->base == X86_RIP ? out->size : 0);
+	out->is_tail_call = operand->base == X86_RIP;
 }
 
 static void describe_flow(struct decoded *decoded, struct instruction *out)
@@ -157,6 +158,100 @@ static void describe_role(const ZydisDecodedInstruction *instruction, struct ins
 			   (instruction->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED && !out->is_halt);
 }
 
+static enum tracked track(ZydisRegister name)
+{
+	return name == ZYDIS_REGISTER_RSP ? TRACK_SP : name == ZYDIS_REGISTER_RBP ? TRACK_FP : TRACK_OTHER;
+}
+
+static enum tracked track_operand(const ZydisDecodedOperand *operand)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? track(operand->reg.value) : TRACK_OTHER;
+}
+
+static enum tracked track_base(const ZydisDecodedOperand *memory)
+{
+	return memory->mem.index == ZYDIS_REGISTER_NONE ? track(memory->mem.base) : TRACK_OTHER;
+}
+
+static void add_pop(struct instruction *out, enum tracked subject)
+{
+	instruction_add_effect(out, EFFECT_LOAD, subject, TRACK_SP, 0);
+	instruction_add_effect(out, EFFECT_SET, TRACK_SP, TRACK_SP, 8);
+}
+
+static void add_move(struct instruction *out, const ZydisDecodedOperand *to, const ZydisDecodedOperand *from)
+{
+	if (to->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		instruction_add_effect(out, EFFECT_STORE, track_operand(from), track_base(to), to->mem.disp.value);
+	else if (from->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		instruction_add_effect(out, from->mem.type == ZYDIS_MEMOP_TYPE_AGEN ? EFFECT_SET : EFFECT_LOAD,
+				       track_operand(to), track_base(from), from->mem.disp.value);
+	else
+		instruction_add_effect(out, EFFECT_SET, track_operand(to), track_operand(from), 0);
+}
+
+/* False for an instruction whose effect is not followed exactly. */
+static bool add_exact_effects(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
+			      struct instruction *out)
+{
+	enum tracked first = decoded->operand_count_visible ? track_operand(&operands[0]) : TRACK_OTHER;
+	if (decoded->operand_width != 64)
+		return false;
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_PUSH:
+	case ZYDIS_MNEMONIC_PUSHFQ:
+		instruction_add_effect(out, EFFECT_STORE, first, TRACK_SP, -8);
+		instruction_add_effect(out, EFFECT_SET, TRACK_SP, TRACK_SP, -8);
+		return true;
+	case ZYDIS_MNEMONIC_POP:
+	case ZYDIS_MNEMONIC_POPFQ:
+		add_pop(out, first);
+		return true;
+	case ZYDIS_MNEMONIC_LEAVE:
+		instruction_add_effect(out, EFFECT_SET, TRACK_SP, TRACK_FP, 0);
+		add_pop(out, TRACK_FP);
+		return true;
+	case ZYDIS_MNEMONIC_MOV:
+	case ZYDIS_MNEMONIC_LEA:
+		add_move(out, &operands[0], &operands[1]);
+		return true;
+	case ZYDIS_MNEMONIC_ADD:
+	case ZYDIS_MNEMONIC_SUB:
+		if (operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+			return false;
+		int64_t amount = operands[1].imm.value.s;
+		instruction_add_effect(out, EFFECT_SET, first, first,
+				       decoded->mnemonic == ZYDIS_MNEMONIC_ADD ? amount : -amount);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void add_clobbers(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
+			 struct instruction *out)
+{
+	for (unsigned i = 0; i < decoded->operand_count; i++) {
+		if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER ||
+		    !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		enum tracked subject =
+			track(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value));
+		instruction_add_effect(out, EFFECT_SET, subject, TRACK_OTHER, 0);
+	}
+}
+
+static bool describe_effects(struct decoded *decoded, struct instruction *out)
+{
+	if (out->flow != FLOW_ONWARD || out->is_call)
+		return true;
+	if (!decode_operands(decoded))
+		return false;
+	if (!add_exact_effects(&decoded->instruction, decoded->operands, out))
+		add_clobbers(&decoded->instruction, decoded->operands, out);
+	return true;
+}
+
 bool decode_x86(const struct decoder *decoder, struct instruction *out)
 {
 	struct decoded decoded;
@@ -171,5 +266,5 @@ bool decode_x86(const struct decoder *decoder, struct instruction *out)
 	describe_role(&decoded.instruction, out);
 	describe_reference(&decoded.instruction, out);
 	describe_refusal(&decoded, out);
-	return true;
+	return !decoder->wants_effects || describe_effects(&decoded, out);
 }

@@ -11,7 +11,8 @@
  */
 #include "binary/unwind/deduce.h"
 
-#include "binary/unwind/instruction.h"
+#include "binary/object/instruction.h"
+#include "binary/unwind/idioms.h"
 
 enum { MAX_STEPS = 4096, MAX_SWEEP = 16384, MAX_STARTS = 24, MAX_ATTEMPTS = 4, MAX_FRAME = 1 << 30 };
 
@@ -58,8 +59,6 @@ static void apply_effect(struct path *path, const struct effect *effect)
 {
 	struct value value = effect->base == TRACK_OTHER ? unknown : path->registers[effect->base];
 	value = is_address(value) ? (struct value){ value.base, false, value.offset + effect->offset } : unknown;
-	if (effect->subject == TRACK_OTHER)
-		return;
 	if (effect->kind == EFFECT_STORE) {
 		if (is_untouched(path, effect->subject) && !is_address(path->saved_at[effect->subject])) {
 			path->saved_at[effect->subject] = value;
@@ -104,37 +103,51 @@ static struct explorer explore_from(const struct elf_file *file, uint64_t offset
 
 static bool decode_at(const struct elf_file *file, uint64_t offset, struct instruction *out)
 {
-	struct reader code = file->bytes;
-	return reader_seek(&code, offset) && instruction_decode(code, offset, out);
+	struct decoder decoder = {
+		.machine = file->machine, .address = offset, .code = file->bytes, .wants_effects = true
+	};
+	return reader_seek(&decoder.code, offset) && decode_next(&decoder, out);
+}
+
+static bool leaves_frame(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_RETURN || instruction->is_tail_call;
+}
+
+/* Compilers put a breakpoint after what never returns. */
+static bool runs_on(const struct instruction *instruction)
+{
+	bool is_breakpoint = instruction->is_padding && !instruction->is_nop;
+	return !instruction_ends_flow(instruction) && !instruction->is_tail_call && !is_breakpoint;
 }
 
 static void queue_successors(struct explorer *explorer, struct path path, const struct instruction *instruction)
 {
 	for (unsigned i = 0; i < instruction->effect_count; i++)
 		apply_effect(&path, &instruction->effects[i]);
-	path.has_returned = instruction->flow == FLOW_CALL;
+	path.has_returned = instruction->is_call;
 	if (path.has_returned)
 		path.sp_at_call = path.registers[TRACK_SP];
-	path.offset += instruction->length;
-	if (instruction->flow == FLOW_NEXT || instruction->flow == FLOW_CALL || instruction->flow == FLOW_BRANCH)
+	path.offset += instruction->size;
+	if (runs_on(instruction))
 		VEC_PUSH(&explorer->paths, path);
 	path.offset = instruction->target;
-	if (instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_JUMP)
+	if (instruction->flow == FLOW_JUMP)
 		VEC_PUSH(&explorer->paths, path);
 }
 
-/* Yields the state before an instruction, and that instruction's flow. */
-static bool explore_next(struct explorer *explorer, struct path *path, enum flow *flow)
+/* Yields the state before an instruction, and whether that instruction leaves the frame. */
+static bool explore_next(struct explorer *explorer, struct path *path, bool *leaves)
 {
 	if (explorer->next == MIN(explorer->paths.count, MAX_STEPS))
 		return false;
 	*path = explorer->paths.items[explorer->next++];
-	*flow = FLOW_LOST;
+	*leaves = false;
 	struct instruction instruction;
 	bool is_new;
 	table_insert(&explorer->visited, &path->offset, sizeof(path->offset), &is_new)->number++;
 	if (is_new && decode_at(explorer->file, path->offset, &instruction)) {
-		*flow = instruction.flow;
+		*leaves = leaves_frame(&instruction);
 		queue_successors(explorer, *path, &instruction);
 	}
 	return true;
@@ -228,10 +241,10 @@ static bool search_to_return(struct search *search)
 	AUTO(explorer_deinit)
 	struct explorer explorer = explore_from(question->file, question->offset, question->is_return);
 	struct path path;
-	enum flow flow;
+	bool leaves;
 	struct unwind_rule rule;
-	while (explore_next(&explorer, &path, &flow))
-		if (flow == FLOW_RETURN && rule_from_return(&path, &rule))
+	while (explore_next(&explorer, &path, &leaves))
+		if (leaves && rule_from_return(&path, &rule))
 			return try_rule(search, rule);
 	return false;
 }
@@ -239,8 +252,8 @@ static bool search_to_return(struct search *search)
 static bool reach_place(const struct deduction *question, uint64_t start, struct path *out)
 {
 	AUTO(explorer_deinit) struct explorer explorer = explore_from(question->file, start, false);
-	enum flow flow;
-	while (explore_next(&explorer, out, &flow))
+	bool leaves;
+	while (explore_next(&explorer, out, &leaves))
 		if (out->offset == question->offset && (out->has_returned || !question->is_return))
 			return true;
 	return false;
@@ -290,14 +303,14 @@ static bool search_unnamed_starts(struct search *search, uint64_t from)
 	size_t count = 0;
 	bool is_cut_off = true;
 	struct instruction instruction;
-	for (uint64_t at = from; at + question->is_return <= question->offset; at += instruction.length) {
+	for (uint64_t at = from; at + question->is_return <= question->offset; at += instruction.size) {
 		if (!decode_at(question->file, at, &instruction))
-			instruction = (struct instruction){ .length = 1, .flow = FLOW_LOST };
+			instruction = (struct instruction){ .size = 1, .is_halt = true };
 		if (instruction.is_padding)
 			continue;
 		if (is_cut_off)
 			starts[count++ % MAX_STARTS] = at;
-		is_cut_off = instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH;
+		is_cut_off = instruction.is_call || !runs_on(&instruction);
 	}
 	struct path path;
 	struct unwind_rule rule;
@@ -330,12 +343,11 @@ static bool search_from_entry(struct deductions *deductions, struct search *sear
 static bool search_trampoline(struct search *search)
 {
 	struct reader code = search->question->file->bytes;
-	if (search->question->is_return && reader_seek(&code, search->question->offset) &&
-	    instruction_ends_context(code))
+	if (search->question->is_return && reader_seek(&code, search->question->offset) && code_ends_context(code))
 		return try_rule(search, (struct unwind_rule){ .kind = RULE_CONTEXT_START });
 	/* A thread can also be stopped at the signal trampoline's system call, or just after it. */
 	for (uint64_t back = 0; back <= (search->question->is_return ? 0 : SIGNAL_TRAMPOLINE_SIZE); back++)
-		if (reader_seek(&code, search->question->offset - back) && instruction_returns_from_signal(code))
+		if (reader_seek(&code, search->question->offset - back) && code_returns_from_signal(code))
 			return try_rule(search, (struct unwind_rule){ .kind = RULE_SIGNAL });
 	return false;
 }
@@ -350,7 +362,7 @@ struct unwind_rule deduce_rule(struct deductions *deductions, const struct deduc
 
 	struct search search = { .question = question };
 	struct reader code = question->file->bytes;
-	if (!question->is_return && reader_seek(&code, question->offset) && instruction_follows_clone(code))
+	if (!question->is_return && reader_seek(&code, question->offset) && code_follows_clone(code))
 		search.flags = AFTER_CLONE;
 	if (!search_trampoline(&search) && !search_to_return(&search) && !search_from_entry(deductions, &search) &&
 	    !(question->expect_frame_pointer && try_rule(&search, (struct unwind_rule){ .kind = RULE_FRAME_POINTER })))

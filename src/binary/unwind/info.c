@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "binary/unwind/compact.h"
 #include "binary/unwind/go.h"
-#include "binary/unwind/instruction.h"
+#include "binary/unwind/idioms.h"
 
 #ifdef UNWIND_X86_64
 #define HOST_MACHINE EM_X86_64
@@ -210,7 +210,7 @@ static void mark_new_thread(const struct unwind_info *info, struct row_writer *w
 	struct unwind_rule rule = writer->rows->items[0].rule, marked = rule;
 	marked.flags |= AFTER_CLONE;
 	for (uint64_t at = INSTRUCTION_SIZE; at + INSTRUCTION_SIZE < size; at += INSTRUCTION_SIZE) {
-		if (reader_seek(&code, writer->offset + at) && instruction_follows_clone(code)) {
+		if (reader_seek(&code, writer->offset + at) && code_follows_clone(code)) {
 			add_row(writer, at, marked);
 			add_row(writer, at + INSTRUCTION_SIZE, rule);
 			return;

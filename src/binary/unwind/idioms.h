@@ -1,0 +1,11 @@
+/* Sequences of the host's instructions that a walk must know on sight. */
+#pragma once
+
+#include "base/reader.h"
+
+/* Whether the bytes before `code.at` are the system call that starts a thread. */
+bool code_follows_clone(struct reader code);
+/* Whether `code` is the trampoline that makes the rt_sigreturn system call. */
+bool code_returns_from_signal(struct reader code);
+/* Whether `code` is glibc's __start_context, which a coroutine returns to. */
+bool code_ends_context(struct reader code);
