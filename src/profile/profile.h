@@ -130,6 +130,7 @@ struct profile {
 	enum weight_unit unit;
 	const char *unit_name; /* Plural: "samples", "nanoseconds". Set both by profile_set_unit(). */
 	bool is_diff;	       /* Nodes have `before`, and some may have no `weight`. */
+	bool has_waits;	       /* Some or all of its time was spent off the CPU. */
 	uint64_t period_ns;    /* Between samples, if the unit is samples and the source tells; else 0. */
 	uint64_t first_ns;     /* When the first sample starts and the last one ends, or 0. */
 	uint64_t last_ns;

@@ -278,6 +278,7 @@ static void adopt_units(struct profile *profile, const struct profile *model)
 {
 	profile_set_unit(profile, model->unit, model->unit_name);
 	profile->is_diff = model->is_diff;
+	profile->has_waits = model->has_waits;
 	profile->period_ns = model->period_ns;
 }
 
@@ -333,6 +334,7 @@ struct error *profile_merge(struct profile *into, const struct profile *from)
 		adopt_units(into, from);
 	if (into->is_diff != from->is_diff)
 		return error_new("one profile is a comparison and the other is not");
+	into->has_waits |= from->has_waits;
 	if (into->period_ns != from->period_ns)
 		into->period_ns = 0;
 
@@ -353,5 +355,6 @@ struct error *profile_diff(struct profile *after, const struct profile *before)
 	TRY(make_plan(&copy));
 	copy_weights(&copy, true);
 	after->is_diff = true;
+	after->has_waits |= before->has_waits;
 	return NULL;
 }

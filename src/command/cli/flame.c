@@ -1,14 +1,11 @@
 /* dowse flame: profile a program and draw it. Portable. */
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
 #include "command/cli/commands.h"
 #include "command/cli/flame_steps.h"
-
-enum { TOP_FUNCTIONS = 8 };
 
 static const char *default_title(struct arena *arena, const struct sampler_options *options)
 {
@@ -65,33 +62,6 @@ static void report_command(const struct sampler_options *options, const struct s
 		       WEXITSTATUS(status));
 }
 
-/* The functions in which some stack ends, up to the number that the summary has room for. */
-static unsigned count_top_functions(const struct profile *profile)
-{
-	AUTO(table_deinit) struct table leaves = { 0 };
-	VEC_FOR (node, &profile->nodes) {
-		if (node->weight > 0 && leaves.entries.count < TOP_FUNCTIONS)
-			table_insert(&leaves, &node->frame, sizeof(node->frame), NULL)->number++;
-	}
-	return leaves.entries.count;
-}
-
-static void show_top_functions(const struct flame_options *options, const struct profile *profile)
-{
-	struct transforms transforms = options->output.transforms;
-	transforms.reverse = false;
-	transforms.no_inline = true; /* Or the list would be of one-line helpers, with no hint of whose they are. */
-	AUTO_PROFILE struct profile shown = { 0 };
-	AUTO_BUF struct buf listing = { 0 };
-	struct error *error = profile_transform(profile, &transforms, IDENTITY_FUNCTION, &shown);
-	if (!error && shown.nodes.count > 1) {
-		struct render_options top = { .limit = count_top_functions(&shown), .no_summary = true };
-		error = render_top(&shown, &top, &listing);
-	}
-	notice_error(options->sampling.notices, error);
-	fputs(buf_text(&listing), stderr);
-}
-
 static struct error *profile_and_draw(struct console *console, const struct flame_options *options, int *status)
 {
 	/* After `2>&1 | head`, a message must not cost the recording. The command gets the default action back. */
@@ -108,8 +78,9 @@ static struct error *profile_and_draw(struct console *console, const struct flam
 	if (profile_totals(&profile).weight == 0)
 		return flame_explain_no_samples(&options->sampling, &result);
 
-	if (!console->quiet && !output.files.items[0].format->for_terminal)
-		show_top_functions(options, &profile);
+	profile.has_waits = options->off_cpu || options->wall;
+	if (!console->quiet)
+		flame_show_top(&output, &profile);
 	flame_summarize(options, &result);
 	output.is_recording = true;
 	return output_write(&output, &profile);

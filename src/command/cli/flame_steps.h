@@ -40,6 +40,8 @@ MUST_USE struct error *flame_read_perf_data(const struct flame_options *options,
 MUST_USE struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
 					  struct sampling_result *result);
 
+/* The closing table, unless an output is a listing already. */
+void flame_show_top(const struct output *output, const struct profile *profile);
 /* The closing line. */
 void flame_summarize(const struct flame_options *options, const struct sampling_result *result);
 MUST_USE struct error *flame_explain_no_samples(const struct sampler_options *options,

@@ -100,6 +100,7 @@ static struct error *exchange(const struct profile *profile, int to_filter, int 
 	close(from_filter);
 	pthread_join(feeder, NULL);
 	out->period_ns = profile->period_ns;
+	out->has_waits = profile->has_waits;
 	return error;
 }
 

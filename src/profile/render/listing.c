@@ -51,7 +51,7 @@ static struct listing start_listing(const struct profile *profile, const struct 
 		amount_add_bare(&widest, listing.measure, fmax(listing.whole.weight, listing.whole.before));
 		listing.amount_width = MAX(widest.size, strlen("Total"));
 	}
-	if (!options->no_summary) {
+	if (!options->is_brief) {
 		amount_add_summary(out, listing.measure, profile);
 		buf_puts(out, "\n\n");
 	}
@@ -108,11 +108,30 @@ static int compare_rows(const void *left, const void *right)
 	return COMPARE(b->rank, a->rank) ?: COMPARE(b->total.weight, a->total.weight) ?: strcmp(a->name, b->name) ?: COMPARE(a->frame, b->frame);
 }
 
+/*
+ * For each node, the node whose own cost its samples are; to be freed. Every wait ends in the kernel's scheduler, which
+ * says nothing, so where there are waits the kernel's time belongs to the function that called it.
+ */
+static uint32_t *find_owners(const struct profile *profile)
+{
+	uint32_t *owners = xcalloc(profile->nodes.count, sizeof(*owners));
+	for (uint32_t node = 1; node < profile->nodes.count; node++) {
+		uint32_t parent = profile->nodes.items[node].parent;
+		enum frame_kind above = profile_node_frame(profile, parent)->kind;
+		bool enters_kernel = profile_node_frame(profile, node)->kind == FRAME_KERNEL &&
+				     parent != PROFILE_ROOT && above != FRAME_KERNEL;
+		owners[node] =
+			profile->has_waits && (enters_kernel || owners[parent] != parent) ? owners[parent] : node;
+	}
+	return owners;
+}
+
 /* One row for each frame, to be freed. A stack counts once in a function's total, however often it recurses. */
 static struct row *sum_functions(const struct profile *profile)
 {
 	struct row *rows = xcalloc(profile->frames.count, sizeof(*rows));
 	AUTO_FREE struct outline_node *outline = profile_outline(profile);
+	AUTO_FREE uint32_t *owners = find_owners(profile);
 	AUTO_FREE uint32_t *times_on_path = xcalloc(profile->frames.count, sizeof(*times_on_path));
 	AUTO_VEC struct index_list path = { 0 };
 	for (uint32_t node = PROFILE_ROOT; (node = outline_next(profile, outline, node)) != PROFILE_ROOT;) {
@@ -120,7 +139,7 @@ static struct row *sum_functions(const struct profile *profile)
 		while (path.count && path.count >= outline[node].depth)
 			times_on_path[path.items[--path.count]]--;
 		VEC_PUSH(&path, frame);
-		accumulate(&rows[frame].self, self_of(profile, node));
+		accumulate(&rows[profile->nodes.items[owners[node]].frame].self, self_of(profile, node));
 		if (times_on_path[frame]++ == 0)
 			accumulate(&rows[frame].total, outline[node].total);
 	}
@@ -137,7 +156,8 @@ struct error *render_top(const struct profile *profile, const struct render_opti
 		row.name = profile->frames.items[frame].name;
 		row.rank = fabs(row.self.weight - row.self.before);
 		/* A thread is no function, but samples that have no stack should still be seen. */
-		struct profile_totals cost = profile->frames.items[frame].kind == FRAME_THREAD ? row.self : row.total;
+		bool needs_self = options->is_brief || profile->frames.items[frame].kind == FRAME_THREAD;
+		struct profile_totals cost = needs_self ? row.self : row.total;
 		if (cost.weight > 0 || cost.before > 0)
 			VEC_PUSH(&rows, row);
 	}

@@ -39,8 +39,8 @@ struct render_options {
 	const char *name_type;	/* --nametype: the label before a name, "Function:" by default. */
 	double total;		/* --total: the count that stands for the full width. */
 
-	unsigned limit;	 /* The most functions that render_top() lists. By default, all. */
-	bool no_summary; /* Leave out the line of totals that heads a listing. */
+	unsigned limit; /* The most functions that render_top() lists. By default, all. */
+	bool is_brief; /* Leave out the line of totals that heads a listing, and functions with no cost of their own. */
 };
 
 /* A usage error for a palette, colour or size that cannot be drawn. Call it before the profile is recorded. */
