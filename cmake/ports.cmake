@@ -5,7 +5,7 @@ set(portable
   base/*
   binary/object/macho* binary/symbol/demangle
   system/process/apple system/process/interrupt system/process/invoker system/process/launch_command
-  system/process/utility
+  system/process/child system/process/utility
   profile/* profile/format/* profile/render/*
   sampler/dtrace sampler/sampler sampler/system* sampler/xctrace
   command/cargo/* command/port/*

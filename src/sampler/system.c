@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -17,32 +16,13 @@
 /* Nothing portable wakes a process when another has ended. */
 enum { POLL_MS = 10, COMMAND_GRACE_MS = 2000, MESSAGES_MAX = 1 << 16, FOLDERS_OPEN_MAX = 16 };
 
-struct child {
-	pid_t pid; /* 0 once it has been waited for. */
-	int status;
-};
-
 struct driving {
 	struct system_run run;
 	const struct system_driver *driver;
 	struct interrupts *interrupts;
 	struct child command, tool, minder;
-	int lifeline;
+	int lifeline, far_end;
 };
-
-static bool has_ended(struct child *child)
-{
-	if (child->pid && waitpid(child->pid, &child->status, WNOHANG) == child->pid && !WIFSTOPPED(child->status))
-		child->pid = 0;
-	return child->pid == 0;
-}
-
-static void kill_child(struct child *child)
-{
-	if (child->pid && kill(child->pid, SIGKILL) == 0)
-		child->status = utility_wait(child->pid);
-	child->pid = 0;
-}
 
 /* Sleeps a little, and says whether the user has interrupted since it last said so. */
 static bool is_interrupted(const struct driving *driving)
@@ -88,32 +68,32 @@ static struct error *start_tool(struct driving *driving)
 	AUTO_CLOSE int messages = open(run->messages, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	if (output < 0 || messages < 0)
 		return error_errno(errno, "cannot write in %s", run->folder);
-	return utility_spawn(words.items, output, messages, &driving->tool.pid);
+	return utility_spawn(words.items, &output, &messages, &driving->tool);
 }
 
 /* If dowse is killed, its end of the lifeline closes, and this process lets the command go and stops the tools. */
-static struct error *start_minder(struct driving *driving)
+static int mind(void *argument)
 {
-	AUTO_CLOSE int far_end = -1;
-	TRY(pipe_open(&far_end, &driving->lifeline));
-	pid_t pid = fork();
-	if (pid < 0)
-		return error_errno(errno, "cannot start a process");
-	driving->minder.pid = pid;
-	if (pid > 0)
-		return NULL;
-
+	const struct driving *driving = argument;
 	setsid();
 	close(driving->lifeline);
-	for (char byte; read(far_end, &byte, 1) < 0 && errno == EINTR;)
+	for (char byte; read(driving->far_end, &byte, 1) < 0 && errno == EINTR;)
 		continue;
 	if (driving->command.pid)
 		kill(driving->command.pid, SIGCONT);
-	if (driving->run.listener)
-		kill(driving->run.listener, SIGINT);
+	if (driving->run.listener.pid)
+		kill(driving->run.listener.pid, SIGINT);
 	kill(driving->tool.pid, SIGINT);
 	remove_folder(driving->run.folder);
-	_exit(EXIT_SUCCESS);
+	return EXIT_SUCCESS;
+}
+
+static struct error *start_minder(struct driving *driving)
+{
+	TRY(pipe_open(&driving->far_end, &driving->lifeline));
+	int code = child_fork(mind, driving, &driving->minder);
+	close(take_fd(&driving->far_end));
+	return code ? error_errno(code, "cannot start a process") : NULL;
 }
 
 static struct error *tool_failure(const struct driving *driving, const char *what)
@@ -135,7 +115,7 @@ static struct error *wait_until_recording(struct driving *driving)
 {
 	for (;;) {
 		/* In this order, since a tool may start and finish between two looks. */
-		bool has_tool_ended = has_ended(&driving->tool);
+		bool has_tool_ended = child_has_ended(&driving->tool);
 		if (driving->driver->is_recording(&driving->run))
 			return NULL;
 		if (has_tool_ended)
@@ -149,7 +129,7 @@ static bool have_targets_ended(struct driving *driving)
 {
 	const struct sampler_options *options = driving->run.options;
 	if (options->command)
-		return has_ended(&driving->command);
+		return child_has_ended(&driving->command);
 	VEC_FOR (pid, &options->pids) {
 		if (kill(*pid, 0) == 0 || errno == EPERM)
 			return false;
@@ -163,7 +143,7 @@ static bool wait_for_end(struct driving *driving)
 	const struct sampler_options *options = driving->run.options;
 	const uint64_t start = monotonic_ns();
 	bool is_over = false;
-	while (!is_over && !is_interrupted(driving) && !have_targets_ended(driving) && !has_ended(&driving->tool))
+	while (!is_over && !is_interrupted(driving) && !have_targets_ended(driving) && !child_has_ended(&driving->tool))
 		is_over = options->duration_ns && monotonic_ns() - start >= options->duration_ns;
 	driving->run.result->elapsed_ns = monotonic_ns() - start;
 	return is_over;
@@ -172,11 +152,11 @@ static bool wait_for_end(struct driving *driving)
 /* A tool whose targets have gone is saving its work already, and would take a signal for impatience. */
 static struct error *finish_tool(struct driving *driving)
 {
-	if (!has_ended(&driving->tool) && (driving->run.options->all || !have_targets_ended(driving)))
+	if (!child_has_ended(&driving->tool) && (driving->run.options->all || !have_targets_ended(driving)))
 		kill(driving->tool.pid, SIGINT);
 	notice(driving->run.options->notices, NOTICE_PROGRESS, "waiting for %s", driving->driver->name);
-	while (!has_ended(&driving->tool)) {
-		has_ended(&driving->command);
+	while (!child_has_ended(&driving->tool)) {
+		child_has_ended(&driving->command);
 		if (is_interrupted(driving))
 			return error_new("interrupted while %s was saving its recording", driving->driver->name);
 	}
@@ -186,11 +166,11 @@ static struct error *finish_tool(struct driving *driving)
 
 static void end_command(struct driving *driving)
 {
-	if (!has_ended(&driving->command))
+	if (!child_has_ended(&driving->command))
 		kill(driving->command.pid, SIGTERM);
-	for (int waited = 0; waited < COMMAND_GRACE_MS && !has_ended(&driving->command); waited += POLL_MS)
+	for (int waited = 0; waited < COMMAND_GRACE_MS && !child_has_ended(&driving->command); waited += POLL_MS)
 		poll(NULL, 0, POLL_MS);
-	kill_child(&driving->command);
+	child_kill(&driving->command);
 }
 
 /* xctrace reports a target's failure as its own, so a recording that can be read counts for more than a status. */
@@ -215,7 +195,7 @@ static struct error *drive(struct driving *driving)
 	TRY(interrupts_catch(&driving->interrupts));
 	TRY(make_folder(run));
 	if (options->command)
-		TRY(system_launch_stopped(options, &driving->command.pid));
+		TRY(system_launch_stopped(options, &driving->command));
 	if (options->command && !options->all)
 		ARENA_PUSH(&run->arena, &run->pids, driving->command.pid);
 	else if (!options->all)
@@ -240,12 +220,12 @@ static struct error *drive(struct driving *driving)
 struct error *system_record(const struct system_driver *driver, const struct sampler_options *options,
 			    struct sampling_result *result)
 {
-	struct driving driving = { .run = { options, result }, .driver = driver, .lifeline = -1 };
+	struct driving driving = { .run = { options, result }, .driver = driver, .lifeline = -1, .far_end = -1 };
 	struct error *error = drive(&driving);
-	kill_child(&driving.minder);
-	kill_child(&driving.tool);
-	kill_child(&driving.command);
-	kill_child(&(struct child){ driving.run.listener });
+	child_kill(&driving.minder);
+	child_kill(&driving.tool);
+	child_kill(&driving.command);
+	child_kill(&driving.run.listener);
 	close_at_scope_end(&driving.lifeline);
 	interrupts_release(driving.interrupts);
 	remove_folder(driving.run.folder);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "sampler/sampler.h"
+#include "system/process/child.h"
 
 struct system_run {
 	const struct sampler_options *options;
@@ -18,7 +19,7 @@ struct system_run {
 	const char *output;
 	const char *messages;
 	const char *folder;
-	pid_t listener; /* A second process that the driver has started, or 0. It is killed at the end. */
+	struct child listener; /* A second process that the driver may start. It is killed at the end. */
 };
 
 struct system_driver {
@@ -34,7 +35,7 @@ MUST_USE struct error *system_record(const struct system_driver *driver, const s
 				     struct sampling_result *result);
 
 /* Starts the command with dowse's streams and environment. It runs when it gets SIGCONT. */
-MUST_USE struct error *system_launch_stopped(const struct sampler_options *options, pid_t *out);
+MUST_USE struct error *system_launch_stopped(const struct sampler_options *options, struct child *out);
 
 /* DTRACE, or else "dtrace". */
 const char *dtrace_program(void);

@@ -8,7 +8,6 @@
 
 #include "system/process/invoker.h"
 #include "system/process/launch.h"
-#include "system/process/utility.h"
 
 #ifdef __APPLE__
 
@@ -42,36 +41,32 @@ static void exec_stopped(const char *path, char *const *argv)
 static bool leave_stopped(pid_t pid)
 {
 	caddr_t where_it_was = (caddr_t)1;
-	int status = utility_wait(pid);
+	int status = 0;
+	while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+		continue;
 	return WIFSTOPPED(status) && ptrace(PT_DETACH, pid, where_it_was, SIGSTOP) == 0;
 }
 
 #endif
 
-struct error *system_launch_stopped(const struct sampler_options *options, pid_t *out)
+static void exec_command(const struct child_options *child)
+{
+	const struct sampler_options *options = child->context;
+	if (!options->as_invoking_user || invoker_become())
+		exec_stopped(child->path, options->command);
+}
+
+struct error *system_launch_stopped(const struct sampler_options *options, struct child *out)
 {
 	AUTO_FREE char *path = NULL;
-	AUTO_CLOSE int failure = -1;
-	AUTO_CLOSE int child_end = -1;
 	TRY(launch_find_program(options->command[0], &path));
-	TRY(pipe_open(&failure, &child_end));
-	pid_t pid = fork();
-	if (pid < 0)
-		return error_errno(errno, "cannot start %s", path);
-	int code = 0;
-	if (pid == 0) {
-		if (!options->as_invoking_user || invoker_become())
-			exec_stopped(path, options->command);
-		code = errno;
-		_exit(write(child_end, &code, sizeof(code)) < 0 ? 126 : 127);
-	}
-	close(take_fd(&child_end));
-	if (read(failure, &code, sizeof(code)) == sizeof(code)) {
-		utility_wait(pid);
+	struct child child;
+	int code =
+		child_start(&(struct child_options){ .path = path, .exec = exec_command, .context = options }, &child);
+	if (code)
 		return error_errno(code, "failed to execute %s", path);
-	}
-	if (!leave_stopped(pid))
+	if (!leave_stopped(child.pid))
 		return error_new("%s ended before it could be sampled", path);
-	*out = pid;
+	*out = child;
 	return NULL;
 }

@@ -1,6 +1,5 @@
 /* The sampler of macOS: Xcode's `xctrace record`, and then `xctrace export`. It needs no root. Portable. */
 #include <fcntl.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "profile/format/read.h"
@@ -21,8 +20,8 @@ static struct error *prepare(struct system_run *run, struct string_list *words)
 	TRY(apple_find_xctrace(&xctrace));
 	/* `notifyutil -1` ends when the notification has been posted once. */
 	const char *notification = arena_printf(&run->arena, "dowse.recording.%d", getpid());
-	AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	TRY(utility_spawn(UTILITY_WORDS("notifyutil", "-1", notification), nowhere, nowhere, &run->listener));
+	TRY(utility_spawn(UTILITY_WORDS("notifyutil", "-1", notification), CHILD_NOWHERE, CHILD_NOWHERE,
+			  &run->listener));
 
 	WORDS_APPEND(&run->arena, words, arena_strdup(&run->arena, xctrace.data), "record", "--template",
 		     "Time Profiler", "--output", trace_path(run), "--no-prompt", "--notify-tracing-started",
@@ -36,9 +35,7 @@ static struct error *prepare(struct system_run *run, struct string_list *words)
 
 static bool is_recording(struct system_run *run)
 {
-	if (run->listener && waitpid(run->listener, NULL, WNOHANG) == run->listener)
-		run->listener = 0;
-	return run->listener == 0;
+	return child_has_ended(&run->listener);
 }
 
 static struct error *export(struct system_run *run)

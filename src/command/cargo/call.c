@@ -1,9 +1,6 @@
 #include "command/cargo/call.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pwd.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -42,14 +39,9 @@ static bool become_invoker(void)
 	return true;
 }
 
-/* Returns only on failure, with errno set. */
-static void exec_child(const struct call *call, int output)
+static void exec_call(const struct child_options *options)
 {
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-	if (null < 0 || dup2(null, STDIN_FILENO) < 0 ||
-	    dup2(call->output ? output : STDERR_FILENO, STDOUT_FILENO) < 0 ||
-	    (call->hide_errors && dup2(null, STDERR_FILENO) < 0))
-		return;
+	const struct call *call = options->context;
 	VEC_FOR (variable, &call->variables)
 		putenv((char *)*variable);
 	if (!become_invoker() || (call->folder && chdir(call->folder) != 0))
@@ -59,46 +51,28 @@ static void exec_child(const struct call *call, int output)
 	execvp(text_equal(program, "cargo") ? getenv("CARGO") ?: program : program, (char *const *)call->argv.items);
 }
 
-struct channel {
-	int read_end;
-	int write_end;
-};
-
-static void channel_deinit(const struct channel *channel)
-{
-	close_at_scope_end(&channel->read_end);
-	close_at_scope_end(&channel->write_end);
-}
-
 struct error *call_run(const struct call *call)
 {
 	const char *name = call->argv.items[0];
-	AUTO(channel_deinit) struct channel output = { -1, -1 };
-	AUTO(channel_deinit) struct channel failure = { -1, -1 };
-	TRY(pipe_open(&output.read_end, &output.write_end));
-	TRY(pipe_open(&failure.read_end, &failure.write_end));
-	pid_t pid = fork();
-	if (pid < 0)
-		return error_errno(errno, "cannot start %s", name);
-	if (pid == 0) {
-		exec_child(call, output.write_end);
-		int code = errno;
-		_exit(write(failure.write_end, &code, sizeof(code)) < 0 ? 126 : 127);
-	}
-	close(take_fd(&output.write_end));
-	close(take_fd(&failure.write_end));
+	AUTO_CLOSE int read_end = -1;
+	AUTO_CLOSE int write_end = -1;
+	TRY(pipe_open(&read_end, &write_end));
+	const struct child_options options = {
+		.input = CHILD_NOWHERE,
+		.output = call->output ? &write_end : &(const int){ STDERR_FILENO },
+		.errors = call->hide_errors ? CHILD_NOWHERE : NULL,
+		.exec = exec_call,
+		.context = call,
+	};
+	struct child child;
+	int code = child_start(&options, &child);
+	if (code)
+		return error_errno(code, "cannot run %s", name);
+	close(take_fd(&write_end));
 
-	int code = 0;
-	struct error *error = NULL;
-	if (read(failure.read_end, &code, sizeof(code)) == sizeof(code))
-		error = error_errno(code, "cannot run %s", name);
-	else if (call->output)
-		error = fd_read_all(output.read_end, name, OUTPUT_LIMIT, call->output);
-	close(take_fd(&output.read_end));
-	int status = 0;
-	while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-		continue;
-	if (!error && status != 0)
+	struct error *error = call->output ? fd_read_all(read_end, name, OUTPUT_LIMIT, call->output) : NULL;
+	close(take_fd(&read_end));
+	if (child_wait(&child) != 0 && !error)
 		error = error_new("`%s %s` failed", name, call->argv.items[1]);
 	return error;
 }

@@ -27,12 +27,6 @@ struct cargo_command {
 	struct string_list arguments; /* For the program. */
 };
 
-static struct error *option_optional_text(const struct option_value *value)
-{
-	*(const char **)value->field = value->text ?: "";
-	return NULL;
-}
-
 #define FIELD(member) offsetof(struct cargo_command, member)
 
 static const struct option_spec target_specs[] = {

@@ -1,15 +1,12 @@
 /* --perfdata: only perf knows every version of its own file, so `perf script` reads it for us. Portable. */
 #include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include "command/cli/flame_steps.h"
 #include "profile/format/read.h"
+#include "system/process/child.h"
 
-extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it. */
-
-static struct error *start_perf(const struct flame_options *options, int output, pid_t *pid)
+static struct error *start_perf(const struct flame_options *options, int output, struct child *out)
 {
 	const char *perf = getenv("PERF");
 	/* --force, since a file recorded under sudo is not the user's own. */
@@ -19,11 +16,7 @@ static struct error *start_perf(const struct flame_options *options, int output,
 		*next++ = "--no-inline";
 	if (options->sampling.lines)
 		*next = "--fields=+srcline";
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	int code = posix_spawnp(pid, words[0], &actions, NULL, (char *const *)words, environ);
-	posix_spawn_file_actions_destroy(&actions);
+	int code = child_start(&(struct child_options){ .argv = words, .output = &output }, out);
 	if (code == 0)
 		return NULL;
 	return error_hint(error_errno(code, "--perfdata cannot run %s", words[0]),
@@ -34,14 +27,11 @@ struct error *flame_read_perf_data(const struct flame_options *options, struct s
 {
 	if (access(options->perf_data, R_OK) < 0)
 		return error_errno(errno, "cannot read %s", options->perf_data);
-	int ends[2];
-	if (pipe(ends) < 0)
-		return error_errno(errno, "cannot read %s", options->perf_data);
-	AUTO_CLOSE int from_perf = ends[0];
-	AUTO_CLOSE int perf_output = ends[1];
-	fcntl(from_perf, F_SETFD, FD_CLOEXEC);
-	pid_t pid;
-	TRY(start_perf(options, perf_output, &pid));
+	AUTO_CLOSE int from_perf = -1;
+	AUTO_CLOSE int perf_output = -1;
+	TRY(pipe_open(&from_perf, &perf_output));
+	struct child perf;
+	TRY(start_perf(options, perf_output, &perf));
 	close(take_fd(&perf_output));
 
 	struct read_options reading = { .format = &format_perf,
@@ -49,8 +39,7 @@ struct error *flame_read_perf_data(const struct flame_options *options, struct s
 					.notices = options->sampling.notices };
 	struct error *error = profile_read_fd(from_perf, "the output of perf script", &reading, result->profile);
 	close(take_fd(&from_perf));
-	int status = 0;
-	waitpid(pid, &status, 0);
+	int status = child_wait(&perf);
 	/* If our reading failed first, perf has only died of the closed pipe. */
 	if (status == 0 || (error && WIFSIGNALED(status)))
 		return error;

@@ -1,7 +1,5 @@
 #include "command/cli/helper.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <grp.h>
 #include <pthread.h>
 #include <pwd.h>
@@ -11,10 +9,10 @@
 #include "base/clock.h"
 #include "profile/format/read.h"
 #include "profile/render/render.h"
+#include "system/process/child.h"
 #include "system/process/invoker.h"
-#include "system/process/utility.h"
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum { EXIT_NOT_FOUND = 127 };
 
 #ifdef __APPLE__
 #define DESKTOP_OPENER "open"
@@ -23,43 +21,31 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 #endif
 
 /* Runs in the child, so it makes only system calls. */
-static bool prepare_child(const struct invoker *user, int in, int out)
+static void exec_as_user(const struct child_options *options)
 {
-	sigset_t none;
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	signal(SIGPIPE, SIG_DFL);
-	if (dup2(in, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0)
-		return false;
-	return !user || (setgroups(1, &user->gid) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0);
+	const struct invoker *user = options->context;
+	if (setgroups(1, &user->gid) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0)
+		execv(options->argv[0], (char *const *)options->argv);
 }
 
 /* The script sees `argument` as $1, so that no file name is ever parsed by the shell. */
-static struct error *start_shell(const char *script, const char *argument, int in, int out, pid_t *pid)
+static struct error *start_shell(const char *script, const char *argument, const int *input, const int *output,
+				 struct child *out)
 {
 	struct invoker invoker;
 	const struct invoker *user = invoker_find(&invoker) ? &invoker : NULL;
 	const struct passwd *account = user ? getpwuid(user->uid) : NULL;
 	AUTO_FREE char *home = account ? xasprintf("HOME=%s", account->pw_dir) : NULL;
 	const char *words[] = { "/usr/bin/env", home, "/bin/sh", "-c", script, "sh", argument, NULL };
-	char *const *argv = (char *const *)(home ? words : words + 2);
-
-	*pid = fork();
-	if (*pid < 0)
-		return error_errno(errno, "failed to start a shell");
-	if (*pid == 0) {
-		if (prepare_child(user, in, out))
-			execv(argv[0], argv);
-		_exit(EXIT_CANNOT_RUN);
-	}
-	return NULL;
-}
-
-static struct error *check_status(int status)
-{
-	if (WIFSIGNALED(status))
-		return error_new("it was killed by signal %d", WTERMSIG(status));
-	return WEXITSTATUS(status) ? error_new("it exited with status %d", WEXITSTATUS(status)) : NULL;
+	const struct child_options options = {
+		.argv = home ? words : words + 2,
+		.input = input,
+		.output = output,
+		.exec = user ? exec_as_user : NULL,
+		.context = user,
+	};
+	int code = child_start(&options, out);
+	return code ? error_errno(code, "failed to start a shell") : NULL;
 }
 
 struct feed {
@@ -111,20 +97,18 @@ struct error *helper_filter(const char *command, const struct profile *profile, 
 	AUTO_CLOSE int to_filter = -1;
 	AUTO_CLOSE int from_filter = -1;
 	AUTO_CLOSE int filter_out = -1;
-	pid_t pid;
+	struct child filter;
 	TRY(pipe_open(&filter_in, &to_filter));
 	TRY(pipe_open(&from_filter, &filter_out));
-	TRY(start_shell(command, NULL, filter_in, filter_out, &pid));
+	TRY(start_shell(command, NULL, &filter_in, &filter_out, &filter));
 	close(take_fd(&filter_in));
 	close(take_fd(&filter_out));
 
 	struct error *error = exchange(profile, take_fd(&to_filter), take_fd(&from_filter), notices, out);
-	int status = 0;
-	while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-		;
+	int status = child_wait(&filter);
 	if (status && !(error && WIFSIGNALED(status))) {
 		error_free(error);
-		error = check_status(status);
+		error = child_status_error(status);
 	}
 	return error;
 }
@@ -134,17 +118,16 @@ struct error *helper_open(const char *path)
 	/* Long enough to hear of a failure. An opener that runs longer has become the browser. */
 	enum { PATIENCE_MS = 1000, POLL_MS = 5 };
 	AUTO_FREE char *not_an_option = xasprintf("%s%s", path[0] == '-' ? "./" : "", path);
-	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-	pid_t pid;
-	TRY(start_shell("exec ${BROWSER:-" DESKTOP_OPENER "} \"$1\" 2>&1", not_an_option, nothing, nothing, &pid));
+	struct child shell;
+	TRY(start_shell("exec ${BROWSER:-" DESKTOP_OPENER "} \"$1\" 2>&1", not_an_option, CHILD_NOWHERE, CHILD_NOWHERE,
+			&shell));
 
-	int status = 0;
-	for (int waited = 0; waited < PATIENCE_MS && waitpid(pid, &status, WNOHANG) == 0; waited += POLL_MS)
+	for (int waited = 0; waited < PATIENCE_MS && !child_has_ended(&shell); waited += POLL_MS)
 		nanosleep(&(struct timespec){ .tv_nsec = POLL_MS * NS_PER_MS }, NULL);
 	const char *opener = getenv("BROWSER");
 	opener = opener && *opener ? opener : DESKTOP_OPENER;
-	bool missing = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_FOUND;
-	struct error *error = missing ? error_new("it is not installed") : check_status(status);
+	bool missing = WIFEXITED(shell.status) && WEXITSTATUS(shell.status) == EXIT_NOT_FOUND;
+	struct error *error = missing ? error_new("it is not installed") : child_status_error(shell.status);
 	return error_hint(error_wrap(error, "could not open %s with %s", path, opener),
 			  "Set BROWSER to the program to use.");
 }

@@ -26,6 +26,12 @@ struct error *option_text(const struct option_value *value)
 	return NULL;
 }
 
+struct error *option_optional_text(const struct option_value *value)
+{
+	*(const char **)value->field = value->text ?: "";
+	return NULL;
+}
+
 struct error *option_list(const struct option_value *value)
 {
 	ARENA_PUSH(value->arena, (struct string_list *)value->field, value->text);

@@ -36,6 +36,8 @@ option_setter option_unsigned; /* unsigned, above 0 */
 option_setter option_number;   /* double, 0 or more */
 option_setter option_duration; /* uint64_t nanoseconds, above 0: "10" (seconds), "1.5s", "200ms", "2m", "1h" */
 option_setter option_ignored;  /* Accepted for the sake of another tool's users. */
+/* const char *: "" if the option is given with no value */
+option_setter option_optional_text;
 
 struct option_spec {
 	const char *name; /* Without dashes. Aliases follow after bars: "image-width|width". NULL ends a table. */

@@ -14,20 +14,15 @@
 #include "base/text.h"
 #include "command/cli/console.h"
 #include "command/cli/sudo.h"
+#include "system/process/child.h"
 #include "system/process/launch.h"
 
 extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it. */
 
-static struct error *set_sudo_flags(const struct option_value *value)
-{
-	*(const char **)value->field = value->text ? value->text : "";
-	return NULL;
-}
-
 #define FIELD(name) offsetof(struct root_options, name)
 
 const struct option_spec root_specs[] = {
-	{ "root", 0, set_sudo_flags, FIELD(sudo_flags), "[SUDO_FLAGS]",
+	{ "root", 0, option_optional_text, FIELD(sudo_flags), "[SUDO_FLAGS]",
 	  "Record as root, by way of sudo. The command still runs as you" },
 	{ "as-root", 0, option_flag, FIELD(as_root), NULL, "The same, but run the command as root too" },
 	{ "environment", 0, option_text, FIELD(environment), "FILE", NULL },
@@ -77,18 +72,21 @@ static struct error *rerun(const char *sudo_flags, const char *subcommand, char 
 
 	char **sudo_words;
 	TRY(launch_split_words(&arena, arena_printf(&arena, "sudo %s --", sudo_flags), &sudo_words));
-	VEC(char *) words = { 0 };
+	struct string_list words = { 0 };
 	while (*sudo_words)
 		ARENA_PUSH(&arena, &words, *sudo_words++);
-	ARENA_PUSH(&arena, &words, (char *)self);
+	ARENA_PUSH(&arena, &words, self);
 	if (subcommand)
-		ARENA_PUSH(&arena, &words, (char *)subcommand);
+		ARENA_PUSH(&arena, &words, subcommand);
 	ARENA_PUSH(&arena, &words, arena_printf(&arena, "--environment=%s", environment.path));
 	while (*arguments)
 		ARENA_PUSH(&arena, &words, *arguments++);
 	ARENA_PUSH(&arena, &words, NULL);
 
-	return error_wrap(sudo_run(words.items, wait_status), "--root");
+	AUTO_FREE char *sudo = NULL;
+	TRY(error_wrap(launch_find_program(words.items[0], &sudo), "--root"));
+	int code = child_run_in_foreground(&(struct child_options){ .argv = words.items, .path = sudo }, wait_status);
+	return code ? error_errno(code, "--root: failed to execute %s", sudo) : NULL;
 }
 
 struct error *root_acquire(const struct root_options *options, const char *subcommand, char *const *arguments,

@@ -1,5 +1,4 @@
-/* The parts of --root that differ between systems: command/cli/sudo.c has Linux's, and command/port/sudo.c the others'.
- */
+/* The parts of --root that differ between systems: sudo.c has Linux's, and command/port/sudo.c the others'. */
 #pragma once
 
 #include "base/arena.h"
@@ -16,6 +15,4 @@ void sudo_file_close(struct sudo_file *file);
 
 /* The absolute path of dowse's own executable. */
 MUST_USE struct error *sudo_find_self(struct arena *arena, const char **out);
-/* Runs sudo to its end, and passes on the signals that the terminal does not bring it. */
-MUST_USE struct error *sudo_run(char *const *argv, int *wait_status);
 void sudo_clear_environment(void);

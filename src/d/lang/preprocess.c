@@ -1,13 +1,10 @@
 /* Runs a program through the system's C preprocessor. Its complaints go straight to the standard error stream. */
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "d/lang/context.h"
+#include "system/process/child.h"
 
 /* The text goes in on standard input, since it was cleaned up. A marker gives cpp the name to complain about. */
 static struct error *write_input(int fd, const struct source *source)
@@ -21,7 +18,7 @@ static struct error *write_input(int fd, const struct source *source)
 	return lseek(fd, 0, SEEK_SET) < 0 ? error_errno(errno, "cannot rewind the preprocessor's input") : NULL;
 }
 
-static char **command_line(struct arena *arena, const struct lang_options *options, const struct source *source)
+static const char **command_line(struct arena *arena, const struct lang_options *options, const struct source *source)
 {
 	struct string_list words = { 0 };
 	ARENA_PUSH(arena, &words, options->cpp_path ?: "cpp");
@@ -37,44 +34,25 @@ static char **command_line(struct arena *arena, const struct lang_options *optio
 	VEC_FOR (word, &options->cpp_arguments)
 		ARENA_PUSH(arena, &words, *word);
 	ARENA_PUSH(arena, &words, NULL);
-	return (char **)words.items;
+	return words.items;
 }
 
-static struct error *start(char **words, int input, int output, pid_t *pid)
+static struct error *run(const char *const *words, int input, struct buf *text)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	int code = posix_spawnp(pid, words[0], &actions, NULL, words, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	if (!code)
-		return NULL;
-	return error_hint(error_errno(code, "cannot run the preprocessor %s", words[0]),
-			  "install the package cpp, or name another with -x cpppath=PATH");
-}
+	AUTO_CLOSE int read_end = -1;
+	AUTO_CLOSE int write_end = -1;
+	TRY(pipe_open(&read_end, &write_end));
+	struct child cpp;
+	int code = child_start(&(struct child_options){ .argv = words, .input = &input, .output = &write_end }, &cpp);
+	if (code)
+		return error_hint(error_errno(code, "cannot run the preprocessor %s", words[0]),
+				  "install the package cpp, or name another with -x cpppath=PATH");
+	close(take_fd(&write_end));
 
-static struct error *run(char **words, int input, struct buf *text)
-{
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_errno(errno, "cannot make a pipe for the preprocessor");
-	pid_t pid;
-	struct error *error = start(words, input, ends[1], &pid);
-	close(ends[1]);
-	if (error) {
-		close(ends[0]);
-		return error;
-	}
-
-	error = fd_read_all(ends[0], "the preprocessor's output", SOURCE_SIZE_MAX, text);
-	close(ends[0]);
+	struct error *error = fd_read_all(read_end, "the preprocessor's output", SOURCE_SIZE_MAX, text);
 	if (error)
-		kill(pid, SIGKILL);
-	int status = 0;
-	while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-		continue;
-	return error || status == 0 ? error : error_new("the preprocessor failed to process the program");
+		child_kill(&cpp);
+	return error || child_wait(&cpp) == 0 ? error : error_new("the preprocessor failed to process the program");
 }
 
 struct error *preprocess(struct arena *arena, const struct lang_options *options, struct source *source)

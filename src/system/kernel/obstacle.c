@@ -8,11 +8,11 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "system/kernel/perf_event.h"
+#include "system/process/child.h"
 
 /* The kernel gives its first user namespace a fixed inode number. */
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
@@ -120,18 +120,17 @@ static bool reaches_kernel(enum guarded_call call)
 	return errno != EPERM && errno != EACCES && errno != ENOSYS;
 }
 
+static int try_call(void *call)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	return reaches_kernel(*(enum guarded_call *)call) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 /* The call is made by a child, since a filter's answer may be to kill the caller. */
 static bool is_refused(enum guarded_call call)
 {
-	pid_t child = fork();
-	if (child == 0) {
-		prctl(PR_SET_DUMPABLE, 0);
-		_exit(reaches_kernel(call) ? EXIT_SUCCESS : EXIT_FAILURE);
-	}
-	int status = 0;
-	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-		continue;
-	return status != 0;
+	struct child child;
+	return child_fork(try_call, &call, &child) == 0 && child_wait(&child) != 0;
 }
 
 unsigned seccomp_refused_calls(unsigned calls)

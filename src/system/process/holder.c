@@ -5,13 +5,12 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/text.h"
+#include "system/process/child.h"
 #include "system/process/holder_server.h"
-#include "system/process/utility.h"
 
 enum { MOST_WAITING = 2048, RING_SIZE = 64 << 10 };
 
@@ -19,7 +18,7 @@ struct holder {
 	struct holder_line line;
 	int control_map;
 	int messages;
-	pid_t server;
+	struct child server;
 	uint32_t taken_count;
 };
 
@@ -49,6 +48,11 @@ static bool open_line(struct holder *holder)
 	       (line->progress = map_shared(sizeof(*line->progress), -1));
 }
 
+static int serve(void *line)
+{
+	holder_serve(line);
+}
+
 struct error *holder_new(struct holder **out)
 {
 	struct holder *holder = NEW(struct holder);
@@ -57,14 +61,12 @@ struct error *holder_new(struct holder **out)
 		.control_map = -1,
 		.messages = -1,
 	};
-	holder->server = open_line(holder) ? fork() : -1;
-	if (holder->server == 0)
-		holder_serve(&holder->line);
-	if (holder->server > 0) {
+	int code = open_line(holder) ? child_fork(serve, &holder->line, &holder->server) : errno;
+	if (!code) {
 		*out = holder;
 		return NULL;
 	}
-	struct error *error = error_errno(errno, "cannot prepare for code that is loaded later");
+	struct error *error = error_errno(code, "cannot prepare for code that is loaded later");
 	holder_free(holder);
 	return error;
 }
@@ -74,11 +76,9 @@ void holder_free(struct holder *holder)
 	if (!holder)
 		return;
 	struct holder_line *line = &holder->line;
-	if (holder->server > 0) {
+	if (holder->server.pid)
 		holder_want(holder, 0);
-		kill(holder->server, SIGKILL);
-		utility_wait(holder->server);
-	}
+	child_kill(&holder->server);
 	if (line->control)
 		munmap((void *)line->control, sizeof(*line->control));
 	if (line->progress)

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "system/kernel/privilege.h"
 #include "system/process/launch_steps.h"
@@ -14,10 +13,9 @@
 struct target {
 	pid_t pid;
 	int pidfd;
-	bool must_be_reaped;
 	bool is_held;
 	enum launch_hold hold;
-	struct child child;
+	struct gated_child child;
 };
 
 static struct target *target_new(void)
@@ -45,9 +43,9 @@ static struct error *launch(struct target *target, const struct launch_options *
 	target->hold = options->hold;
 	if (target->hold == HOLD_AT_LIBRARIES)
 		TRY(error_wrap(privilege_check_ptrace(), "cannot hold %s", options->argv[0]));
-	TRY(child_fork(options, &target->child));
-	target->must_be_reaped = target->is_held = true;
-	TRY(watch_for_exit(target, target->child.pid));
+	TRY(gated_fork(options, &target->child));
+	target->is_held = true;
+	TRY(watch_for_exit(target, target->child.process.pid));
 	return target->hold == HOLD_AT_LIBRARIES ? hold_child(&target->child) : NULL;
 }
 
@@ -93,18 +91,13 @@ struct error *target_release(struct target *target)
 		ptrace(PTRACE_DETACH, target->pid, 0, 0L);
 		return NULL;
 	}
-	child_open_gate(&target->child);
-	return child_exec_result(&target->child);
+	gated_open_gate(&target->child);
+	return gated_exec_result(&target->child);
 }
 
-/* Only the zombie is wanted, but waitpid() also reports the ptrace stops of any thread's tracee. */
 int target_reap(struct target *target)
 {
-	int status = 0;
-	while (target->must_be_reaped && TEMP_FAILURE_RETRY(waitpid(target->pid, &status, 0)) > 0 && WIFSTOPPED(status))
-		continue;
-	target->must_be_reaped = false;
-	return status;
+	return child_wait(&target->child.process);
 }
 
 void target_signal(struct target *target, int signal)
@@ -116,10 +109,8 @@ void target_close(struct target *target)
 {
 	if (!target)
 		return;
-	if (target->must_be_reaped)
-		kill(target->pid, SIGKILL);
-	target_reap(target);
+	child_kill(&target->child.process);
 	close_at_scope_end(&target->pidfd);
-	child_deinit(&target->child);
+	gated_deinit(&target->child);
 	free(target);
 }

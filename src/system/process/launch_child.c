@@ -25,6 +25,7 @@ struct exec_plan {
 	gid_t *groups;
 	int group_count;
 	bool ignores_children;
+	int gate, parents_end;
 };
 
 /* What the child sends back when it cannot go on. */
@@ -120,12 +121,14 @@ static void reset_signals(const struct exec_plan *plan)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void run_child(const struct exec_plan *plan, int gate)
+static int run_child(void *argument)
 {
+	const struct exec_plan *plan = argument;
+	close(plan->parents_end);
 	reset_signals(plan);
 	char go;
-	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
-		_exit(EXIT_NOT_RUN);
+	if (TEMP_FAILURE_RETRY(read(plan->gate, &go, 1)) != 1)
+		return EXIT_NOT_RUN;
 
 	struct exec_failure failure = { .step = FAILED_TO_CHANGE_USER };
 	if (!plan->changes_user || (setgroups(plan->group_count, plan->groups) == 0 && setgid(plan->user.gid) == 0 &&
@@ -134,13 +137,13 @@ static _Noreturn void run_child(const struct exec_plan *plan, int gate)
 		failure.step = FAILED_TO_EXEC;
 	}
 	failure.code = errno;
-	send(gate, &failure, sizeof(failure), MSG_NOSIGNAL);
-	_exit(EXIT_NOT_RUN);
+	send(plan->gate, &failure, sizeof(failure), MSG_NOSIGNAL);
+	return EXIT_NOT_RUN;
 }
 
-struct error *child_fork(const struct launch_options *options, struct child *out)
+struct error *gated_fork(const struct launch_options *options, struct gated_child *out)
 {
-	*out = (struct child){ .gate = -1 };
+	*out = (struct gated_child){ .gate = -1 };
 	TRY(launch_find_program(options->argv[0], &out->path));
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -148,7 +151,7 @@ struct error *child_fork(const struct launch_options *options, struct child *out
 	out->gate = ends[0];
 	AUTO_CLOSE int child_end = ends[1];
 
-	struct exec_plan plan = { 0 };
+	struct exec_plan plan = { .gate = child_end, .parents_end = out->gate };
 	plan_arguments(&plan, out->path, options->argv);
 	plan_environment(&plan, options);
 	/* With SIGCHLD ignored, the kernel would throw the exit status away. */
@@ -157,17 +160,12 @@ struct error *child_fork(const struct launch_options *options, struct child *out
 	if (plan.ignores_children)
 		signal(SIGCHLD, SIG_DFL);
 
-	out->pid = fork();
-	if (out->pid == 0) {
-		close(out->gate);
-		run_child(&plan, child_end);
-	}
-	int code = errno;
+	int code = child_fork(run_child, &plan, &out->process);
 	arena_deinit(&plan.arena);
-	return out->pid < 0 ? error_errno(code, "cannot start %s", out->path) : NULL;
+	return code ? error_errno(code, "cannot start %s", out->path) : NULL;
 }
 
-void child_open_gate(struct child *child)
+void gated_open_gate(struct gated_child *child)
 {
 	send(child->gate, "", 1, MSG_NOSIGNAL);
 }
@@ -196,7 +194,7 @@ static struct error *explain_exec(const char *path, int code)
 	return error;
 }
 
-struct error *child_exec_result(struct child *child)
+struct error *gated_exec_result(struct gated_child *child)
 {
 	struct exec_failure failure;
 	if (TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof(failure))) != sizeof(failure))
@@ -206,7 +204,7 @@ struct error *child_exec_result(struct child *child)
 	return explain_exec(child->path, failure.code);
 }
 
-void child_deinit(struct child *child)
+void gated_deinit(struct gated_child *child)
 {
 	if (child->gate >= 0)
 		close(child->gate);

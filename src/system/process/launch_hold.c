@@ -33,19 +33,19 @@ struct rendezvous {
 	uint64_t state;	     /* The address of _r_debug.r_state, or 0 if the first hit is the one. */
 };
 
-static struct error *ended_early(struct child *child, const struct tracee_stop *stop)
+static struct error *ended_early(struct gated_child *child, const struct tracee_stop *stop)
 {
-	TRY(child_exec_result(child));
+	TRY(gated_exec_result(child));
 	if (stop->signal)
 		return error_new("%s died before it could start: %s", child->path, strsignal(stop->signal));
 	return error_new("%s exited with status %d before it could start", child->path, stop->exit_code);
 }
 
 /* Waits for a SIGTRAP or an exec, and passes every other stop on with `request`. */
-static struct error *wait_for(struct child *child, enum stop_kind kind, int request)
+static struct error *wait_for(struct gated_child *child, enum stop_kind kind, int request)
 {
 	struct tracee_stop stop = { 0 };
-	while (tracee_wait(child->pid, true, &stop) && stop.kind != STOP_ENDED) {
+	while (tracee_wait(child->process.pid, true, &stop) && stop.kind != STOP_ENDED) {
 		if (stop.kind == kind && stop.signal == SIGTRAP)
 			return NULL;
 		tracee_resume(&stop, request);
@@ -53,9 +53,9 @@ static struct error *wait_for(struct child *child, enum stop_kind kind, int requ
 	return ended_early(child, &stop);
 }
 
-static struct error *run_to_trap(struct child *child, int request)
+static struct error *run_to_trap(struct gated_child *child, int request)
 {
-	ptrace(request, child->pid, 0, 0L);
+	ptrace(request, child->process.pid, 0, 0L);
 	return wait_for(child, STOP_SIGNAL, request);
 }
 
@@ -102,35 +102,37 @@ static struct error *find_rendezvous(pid_t pid, struct rendezvous *out)
 }
 
 /* Runs to `address`, and leaves no trace of the breakpoint. */
-static struct error *run_to_address(struct child *child, uint64_t address)
+static struct error *run_to_address(struct gated_child *child, uint64_t address)
 {
 	errno = 0;
-	long original = ptrace(PTRACE_PEEKTEXT, child->pid, address, 0L);
+	long original = ptrace(PTRACE_PEEKTEXT, child->process.pid, address, 0L);
 	long patched = original;
 	memcpy(&patched, trap_instruction, sizeof(trap_instruction));
-	if (errno || ptrace(PTRACE_POKETEXT, child->pid, address, patched) < 0)
+	if (errno || ptrace(PTRACE_POKETEXT, child->process.pid, address, patched) < 0)
 		return error_errno(errno, "cannot set a breakpoint in %s", child->path);
 
 	TRY(run_to_trap(child, PTRACE_CONT));
 	struct user_regs_struct registers;
-	if (!tracee_get_registers(child->pid, &registers) || registers.PROGRAM_COUNTER != address + PC_AFTER_TRAP)
+	if (!tracee_get_registers(child->process.pid, &registers) ||
+	    registers.PROGRAM_COUNTER != address + PC_AFTER_TRAP)
 		return error_new("%s hit a trap of its own before it could start", child->path);
 	registers.PROGRAM_COUNTER = address;
-	if (ptrace(PTRACE_POKETEXT, child->pid, address, original) < 0 || !tracee_set_registers(child->pid, &registers))
+	if (ptrace(PTRACE_POKETEXT, child->process.pid, address, original) < 0 ||
+	    !tracee_set_registers(child->process.pid, &registers))
 		return error_errno(errno, "cannot remove the breakpoint from %s", child->path);
 	return NULL;
 }
 
-static struct error *run_to_rendezvous(struct child *child)
+static struct error *run_to_rendezvous(struct gated_child *child)
 {
 	struct rendezvous rendezvous;
-	TRY(find_rendezvous(child->pid, &rendezvous));
+	TRY(find_rendezvous(child->process.pid, &rendezvous));
 	/* The state also reads as consistent while an LD_AUDIT library is loaded, before the real work begins. */
 	for (bool has_begun = false; rendezvous.breakpoint;) {
 		TRY(run_to_address(child, rendezvous.breakpoint));
 		if (!rendezvous.state)
 			break;
-		int state = (int)ptrace(PTRACE_PEEKDATA, child->pid, rendezvous.state, 0L);
+		int state = (int)ptrace(PTRACE_PEEKDATA, child->process.pid, rendezvous.state, 0L);
 		if (has_begun && state == RT_CONSISTENT)
 			break;
 		has_begun |= state == RT_ADD;
@@ -139,10 +141,10 @@ static struct error *run_to_rendezvous(struct child *child)
 	return NULL;
 }
 
-struct error *hold_child(struct child *child)
+struct error *hold_child(struct gated_child *child)
 {
-	TRY(tracee_seize(child->pid, PTRACE_O_EXITKILL | PTRACE_O_TRACEEXEC));
-	child_open_gate(child);
+	TRY(tracee_seize(child->process.pid, PTRACE_O_EXITKILL | PTRACE_O_TRACEEXEC));
+	gated_open_gate(child);
 	TRY(wait_for(child, STOP_EXEC, PTRACE_CONT));
 	return run_to_rendezvous(child);
 }

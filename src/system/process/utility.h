@@ -4,11 +4,9 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/buf.h"
-#include "base/error.h"
 #include "base/vec.h"
+#include "system/process/child.h"
 
 /* Adds words to a list, and keeps a NULL after the last. NULL words are left out. */
 #define WORDS_APPEND(arena, list, ...)                                                                                 \
@@ -16,13 +14,11 @@
 void words_append(struct arena *arena, struct string_list *list, const char *const *words, size_t count);
 
 /* `argv` ends in NULL. Its first word is looked up in PATH, and then in the system's folders. */
-MUST_USE struct error *utility_spawn(const char *const *argv, int output, int errors, pid_t *out);
-/* Gives the wait status. */
-int utility_wait(pid_t pid);
+MUST_USE struct error *utility_spawn(const char *const *argv, const int *output, const int *errors, struct child *out);
 
 /* A utility whose stdout and stderr go to one pipe. */
 struct utility {
-	pid_t pid;
+	struct child child;
 	int output;
 };
 
@@ -32,6 +28,3 @@ MUST_USE struct error *utility_finish(struct utility *utility, struct buf *outpu
 MUST_USE struct error *utility_run(const char *const *argv, struct buf *output);
 
 #define UTILITY_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-/* Both ends are closed on exec. */
-MUST_USE struct error *pipe_open(int *read_end, int *write_end);

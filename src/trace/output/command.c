@@ -5,11 +5,9 @@
  */
 #include "trace/output/command.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/wait.h>
+
+#include "system/process/child.h"
 
 static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:@%+,-";
 
@@ -51,34 +49,23 @@ void command_protect(struct command *command, size_t start)
 	buf_printf(&command->text, "%s${DOWSE_TEXT_%zu}%s", before, number, after);
 }
 
-/* Not system(3): its child would inherit the signals that tracing blocks. */
 struct error *command_run(const struct command *command, int output_fd)
 {
-	AUTO_VEC VEC(char *) environment = { 0 };
+	AUTO_VEC struct string_list environment = { 0 };
 	for (char **variable = environ; *variable; variable++)
 		VEC_PUSH(&environment, *variable);
 	VEC_FOR (variable, &command->variables)
 		VEC_PUSH(&environment, *variable);
 	VEC_PUSH(&environment, NULL);
 
-	sigset_t none;
-	sigemptyset(&none);
-	posix_spawnattr_t attributes;
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-
-	pid_t child;
-	char *const argv[] = { "sh", "-c", (char *)buf_text(&command->text), NULL };
-	int code = posix_spawn(&child, "/bin/sh", &actions, &attributes, argv, environment.items);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
+	const char *const argv[] = { "sh", "-c", buf_text(&command->text), NULL };
+	struct child_options options = {
+		.argv = argv, .path = "/bin/sh", .environment = environment.items, .output = &output_fd
+	};
+	struct child shell;
+	int code = child_start(&options, &shell);
 	if (code)
 		return error_errno(code, "couldn't run \"%s\"", buf_text(&command->text));
-	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	child_wait(&shell);
 	return NULL;
 }
