@@ -49,5 +49,11 @@ bool inbox_read(struct inbox *inbox, uint64_t deadline);
 
 /* NULL if it has not arrived. */
 struct arrival *inbox_find(const struct inbox *inbox, uint64_t id);
+/* Adds the user frames of a sample: its late copy's, or else those in the `count` words after `header`. */
+enum stack_cut inbox_add_user_frames(struct inbox *inbox, const struct stack_header *header, size_t count,
+				     struct frame_list *frames);
+
+/* inbox_samples.c */
+void inbox_read_sample(struct inbox *inbox, const struct sample_header *sent, size_t size);
 /* See sample_queue_take(). */
 void inbox_take_samples(struct inbox *inbox, struct sample_queue *out);
