@@ -16,7 +16,7 @@
 #include "stack/overlay.h"
 #include "stack/perf_map.h"
 #include "system/kernel/descriptors.h"
-#include "system/process/start_time.h"
+#include "system/process/proc.h"
 
 /* Past this many, a file is held by its mapping alone, and must be reopened to see whether it has changed. */
 enum { MAX_OPEN_FILES = 256 };

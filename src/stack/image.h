@@ -11,6 +11,7 @@
 #include "base/notice.h"
 #include "base/table.h"
 #include "binary/object/elf.h"
+#include "system/process/proc_maps.h"
 
 enum image_kind {
 	IMAGE_FILE,   /* A place in it is an offset into the file. The vDSO is one of these. */
@@ -69,18 +70,6 @@ struct images {
 };
 
 void images_deinit(struct images *images);
-
-/* A mapping as the kernel describes it, in a perf record or in /proc. */
-struct mapped_file {
-	pid_t pid;
-	uint64_t start;
-	uint64_t end;
-	uint64_t offset;
-	uint64_t device;
-	uint64_t inode;
-	uint64_t time; /* On CLOCK_MONOTONIC, or 0 if it is mapped now. */
-	const char *path;
-};
 
 /* Opens the file, unless it is known. NULL if the mapping holds generated code. */
 struct image *images_find(struct images *images, const struct mapped_file *mapped);

@@ -11,10 +11,9 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-#include "base/file.h"
 #include "system/kernel/perf_event.h"
 
-enum { MAPS_MAX = 256 << 20, ENTRIES_AT_ONCE = 512, PAGES_SEARCHED = 1 << 16, RING_PAGES = 4 };
+enum { ENTRIES_AT_ONCE = 512, PAGES_SEARCHED = 1 << 16, RING_PAGES = 4 };
 
 /* Of an entry of /proc/PID/pagemap. */
 #define PRESENT_AND_OF_FILE (1ULL << 63 | 1ULL << 61)
@@ -76,33 +75,14 @@ static bool compare_frames(int fd, const struct mapped_file *mapped, bool *are_s
 	return frame && our_frame && frame == read_frame(theirs, address);
 }
 
-/* Takes the next line of /proc/PID/maps: start-end perms offset major:minor inode path. */
-static bool next_mapping(char **rest, struct mapped_file *out)
-{
-	char *line = strsep(rest, "\n");
-	if (!line)
-		return false;
-	out->start = strtoull(line, &line, 16);
-	out->end = *line == '-' ? strtoull(line + 1, &line, 16) : 0;
-	if (strnlen(line, 5) < 5)
-		return false;
-	out->offset = strtoull(line + 5, &line, 16);
-	unsigned major = strtoul(line, &line, 16), minor = *line == ':' ? strtoul(line + 1, &line, 16) : 0;
-	out->device = makedev(major, minor);
-	out->inode = strtoull(line, NULL, 10);
-	return true;
-}
-
 /* Probes can have made every page of a small program's code private, so the file's other mappings are tried too. */
 static bool compare_any_frames(int fd, const struct mapped_file *mapped, bool *are_same)
 {
 	if (compare_frames(fd, mapped, are_same))
 		return true;
-	AUTO_FREE char *path = xasprintf("/proc/%d/maps", mapped->pid);
-	AUTO_BUF struct buf maps = { 0 };
-	error_free(file_read_all(path, MAPS_MAX, &maps));
-	struct mapped_file other = { .pid = mapped->pid };
-	for (char *rest = maps.data; next_mapping(&rest, &other);) {
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
+	error_free(proc_maps_read(mapped->pid, &maps));
+	for (struct mapped_file other; proc_maps_next(&maps, &other);) {
 		if (other.device == mapped->device && other.inode == mapped->inode &&
 		    compare_frames(fd, &other, are_same))
 			return true;
@@ -113,10 +93,9 @@ static bool compare_any_frames(int fd, const struct mapped_file *mapped, bool *a
 static bool proc_shows_same(int fd, const struct mapped_file *mapped)
 {
 	AUTO(unmap_page) void *page = map_page(fd, 0);
-	AUTO_BUF struct buf maps = { 0 };
-	error_free(file_read_all("/proc/self/maps", MAPS_MAX, &maps));
-	struct mapped_file ours;
-	for (char *rest = maps.data; next_mapping(&rest, &ours);) {
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
+	error_free(proc_maps_read(getpid(), &maps));
+	for (struct mapped_file ours; proc_maps_next(&maps, &ours);) {
 		if ((uintptr_t)page >= ours.start && (uintptr_t)page < ours.end)
 			return ours.device == mapped->device && ours.inode == mapped->inode;
 	}

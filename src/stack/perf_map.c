@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "binary/object/untrusted.h"
-#include "system/process/start_time.h"
+#include "system/process/proc.h"
 
 enum {
 	CHUNK_SHIFT = 14,

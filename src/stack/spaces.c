@@ -10,12 +10,10 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "system/kernel/descriptors.h"
+#include "system/process/proc.h"
 
 #define FORGET_INTERVAL_NS (250 * NS_PER_MS)
-
-enum { MAX_MAPS_SIZE = 1 << 28 };
 
 struct space {
 	struct spaces *spaces;
@@ -94,7 +92,7 @@ void spaces_watch_images(struct spaces *spaces, struct image_watcher *watcher)
 void spaces_see_everything(struct spaces *spaces)
 {
 	AUTO_VEC struct int_list pids = { 0 };
-	error_free(list_numbered_entries("/proc", &pids));
+	list_processes(&pids);
 	spaces->sees_everything = true;
 	VEC_FOR (pid, &pids)
 		spaces_find(spaces, *pid, SPACES_NOW);
@@ -173,51 +171,20 @@ static struct mapping mapping_of(struct spaces *spaces, const struct mapped_file
 				 image };
 }
 
-/* start-end perms offset major:minor inode path */
-static bool parse_executable_line(char *line, struct mapped_file *out)
-{
-	out->start = strtoull(line, &line, 16);
-	out->end = *line == '-' ? strtoull(line + 1, &line, 16) : 0;
-	if (strnlen(line, 5) < 5 || line[3] != 'x')
-		return false;
-	out->offset = strtoull(line + 5, &line, 16);
-	unsigned major = strtoul(line, &line, 16), minor = *line == ':' ? strtoul(line + 1, &line, 16) : 0;
-	out->device = makedev(major, minor);
-	out->inode = strtoull(line, &line, 10);
-	out->path = line + strspn(line, " ");
-	return true;
-}
-
-/* When the first thread has exited, the process's own entry is empty, but not those of the others. */
-static struct error *read_maps(pid_t pid, struct buf *out)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/maps", pid);
-	TRY(file_read_all(path, MAX_MAPS_SIZE, out));
-	AUTO_VEC struct int_list threads = { 0 };
-	if (!out->size)
-		TRY(process_threads(pid, &threads));
-	if (threads.count > 1) {
-		AUTO_FREE char *other = xasprintf("/proc/%d/task/%d/maps", pid, threads.items[1]);
-		TRY(file_read_all(other, MAX_MAPS_SIZE, out));
-	}
-	return out->size ? NULL : error_errno(ESRCH, "process %d has no mappings", pid);
-}
-
 static struct error *read_space(struct spaces *spaces, pid_t pid, struct space **out)
 {
-	AUTO_BUF struct buf text = { 0 };
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
 	uint64_t now = monotonic_ns();
 	struct space *space = latest_space(spaces, pid);
 	if (space)
 		space->read_at = now;
-	TRY(read_maps(pid, &text));
+	TRY(proc_maps_read(pid, &maps));
 	if (!space)
 		space = start_space(spaces, pid, 0);
 	space->read_at = now;
 	clear_mappings(space);
-	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-		struct mapped_file mapped = { .pid = pid };
-		if (parse_executable_line(line, &mapped))
+	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);) {
+		if (mapped.is_executable)
 			add_mapping(space, mapping_of(spaces, &mapped));
 	}
 	*out = space;

@@ -7,19 +7,20 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/helper_thread.h"
 #include "base/table.h"
 #include "system/process/holder_follow.h"
 #include "system/process/proc.h"
+#include "system/process/proc_maps.h"
 
-enum { MAPS_MAX = 256 << 20, MOST_KNOWN_FILES = 1 << 16, HIGHEST_PRIORITY = -20 };
+enum { MOST_KNOWN_FILES = 1 << 16, HIGHEST_PRIORITY = -20 };
 
 /* How many looks in a row may find dowse stopped, or busy with something else, such as its output. */
 enum { LOOK_INTERVAL_MS = 100, LOOKS_WHILE_STOPPED = 2, LOOKS_WHILE_STUCK = 50 };
@@ -77,18 +78,16 @@ static void wait_for_probes(void *context, const struct held *held)
 /* The loader also reaches its trap before it maps anything, at dlclose(), and for a file that has been seen before. */
 static bool has_new_code(struct server *server, const struct hold_request *request)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/maps", (pid_t)request->tid);
-	AUTO_BUF struct buf maps = { 0 };
-	error_free(file_read_all(path, MAPS_MAX, &maps));
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
+	error_free(proc_maps_read((pid_t)request->tid, &maps));
 	if (server->known_files.entries.count > MOST_KNOWN_FILES)
 		table_deinit(&server->known_files);
-	bool has_new = !maps.size;
-	/* start-end perms offset device inode path */
-	for (char *rest = maps.data, *line; (line = strsep(&rest, "\n"));) {
-		const char *permissions = strchr(line, ' ');
-		if (!permissions || !strchr(permissions, '/') || permissions[3] != 'x')
+	bool has_new = !maps.text.size;
+	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);) {
+		if (!mapped.is_executable || !strchr(mapped.path, '/'))
 			continue;
-		AUTO_FREE char *key = xasprintf("%u%s", request->cookie.serial, permissions);
+		AUTO_FREE char *key = xasprintf("%u %" PRIx64 " %" PRIx64 " %" PRIx64 " %s", request->cookie.serial,
+						mapped.offset, mapped.device, mapped.inode, mapped.path);
 		has_new |= table_insert(&server->known_files, key, strlen(key), NULL)->number++ == 0;
 	}
 	return has_new;

@@ -19,6 +19,7 @@ enum {
 	STAT_SYSTEM_TIME,
 	STAT_CHILD_USER_TIME,
 	STAT_CHILD_SYSTEM_TIME,
+	STAT_START_TIME = 22,
 	STAT_STACK_START = 28,
 	STAT_CAUGHT = 34,
 	STAT_FIELDS,
@@ -165,6 +166,16 @@ bool process_cpu_time(pid_t pid, uint64_t *out)
 		return false;
 	*out = sum_of_times(&stat, STAT_CHILD_SYSTEM_TIME);
 	return true;
+}
+
+uint64_t process_start_ns(pid_t pid)
+{
+	char line[LINE_SIZE];
+	struct stat_line stat;
+	if (!read_line(line, "/proc/%d/stat", pid) || !parse_stat(line, &stat))
+		return 0;
+	uint64_t boot = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
+	return boot + stat.fields[STAT_START_TIME] * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }
 
 bool is_live_thread(pid_t pid, pid_t tid)

@@ -38,6 +38,8 @@ MUST_USE bool thread_status_read(pid_t pid, pid_t tid, struct thread_status *out
 MUST_USE bool thread_cpu_time(pid_t pid, pid_t tid, uint64_t *out);
 /* That of all its threads, past and present, and of the children that it has waited for. To the clock tick. */
 MUST_USE bool process_cpu_time(pid_t pid, uint64_t *out);
+/* On the real-time clock, rounded down to a clock tick. 0 if it has gone. */
+uint64_t process_start_ns(pid_t pid);
 
 /* A live thread is one that has not begun to exit. */
 bool is_live_thread(pid_t pid, pid_t tid);

@@ -4,14 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/file.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "binary/object/untrusted.h"
+#include "system/process/proc_maps.h"
 
-enum { STATUS_MAX = 1 << 20, MAPS_MAX = 256 << 20 };
+enum { STATUS_MAX = 1 << 20 };
 
 static struct error *read_entry(pid_t pid, const char *entry, size_t limit, struct buf *out)
 {
@@ -75,26 +75,22 @@ static bool is_anonymous(const char *path)
 void running_complete(struct arena *arena, const struct host *host, int root, struct program *program)
 {
 	AUTO_BUF struct buf status = { 0 };
-	AUTO_BUF struct buf maps = { 0 };
 	AUTO(table_deinit) struct table seen = { 0 };
 	error_free(read_entry(program->pid, "status", STATUS_MAX, &status));
 	program->tracer = status_pid(&status, "\nTracerPid:");
 
-	error_free(read_entry(program->pid, "maps", MAPS_MAX, &maps));
-	for (char *rest = maps.data; rest;) {
-		const char *line = strsep(&rest, "\n");
-		uint64_t start, end;
-		char rights[5];
-		int path_at = 0;
-		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*s %*s %*s %n", &start, &end, rights, &path_at) != 3 ||
-		    !path_at || !strchr(rights, 'x'))
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
+	error_free(proc_maps_read(program->pid, &maps));
+	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);) {
+		if (!mapped.is_executable)
 			continue;
-		struct binary_request request = { host, line + path_at, .root = root, .measure = true };
+		struct binary_request request = { .host = host, .path = mapped.path, .root = root, .measure = true };
 		bool is_new;
 		table_insert(&seen, request.path, strlen(request.path), &is_new);
 		if (is_anonymous(request.path))
 			program->makes_code = true;
 		else if (is_new && request.path[0] == '/' && !text_equal(request.path, program->file->path))
-			add_library(arena, &request, arena_printf(arena, "%" PRIx64 "-%" PRIx64, start, end), program);
+			add_library(arena, &request,
+				    arena_printf(arena, "%" PRIx64 "-%" PRIx64, mapped.start, mapped.end), program);
 	}
 }

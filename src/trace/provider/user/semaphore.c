@@ -6,21 +6,11 @@
  */
 #include "trace/provider/user/semaphore.h"
 
-#include "base/file.h"
+#include "system/process/proc_maps.h"
 
-enum { MAPS_MAX = 256 << 20 };
-
-/* The 'w' or '-' of the line of /proc/PID/maps that holds the address, or 0 if none does. */
-static char write_permission(const char *maps, uint64_t address)
+static bool holds(const struct mapped_file *mapped, uint64_t address)
 {
-	for (const char *line = maps; *line; line += strcspn(line, "\n"), line += *line == '\n') {
-		char *at;
-		uint64_t start = strtoull(line, &at, 16);
-		uint64_t end = *at ? strtoull(at + 1, &at, 16) : 0;
-		if (address >= start && address < end && strnlen(at, 3) == 3)
-			return at[2];
-	}
-	return 0;
+	return mapped->start <= address && address < mapped->end;
 }
 
 bool semaphore_is_safe(struct process_sets *sets, pid_t pid, const struct module *module, uint64_t semaphore)
@@ -30,9 +20,12 @@ bool semaphore_is_safe(struct process_sets *sets, pid_t pid, const struct module
 		return true;
 	if (pid == EVERY_PROCESS || !process_sets_find_bias(sets, pid, module, &bias))
 		return false;
-	AUTO_FREE char *path = xasprintf("/proc/%d/maps", pid);
-	AUTO_BUF struct buf maps = { 0 };
-	error_free(file_read_all(path, MAPS_MAX, &maps));
-	return write_permission(buf_text(&maps), bias + other) == '-' &&
-	       write_permission(buf_text(&maps), bias + semaphore) == 'w';
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
+	error_free(proc_maps_read(pid, &maps));
+	bool is_other_read_only = false, is_writable = false;
+	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);) {
+		is_other_read_only |= holds(&mapped, bias + other) && !mapped.is_writable;
+		is_writable |= holds(&mapped, bias + semaphore) && mapped.is_writable;
+	}
+	return is_other_read_only && is_writable;
 }
