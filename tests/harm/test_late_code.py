@@ -60,6 +60,14 @@ def test_a_new_program(way, leaf):
     assert count("-Z", SPAWNER, f"{way}={leaf}", module="a.out") == 1
 
 
+@pytest.mark.guest
+def test_a_trap_that_the_kernel_refuses_is_reported_once():
+    program = FIXTURES / "harm-untrappable"
+    result = dowse(CHILDREN, "-Zqn", f"pid$target:{COUNT}", "-c", f"{SPAWNER} fork={program} fork={program}")
+    assert re.fullmatch(r".*firings may be missing in libraries that are loaded later: the kernel refused .* "
+                        r"of harm-untrappable: .*\n", result.stderr)
+
+
 def test_many_children_at_once():
     jobs = f"for i in 1 2 3 4 5 6 7 8; do {SPAWNER} {' '.join(in_every_way(LEAF) * 3)} >/dev/null & done; wait"
     assert count(CHILDREN, f"bash -c '{jobs}'") == 8 * 9

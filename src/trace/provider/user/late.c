@@ -41,7 +41,7 @@ void late_note_description(struct late_code *late, const struct process_set *set
 			       strpbrk(module_glob, "*?[") || !has_mapped(set, module_glob);
 }
 
-static const struct trap_list *traps_of(struct late_code *late, struct module *module)
+static struct trap_list *traps_of(struct late_code *late, struct module *module)
 {
 	struct arena *arena = late->sets->host->arena;
 	struct table_entry *entry = table_insert(&late->traps, &module, sizeof(module), NULL);
@@ -52,12 +52,25 @@ static const struct trap_list *traps_of(struct late_code *late, struct module *m
 	return entry->pointer;
 }
 
+/* Every process would refuse it, so it is not tried or reported again. */
+static void refuse_trap(struct late_code *late, struct module *module, const struct uprobe_site *site)
+{
+	VEC_FOR (trap, traps_of(late, module))
+		trap->is_refused |= trap->offset == site->offset;
+	const union hold_cookie cookie = { .word = site->cookie };
+	notice(late->sets->host->notices, NOTICE_WARNING,
+	       "firings may be missing in %s: the kernel refused the probe that waits for them, at offset 0x%" PRIx64
+	       " of %s: %s",
+	       cookie.kind == HOLD_LOAD ? "libraries that are loaded later" : "processes and programs that start later",
+	       site->offset, module->name, strerror(site->refusal));
+}
+
 static struct error *set_traps(struct late_code *late, struct set_member *member, struct module *module)
 {
 	AUTO_VEC VEC(struct uprobe_site) sites = { 0 };
 	VEC_FOR (trap, traps_of(late, module)) {
 		const union hold_cookie cookie = { .pid = member->pid, .kind = trap->kind, .serial = member->serial };
-		if (late->kinds & KIND(trap->kind))
+		if (late->kinds & KIND(trap->kind) && !trap->is_refused)
 			VEC_PUSH(&sites, { .offset = trap->offset, .cookie = cookie.word });
 	}
 	const struct uprobe_request request = {
@@ -69,6 +82,10 @@ static struct error *set_traps(struct late_code *late, struct set_member *member
 		.count = sites.count,
 	};
 	struct error *error = uprobes_attach(&request, &member->links);
+	VEC_FOR (site, &sites) {
+		if (site->refusal)
+			refuse_trap(late, module, site);
+	}
 	if (error && error->code == ESRCH)
 		error_free(TAKE(error));
 	return error_wrap(error, "probes in what process %d loads or starts may be late", member->pid);
@@ -143,7 +160,7 @@ struct error *late_start(struct late_code *late, struct provider_context *contex
 	TRY(holder_new(&late->holder));
 	late->sets = sets;
 	late->kinds = kinds_to_trap(host->options->followchildren);
-	late->hook = hook_get(context, &out->hooks, uprobe_multi_works() ? &with_links : &with_events, "");
+	late->hook = hook_get(context, &out->hooks, user_has_multi_links(context) ? &with_links : &with_events, "");
 	VEC_PUSH(&out->fds, holder_fd(late->holder));
 	return NULL;
 }

@@ -290,10 +290,7 @@ struct hook *sites_hook(struct provider_context *context, struct hook_list *hook
 {
 	static const struct hook_type with_links = { UPROBE_HOOK, .attach_type = ATTACH_UPROBE_MULTI };
 	static const struct hook_type with_events = { UPROBE_HOOK };
-	struct user_state *state = context->state;
-	if (!state->hook_type)
-		state->hook_type = uprobe_multi_works() ? &with_links : &with_events;
-	struct hook *hook = hook_get(context, hooks, state->hook_type, "");
+	struct hook *hook = hook_get(context, hooks, user_has_multi_links(context) ? &with_links : &with_events, "");
 	if (!hook->data)
 		hook->data = ARENA_NEW(context->host->arena, struct hook_data);
 	return hook;

@@ -7,6 +7,7 @@
 struct trap {
 	uint64_t offset; /* In the file. */
 	enum hold_kind kind;
+	bool is_refused; /* By the kernel. */
 };
 
 struct trap_list VEC_OF(struct trap);

@@ -14,6 +14,7 @@
 
 #include "base/text.h"
 #include "d/option/options.h"
+#include "system/kernel/uprobe.h"
 #include "trace/provider/user/sites.h"
 
 static struct process_sets *sets_of(struct provider_context *context)
@@ -24,6 +25,15 @@ static struct process_sets *sets_of(struct provider_context *context)
 	state->sets.modules.notices = context->host->notices;
 	state->is_started = true;
 	return &state->sets;
+}
+
+bool user_has_multi_links(struct provider_context *context)
+{
+	struct user_state *state = context->state;
+	if (!state->has_tried_multi_links)
+		state->has_multi_links = uprobe_multi_works();
+	state->has_tried_multi_links = true;
+	return state->has_multi_links;
 }
 
 const char *user_function_name(struct provider_context *context, struct module *module,

@@ -32,14 +32,17 @@ struct user_state {
 	struct late_code late;
 	bool is_started; /* `sets` is set up. */
 	bool is_tracing;
-	bool has_refreshed;  /* So probes that are enabled now came late, and their failure must not end tracing. */
+	bool has_refreshed; /* So probes that are enabled now came late, and their failure must not end tracing. */
+	bool has_tried_multi_links, has_multi_links;
 	struct table probes; /* The keys are the `struct user_probe`s. */
 
 	/* For sites.c. */
-	const struct hook_type *hook_type;
 	VEC(struct batch *) batches;
 	int loop_map; /* 0 until it is made. */
 };
+
+/* uprobe_multi_works(), asked once: it loads a program. */
+bool user_has_multi_links(struct provider_context *context);
 
 /* Makes a match of the probe. `provider` is without the process id. */
 void user_accept(struct provider_context *context, const struct place *place, const char *provider, const char *name,
