@@ -14,8 +14,8 @@ set(portable
   command/cli/options command/cli/output command/cli/output_options command/cli/root
   command/cli/flame command/cli/flame_options command/cli/flame_perf_data command/cli/flame_progress
   command/cli/flame_summary command/cli/flame_top)
-set(libraries iberty z zstd expat yajl)
-set(headers libiberty/demangle.h yajl/yajl_parse.h expat.h zstd.h)
+set(libraries iberty z zstd expat jansson unistring)
+set(headers libiberty/demangle.h expat.h jansson.h unistr.h zstd.h)
 set(remedy "docs/ports.md lists what the build needs.")
 
 if(CMAKE_SYSTEM_NAME STREQUAL "FreeBSD")

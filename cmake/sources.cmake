@@ -3,7 +3,7 @@
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
   list(FILTER sources EXCLUDE REGEX "/src/(command/cli/main|system/static/[^/]+)\\.c$")
-  set(libraries bpf dw elf iberty Zydis lzma z zstd expat yajl)
+  set(libraries bpf dw elf iberty Zydis lzma z zstd expat jansson unistring)
   set(remedy "docs/install.md lists what the build needs.")
 
   include(cmake/requirements.cmake)

@@ -14,11 +14,11 @@ if(EXISTS ${DOWSE_ZYDIS_SOURCE}/src/Decoder.c)
   set(DOWSE_ARCHIVE_Zydis dowse-zydis)
 endif()
 
-# Some builds of elfutils use libbz2. yajl calls its archive libyajl_s.a.
+# Some builds of elfutils use libbz2.
 set(archives "")
 set(missing "")
 foreach(name IN LISTS libraries ITEMS bz2)
-  find_library(DOWSE_ARCHIVE_${name} NAMES lib${name}.a lib${name}_s.a)
+  find_library(DOWSE_ARCHIVE_${name} lib${name}.a)
   if(DOWSE_ARCHIVE_${name})
     list(APPEND archives ${DOWSE_ARCHIVE_${name}})
   else()

@@ -73,7 +73,7 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf16-be-unmarked": lambda text: text.encode("utf-16-be"),
+    "utf16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "utf16-gzip": lambda text: gzip.compress(text.encode("utf-16")),
     "no-final-newline": lambda text: text.rstrip().encode(),
     "blank-lines": lambda text: ("\n" + text.replace("\n", " \n\n")).encode(),
@@ -238,11 +238,24 @@ def test_mangled_names():
     (seed("pprof/heap.pb").read_bytes()[:-3], "damaged or cut short"),
     (seed("speedscope/both.json").read_bytes().replace(b"[0, 1]", b"[0, 7]"), "only 2 frames"),
     (seed("speedscope/both.json").read_bytes().replace(b", 9]", b"]"), "3 samples and 2 weights"),
+    (seed("speedscope/both.json").read_bytes().replace(b"[0, 1]", b'[0, "1"]'), "not a whole number"),
+    (seed("speedscope/both.json").read_bytes().replace(b"[0],", b"[0]"), "line 2: bad JSON"),
+    (b"Title\n\n" + seed("speedscope/both.json").read_bytes()[:-9], "line 8: bad JSON"),
+    (b'{"shared": ' + b"[" * 100000, "maximum parsing depth"),
+    ("a;b 1\n".encode("utf-16-le"), "UTF-16 with no byte order mark"),
+    ("a;b 1\n".encode("utf-16-be"), "UTF-16 with no byte order mark"),
+    ("a;b 1\n".encode("utf-16")[:-1], "UTF-16 text is cut short"),
+    ("a;\ud800 1\n".encode("utf-16", "surrogatepass"), "half of a surrogate pair"),
     (gzip.compress(b"a;b 1\n" * 99)[:-9], "gzip data is cut short"),
     (gzip.compress(b"a;b 1\n")[:-8] + bytes(8), "gzip data is damaged"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_refusal_names_the_cause(data, message):
     assert message in refusal(data)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_keeps_every_character(encoding):
+    assert fold("\ufeffmain;größe;𝜆 3\n".encode(encoding)) == {"main;größe;𝜆": 3}
 
 
 def test_dtrace_integer_keys_are_not_frames():

@@ -50,12 +50,12 @@ def test_every_old_library_is_named_at_once(tmp_path):
            **edited("elfutils/version.h", r"(define _ELFUTILS_VERSION\s+)\d+", r"\g<1>186"),
            **edited("linux/bpf.h", r"\tBPF_MAP_TYPE_USER_RINGBUF,", ""),
            **edited("libiberty/demangle.h", "rust_demangle_callback", "rust_demangle_sym"),
-           **edited("yajl/yajl_version.h", "YAJL_MAJOR 2", "YAJL_MAJOR 1"),
+           **edited("jansson.h", r"JANSSON_MAJOR_VERSION +2", "JANSSON_MAJOR_VERSION 1"), "unistr.h": None,
            "expat.h": None, "lzma.h": None, "zlib.h": None, "zstd.h": None}
     assert configure(tmp_path, system_headers(tmp_path, old)) == [
         "the headers of Linux 6.1 or later", "libbpf 1.1 or later", "libelf and libdw of elfutils 0.188 or later",
         "Zydis 4 or later", "libiberty of GCC 10 or binutils 2.34, or later", "expat 2 or later", "liblzma 5 or later",
-        "yajl 2 or later", "zlib 1.2 or later", "libzstd 1.4 or later"]
+        "Jansson 2.13 or later", "libunistring", "zlib 1.2 or later", "libzstd 1.4 or later"]
 
 
 def test_an_upgrade_is_noticed(tmp_path):

@@ -62,7 +62,7 @@ static struct error *add_choices(struct arena *arena, const struct cargo_request
 struct error *cargo_build(struct arena *arena, const struct cargo_request *request, struct notices *notices,
 			  struct cargo_program *out)
 {
-	AUTO(workspace_deinit) struct workspace workspace = { 0 };
+	struct workspace workspace = { 0 };
 	AUTO(runner_deinit) struct runner runner = { 0 };
 	struct call cargo = { 0 };
 	TRY(workspace_read(arena, request, &workspace));

@@ -6,29 +6,11 @@
 
 enum { MANIFEST_LIMIT = 16 << 20 };
 
-static yajl_val json_member(yajl_val object, const char *key, yajl_type type)
+static bool json_lists(const json_t *object, const char *key, const char *text)
 {
-	return yajl_tree_get(object, (const char *[]){ key, NULL }, type);
-}
-
-static const char *json_text(yajl_val object, const char *key)
-{
-	yajl_val text = json_member(object, key, yajl_t_string);
-	return text ? text->u.string : "";
-}
-
-/* NULL past the end, and if there is no such list. */
-static yajl_val json_item(yajl_val object, const char *key, size_t index)
-{
-	yajl_val list = json_member(object, key, yajl_t_array);
-	return list && index < list->u.array.len ? list->u.array.values[index] : NULL;
-}
-
-static bool json_lists(yajl_val object, const char *key, const char *text)
-{
-	yajl_val item;
+	const json_t *item;
 	for (size_t i = 0; (item = json_item(object, key, i)); i++) {
-		if (item->type == yajl_t_string && text_equal(item->u.string, text))
+		if (json_is_string(item) && text_equal(json_string_value(item), text))
 			return true;
 	}
 	return false;
@@ -42,35 +24,30 @@ struct error *workspace_read(struct arena *arena, const struct cargo_request *re
 	if (request->manifest_path)
 		WORDS_APPEND(arena, &cargo.argv, "--manifest-path", request->manifest_path);
 	TRY(call_run(&cargo));
-	out->metadata = yajl_tree_parse(buf_text(&json), NULL, 0);
-	return out->metadata ? NULL : error_new("`cargo metadata` did not print JSON");
-}
-
-void workspace_deinit(struct workspace *workspace)
-{
-	yajl_tree_free(workspace->metadata);
+	return error_wrap(json_read_text(arena, buf_text(&json), json.size, &out->metadata),
+			  "`cargo metadata` did not print JSON");
 }
 
 /* Cargo before 1.71 does not list the default members: there, they are the package of the current folder, or all. */
-static bool is_default_member(const struct workspace *workspace, yajl_val package)
+static bool is_default_member(const struct workspace *workspace, const json_t *package)
 {
-	if (json_member(workspace->metadata, "workspace_default_members", yajl_t_array))
-		return json_lists(workspace->metadata, "workspace_default_members", json_text(package, "id"));
+	if (json_is_array(json_object_get(workspace->metadata, "workspace_default_members")))
+		return json_lists(workspace->metadata, "workspace_default_members", json_text(package, "id", ""));
 	AUTO_FREE char *manifest = realpath("Cargo.toml", NULL);
-	yajl_val other;
+	const json_t *other;
 	for (size_t i = 0; manifest && (other = json_item(workspace->metadata, "packages", i)); i++) {
-		if (text_equal(json_text(other, "manifest_path"), manifest))
+		if (text_equal(json_text(other, "manifest_path", ""), manifest))
 			return other == package;
 	}
 	return true;
 }
 
-static bool is_chosen(const struct workspace *workspace, yajl_val package, const char *wanted)
+static bool is_chosen(const struct workspace *workspace, const json_t *package, const char *wanted)
 {
 	if (!wanted)
 		return is_default_member(workspace, package);
 	AUTO_FREE char *name = xstrndup(wanted, strcspn(wanted, "@"));
-	return text_equal(json_text(package, "name"), name);
+	return text_equal(json_text(package, "name", ""), name);
 }
 
 /* A library's name has underscores where its package's has dashes. */
@@ -84,7 +61,7 @@ static bool is_same_name(const char *a, const char *b)
 }
 
 /* "lib" or "bin", or NULL for a target that has no unit tests. */
-static const char *unit_kind(yajl_val target)
+static const char *unit_kind(const json_t *target)
 {
 	static const char *const libraries[] = { "lib", "rlib", "dylib", "cdylib", "staticlib", "proc-macro" };
 	for (size_t i = 0; i < ARRAY_LEN(libraries); i++) {
@@ -105,14 +82,14 @@ struct unit_list VEC_OF(struct unit);
 static struct unit_list list_units(struct arena *arena, const struct workspace *workspace, const char *wanted_package)
 {
 	struct unit_list units = { 0 };
-	yajl_val package;
-	yajl_val target;
+	const json_t *package;
+	const json_t *target;
 	for (size_t i = 0; (package = json_item(workspace->metadata, "packages", i)); i++) {
 		for (size_t j = 0; (target = json_item(package, "targets", j)); j++) {
 			if (unit_kind(target) && is_chosen(workspace, package, wanted_package))
-				ARENA_PUSH(
-					arena, &units,
-					{ json_text(package, "name"), json_text(target, "name"), unit_kind(target) });
+				ARENA_PUSH(arena, &units,
+					   { json_text(package, "name", ""), json_text(target, "name", ""),
+					     unit_kind(target) });
 		}
 	}
 	return units;
@@ -163,7 +140,7 @@ static char *squeeze(char *line)
 bool workspace_has_debug(const struct workspace *workspace, const char *profile)
 {
 	static const char *const enough[] = { "debug=true", "debug=1", "debug=2", "debug=limited", "debug=full" };
-	AUTO_FREE char *path = xasprintf("%s/Cargo.toml", json_text(workspace->metadata, "workspace_root"));
+	AUTO_FREE char *path = xasprintf("%s/Cargo.toml", json_text(workspace->metadata, "workspace_root", ""));
 	AUTO_FREE char *heading = xasprintf("[profile.%s]", profile);
 	AUTO_BUF struct buf manifest = { 0 };
 	error_free(file_read_all(path, MANIFEST_LIMIT, &manifest));

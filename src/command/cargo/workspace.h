@@ -1,16 +1,14 @@
 /* What `cargo metadata` and the workspace's manifest say. */
 #pragma once
 
-#include <yajl/yajl_tree.h>
-
+#include "base/json.h"
 #include "command/cargo/cargo.h"
 
 struct workspace {
-	yajl_val metadata;
+	const json_t *metadata; /* In the arena. */
 };
 
 MUST_USE struct error *workspace_read(struct arena *arena, const struct cargo_request *request, struct workspace *out);
-void workspace_deinit(struct workspace *workspace);
 
 /* Adds the words that make `cargo test` or `cargo bench` run the unit tests of the one target that is meant. */
 MUST_USE struct error *workspace_choose_unit(struct arena *arena, const struct workspace *workspace,

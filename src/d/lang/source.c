@@ -1,39 +1,8 @@
 /* Turns a file as people save it into plain UTF-8, and offsets back into lines. */
 #include <ctype.h>
 
+#include "base/utf16.h"
 #include "d/lang/context.h"
-
-static uint32_t utf16_unit(const char *bytes, bool big_endian)
-{
-	return (uint8_t)bytes[!big_endian] << 8 | (uint8_t)bytes[big_endian];
-}
-
-static void add_utf16(struct buf *out, const char *bytes, size_t size, bool big_endian)
-{
-	for (size_t i = 0; i + 2 <= size; i += 2) {
-		uint32_t character = utf16_unit(bytes + i, big_endian);
-		uint32_t next = i + 4 <= size ? utf16_unit(bytes + i + 2, big_endian) : 0;
-		if ((character & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-			character = 0x10000 + ((character & 0x3ff) << 10 | (next & 0x3ff));
-			i += 2;
-		} else if ((character & 0xf800) == 0xd800) {
-			character = 0xfffd;
-		}
-		utf8_encode(out, character);
-	}
-}
-
-static void add_as_utf8(struct buf *out, const char *bytes, size_t size)
-{
-	bool little_endian = size >= 2 && memcmp(bytes, "\xff\xfe", 2) == 0;
-	bool big_endian = size >= 2 && memcmp(bytes, "\xfe\xff", 2) == 0;
-	if (little_endian || big_endian)
-		add_utf16(out, bytes + 2, size - 2, big_endian);
-	else if (size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0)
-		buf_add(out, bytes + 3, size - 3);
-	else
-		buf_add(out, bytes, size);
-}
 
 /* CRLF and a lone CR become LF. Returns the new size. */
 static size_t unify_line_ends(char *text, size_t size)
@@ -58,7 +27,10 @@ struct error *source_new(struct arena *arena, enum source_kind kind, const char 
 		return error_new("the program is larger than the limit of %d MB", SOURCE_SIZE_MAX >> 20);
 
 	AUTO_BUF struct buf utf8 = { 0 };
-	add_as_utf8(&utf8, bytes, size);
+	size_t mark_size = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	buf_add(&utf8, bytes + mark_size, size - mark_size);
+	if (utf16_is_marked(bytes, size))
+		TRY(utf16_decode(&utf8));
 	char *text = arena_strndup(arena, buf_text(&utf8), utf8.size);
 	source->size = unify_line_ends(text, utf8.size);
 	source->text = text;

@@ -4,10 +4,10 @@
 #include <zlib.h>
 
 #include "base/text.h"
+#include "base/utf16.h"
 
 enum {
 	BLOCK_SIZE = 128 * 1024, /* Small enough to be parsed while it is still in the cache. */
-	SNIFF_SIZE = 64,
 	GZIP_WRAPPER = 16,
 	MOST_LAYERS = 4,
 };
@@ -30,8 +30,6 @@ struct input {
 	bool inside_member;
 	uint64_t packed_size;
 	uint64_t unpacked_size;
-
-	bool big_endian;
 };
 
 static size_t unread_size(const struct layer *layer)
@@ -109,32 +107,18 @@ static struct error *produce_gunzipped(struct input *input, struct layer *layer)
 	return NULL;
 }
 
-static uint32_t utf16_unit(const struct input *input, const char *text)
-{
-	const uint8_t *bytes = (const uint8_t *)text;
-	return input->big_endian ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0];
-}
-
 static struct error *produce_from_utf16(struct input *input, struct layer *layer)
 {
-	enum { HIGH_HALF = 0xd800, LOW_HALF = 0xdc00, HALF_BITS = 10, HALF_RANGE = 1 << HALF_BITS, UNKNOWN = 0xfffd };
 	struct layer *source = layer - 1;
-	TRY(fill(input, source, 4));
-	layer->ended = unread_size(source) < 2;
-	while (unread_size(source) >= (source->ended ? 2 : 4)) {
-		const char *units = source->window.data + source->at;
-		uint32_t character = utf16_unit(input, units);
-		uint32_t low = unread_size(source) >= 4 ? utf16_unit(input, units + 2) - LOW_HALF : HALF_RANGE;
-		source->at += 2;
-		if (character - HIGH_HALF < HALF_RANGE && low < HALF_RANGE) {
-			character = 0x10000 + ((character - HIGH_HALF) << HALF_BITS) + low;
-			source->at += 2;
-		} else if (character - HIGH_HALF < 2 * HALF_RANGE) {
-			character = UNKNOWN;
-		}
-		utf8_encode(&layer->window, character);
-	}
-	return NULL;
+	TRY(fill(input, source, INPUT_LARGEST_UTF16 + 1));
+	if (unread_size(source) > INPUT_LARGEST_UTF16)
+		return error_hint(
+			error_new("UTF-16 text is larger than the limit of %d GiB", INPUT_LARGEST_UTF16 >> 30),
+			"Pipe it through `iconv -f UTF-16 -t UTF-8`.");
+	layer->window = source->window;
+	source->window = (struct buf){ 0 };
+	layer->ended = true;
+	return utf16_decode(&layer->window);
 }
 
 static struct error *produce_with_newlines(struct input *input, struct layer *layer)
@@ -158,19 +142,6 @@ static struct error *add_layer(struct input *input, struct error *(*produce)(str
 	return fill(input, input->top, INPUT_HEAD_SIZE);
 }
 
-/* Without a byte order mark, UTF-16 shows as ASCII with a zero beside each character. */
-static bool is_utf16(struct layer *layer, bool big_endian)
-{
-	if (starts_with(layer, big_endian ? "\xfe\xff" : "\xff\xfe"))
-		return true;
-	const char *text = unread(layer);
-	size_t size = MIN(unread_size(layer), SNIFF_SIZE);
-	size_t ascii = 0;
-	for (size_t i = 0; i + 1 < size; i += 2)
-		ascii += text[i + big_endian] && !text[i + !big_endian];
-	return ascii >= 2 && 4 * ascii > size;
-}
-
 static bool has_only_carriage_returns(struct layer *layer)
 {
 	const char *text = unread(layer);
@@ -186,8 +157,7 @@ static struct error *choose_layers(struct input *input)
 			abort(); /* Out of memory. */
 		TRY(add_layer(input, produce_gunzipped));
 	}
-	input->big_endian = is_utf16(input->top, true);
-	if (input->big_endian || is_utf16(input->top, false))
+	if (utf16_is_marked(unread(input->top), unread_size(input->top)))
 		TRY(add_layer(input, produce_from_utf16));
 	if (starts_with(input->top, "\xef\xbb\xbf"))
 		input->top->at += 3;

@@ -1,7 +1,7 @@
 /*
  * The bytes of a profile, as they would be had nobody compressed them or saved them from an editor: gzip is undone,
- * UTF-16 becomes UTF-8, a byte order mark is dropped, and lone carriage returns become newlines. Only a window of the
- * input is in memory, and the input need not be seekable.
+ * marked UTF-16 becomes UTF-8, a byte order mark is dropped, and lone carriage returns become newlines. Unless it is
+ * UTF-16, only a window of the input is in memory. It need not be seekable.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 enum {
 	INPUT_HEAD_SIZE = 64 << 10, /* The least that input_peek() gives of a longer input. */
 	INPUT_LONGEST_LINE = 16 << 20,
+	INPUT_LARGEST_UTF16 = 1 << 30,
 	/* Past the first INPUT_FREE_BYTES, gzip data may grow no more than INPUT_MOST_GROWTH times. */
 	INPUT_FREE_BYTES = 64 << 20,
 	INPUT_MOST_GROWTH = 500,

@@ -332,6 +332,9 @@ static struct error *read_pprof(struct import *import)
 	TRY(read_numbers(&reader, reader_of(reader.file.data, reader.file.size), numbers, ARRAY_LEN(numbers)));
 	TRY(find_string(&reader, numbers[PPROF_DEFAULT_SAMPLE_TYPE], &default_type));
 	TRY(choose_type(&reader, default_type));
+	const char *comment = "";
+	TRY(find_string(&reader, numbers[PPROF_COMMENT], &comment));
+	import->profile->has_waits = text_equal(comment, PPROF_WAITS_COMMENT);
 	if (import->profile->unit == UNIT_SAMPLES)
 		import->profile->period_ns = numbers[PPROF_PERIOD];
 	TRY(read_each(&reader, PPROF_PERIOD_TYPE, read_period_type));

@@ -39,6 +39,8 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_SYSTEM_NAME = 3, FUNCTION_FI
 
 /* The label that holds a sample's thread. */
 #define PPROF_THREAD_LABEL "thread"
+/* The comment that stands for `has_waits`. */
+#define PPROF_WAITS_COMMENT "Includes time off the CPU"
 
 MUST_USE struct error *pprof_write(const struct profile *profile, const struct render_options *options,
 				   struct sink *out);

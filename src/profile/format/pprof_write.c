@@ -206,6 +206,8 @@ static void write_header(struct pprof_writer *writer)
 	write_value_type(writer, PPROF_SAMPLE_TYPE, type, has_own_unit ? profile->unit_name : "count");
 	protobuf_add_number(writer->out, PPROF_DEFAULT_SAMPLE_TYPE, string_index(writer, type));
 	protobuf_add_number(writer->out, PPROF_DURATION, profile->last_ns - profile->first_ns);
+	if (profile->has_waits)
+		protobuf_add_number(writer->out, PPROF_COMMENT, string_index(writer, PPROF_WAITS_COMMENT));
 	if (profile->period_ns) {
 		write_value_type(writer, PPROF_PERIOD_TYPE, "time", "nanoseconds");
 		protobuf_add_number(writer->out, PPROF_PERIOD, profile->period_ns);

@@ -113,6 +113,11 @@ static struct error *run_import(struct import *import, int fd)
 
 	TRY(refuse_near_miss(import->head.data));
 	const struct format *format = import->options->format ? import->options->format : detect_format(&import->head);
+	/* In UTF-16, one of the first two bytes is zero, which it is in no other text. */
+	if (import->head.size >= 2 && (!import->head.data[0] || !import->head.data[1]) && format != &format_pprof)
+		return error_hint(
+			error_new("it starts with a zero byte, as UTF-16 with no byte order mark does"),
+			"If it is that, pipe it through `iconv -f UTF-16LE -t UTF-8`, or the same with UTF-16BE.");
 	if (!format)
 		return explain_unknown(import->head.data);
 	notice(import->options->notices, NOTICE_DETAIL, "%s: reading %s", import->name, format->title);

@@ -1,344 +1,151 @@
 /*
  * Reading speedscope's JSON: shared frames, and profiles that are either lists of samples and their weights, or events
  * that open and close frames.
- *
- * Members come in any order, so the frames, and a profile's name and unit, may follow the samples. The stacks therefore
- * go into a draft tree, whose first level is the profile's index and whose other "frames" are speedscope's indices.
- * The real tree is made from it at the end.
  */
 #include "profile/format/speedscope.h"
 
-#include <yajl/yajl_parse.h>
+#include <math.h>
 
+#include "base/json.h"
 #include "profile/format/import.h"
 
-enum { DEEPEST_NESTING = 64, LONGEST_KEY = 15, LONGEST_NUMBER = 63 };
-
-/* Where in the document the parser is. */
-enum place {
-	ELSEWHERE,
-	OUTSIDE,
-	IN_FILE,
-	IN_SHARED,
-	IN_FRAMES,
-	IN_FRAME,
-	IN_PROFILES,
-	IN_PROFILE,
-	IN_SAMPLES,
-	IN_SAMPLE,
-	IN_WEIGHTS,
-	IN_EVENTS,
-	IN_EVENT,
-};
-
-static const struct {
-	enum place from;
-	enum place to;
-	const char *key; /* Empty for an item of an array. */
-} ways_in[] = {
-	{ IN_SAMPLES, IN_SAMPLE, "" },	       { IN_EVENTS, IN_EVENT, "" },
-	{ IN_FRAMES, IN_FRAME, "" },	       { OUTSIDE, IN_FILE, "" },
-	{ IN_FILE, IN_SHARED, "shared" },      { IN_SHARED, IN_FRAMES, "frames" },
-	{ IN_FILE, IN_PROFILES, "profiles" },  { IN_PROFILES, IN_PROFILE, "" },
-	{ IN_PROFILE, IN_SAMPLES, "samples" }, { IN_PROFILE, IN_WEIGHTS, "weights" },
-	{ IN_PROFILE, IN_EVENTS, "events" },
-};
-
-struct listed_profile {
-	const char *name;
-	const char *unit;
-	const char *unit_name;
-};
-
-struct event {
-	bool opens;
-	double at;
-	double frame;
-};
+#define MOST_MEMORY ((size_t)4 << 30)
 
 struct speedscope_reader {
 	struct import *import;
-	yajl_handle parser;
-	struct error *error;
-	size_t size;
-	size_t newlines;
-
-	enum place places[DEEPEST_NESTING];
-	size_t depth;
-	char key[LONGEST_KEY + 1];
-
-	struct arena arena;
-	VEC(struct frame) frames;
-	VEC(struct listed_profile) profiles;
-	struct profile draft;
-
-	/* Of the profile being read. */
-	uint32_t root;
-	struct index_list samples; /* Nodes. */
-	VEC(double) weights;
-	struct event event;
-	uint32_t open_node;
-	size_t open_depth;
-	double now;
+	struct index_list frames; /* Ours, by speedscope's index. */
+	uint32_t root;		  /* Of the profile being read. */
 };
 
-static void reader_deinit(struct speedscope_reader *reader)
+static void read_frames(struct speedscope_reader *reader, const json_t *shared)
 {
-	yajl_free(reader->parser);
-	arena_deinit(&reader->arena);
-	vec_deinit(&reader->frames);
-	vec_deinit(&reader->profiles);
-	profile_deinit(&reader->draft);
-	vec_deinit(&reader->samples);
-	vec_deinit(&reader->weights);
+	const json_t *listed;
+	for (size_t i = 0; (listed = json_item(shared, "frames", i)); i++) {
+		double line = json_number_value(json_object_get(listed, "line"));
+		struct frame frame = { .name = json_text(listed, "name", ""),
+				       .file = json_text(listed, "file", ""),
+				       .line = line > 0 && line < UINT32_MAX ? (uint32_t)line : 0 };
+		for (enum frame_kind kind = FRAME_USER; kind <= FRAME_THREAD; kind++) {
+			if (text_equal(json_text(listed, "kind", ""), speedscope_kind_name(kind)))
+				frame.kind = kind;
+		}
+		VEC_PUSH(&reader->frames, frame.kind == FRAME_THREAD ? profile_frame(reader->import->profile, &frame)
+								     : import_frame(reader->import, frame));
+	}
 }
 
-static enum place place(const struct speedscope_reader *reader)
+static struct error *find_frame(const struct speedscope_reader *reader, const json_t *index, uint32_t *out)
 {
-	return reader->depth ? reader->places[reader->depth - 1] : OUTSIDE;
+	double number = json_number_value(index);
+	if (!json_is_number(index) || number != floor(number))
+		return error_new("a stack has a frame that is not a whole number");
+	if (number < 0 || number >= (double)reader->frames.count)
+		return error_new("a stack has frame %.0f, and there are only %zu frames", number, reader->frames.count);
+	*out = reader->frames.items[(size_t)number];
+	return NULL;
 }
 
-static bool key_is(const struct speedscope_reader *reader, const char *key)
+static struct error *read_amount(const json_t *amount, double least, double *out)
 {
-	return text_equal(reader->key, key);
-}
-
-/* Turns an error into what yajl wants from a callback. */
-static int carry_on(struct speedscope_reader *reader, struct error *error)
-{
-	reader->error = error;
-	return !error;
-}
-
-static struct error *descend(struct speedscope_reader *reader, double frame)
-{
-	if (!(frame >= 0 && frame < UINT32_MAX))
-		return error_new("%g is not the index of a frame", frame);
-	reader->open_node = profile_child(&reader->draft, reader->open_node, (uint32_t)frame);
-	TRY(import_check_nodes(&reader->draft));
-	return import_check_depth(reader->import, ++reader->open_depth);
+	*out = json_number_value(amount);
+	if (!json_is_number(amount))
+		return error_new("a weight or a time is not a number");
+	return *out >= least && *out < LARGEST_NUMBER ? NULL : error_new("%g cannot be a weight or a time", *out);
 }
 
 /* With no frame open, the time is idle, which speedscope does not count either. */
-static void add_to_draft(struct speedscope_reader *reader, uint32_t node, double weight)
+static void add_weight_at(const struct speedscope_reader *reader, uint32_t node, double weight)
 {
 	if (node != reader->root && weight > 0)
-		profile_add(&reader->draft, node, &(struct profile_sample){ .weight = weight });
+		import_add(reader->import, node, import_amount(reader->import, weight));
 }
 
-static struct error *end_event(struct speedscope_reader *reader)
+static struct error *read_samples(struct speedscope_reader *reader, const json_t *samples, const json_t *weights)
 {
-	const struct event *event = &reader->event;
-	if (reader->open_depth && event->at < reader->now)
-		return error_new("an event at %g follows one at %g", event->at, reader->now);
-	add_to_draft(reader, reader->open_node, event->at - reader->now);
-	reader->now = event->at;
-	if (event->opens)
-		return descend(reader, event->frame);
-	const struct profile_node *open = &reader->draft.nodes.items[reader->open_node];
-	if (!reader->open_depth || open->frame != event->frame)
-		return error_new("the event at %g closes frame %g, which is not the open one", event->at, event->frame);
-	reader->open_node = open->parent;
-	reader->open_depth--;
+	if (json_array_size(samples) != json_array_size(weights))
+		return error_new("a profile has %zu samples and %zu weights", json_array_size(samples),
+				 json_array_size(weights));
+	for (size_t i = 0; i < json_array_size(samples); i++) {
+		const json_t *stack = json_array_get(samples, i);
+		if (!json_is_array(stack))
+			return error_new("a sample is not a list of frames");
+		const json_t *index;
+		for (size_t depth = 0; (index = json_array_get(stack, depth)); depth++) {
+			uint32_t frame = 0;
+			TRY(find_frame(reader, index, &frame));
+			TRY(import_push(reader->import, frame));
+		}
+		uint32_t node = reader->root;
+		double weight;
+		TRY(import_pop_stack(reader->import, reader->root, ROOT_FIRST, &node));
+		TRY(read_amount(json_array_get(weights, i), 0, &weight));
+		add_weight_at(reader, node, weight);
+	}
 	return NULL;
 }
 
-static struct error *end_profile(struct speedscope_reader *reader)
+static struct error *read_events(struct speedscope_reader *reader, const json_t *events)
 {
-	if (reader->samples.count != reader->weights.count)
-		return error_new("a profile has %zu samples and %zu weights", reader->samples.count,
-				 reader->weights.count);
-	for (size_t i = 0; i < reader->samples.count; i++)
-		add_to_draft(reader, reader->samples.items[i], reader->weights.items[i]);
-	reader->samples.count = reader->weights.count = 0;
+	struct profile *profile = reader->import->profile;
+	uint32_t node = reader->root;
+	size_t depth = 0;
+	double now = 0;
+	for (size_t i = 0; i < json_array_size(events); i++) {
+		const json_t *event = json_array_get(events, i);
+		uint32_t frame = 0;
+		double at;
+		TRY(find_frame(reader, json_object_get(event, "frame"), &frame));
+		TRY(read_amount(json_object_get(event, "at"), -LARGEST_NUMBER, &at));
+		if (depth && at < now)
+			return error_new("an event at %g follows one at %g", at, now);
+		add_weight_at(reader, node, at - now);
+		now = at;
+		if (text_equal(json_text(event, "type", ""), "O")) {
+			node = profile_child(profile, node, frame);
+			TRY(import_check_nodes(profile));
+			TRY(import_check_depth(reader->import, ++depth));
+		} else if (depth && profile->nodes.items[node].frame == frame) {
+			node = profile->nodes.items[node].parent;
+			depth--;
+		} else {
+			return error_new("the event at %g closes %s, which is not the open frame", at,
+					 profile->frames.items[frame].name);
+		}
+	}
 	return NULL;
 }
 
-static int on_open(void *state)
+/* False if the profile is in another unit than the one that is read. */
+static bool choose_unit(struct import *import, const json_t *listed)
 {
-	struct speedscope_reader *reader = state;
-	if (reader->depth == DEEPEST_NESTING)
-		return carry_on(reader, error_new("the JSON nests deeper than the limit of %d", DEEPEST_NESTING));
-	enum place next = ELSEWHERE;
-	for (size_t i = 0; next == ELSEWHERE && i < ARRAY_LEN(ways_in); i++) {
-		if (ways_in[i].from == place(reader) && key_is(reader, ways_in[i].key))
-			next = ways_in[i].to;
-	}
-	reader->places[reader->depth++] = next;
-	reader->key[0] = '\0';
-
-	if (next == IN_FRAME)
-		VEC_PUSH(&reader->frames, { 0 });
-	if (next == IN_EVENT)
-		reader->event = (struct event){ .frame = -1 };
-	if (next == IN_PROFILE) {
-		reader->root = profile_child(&reader->draft, PROFILE_ROOT, reader->profiles.count);
-		VEC_PUSH(&reader->profiles, { .name = "", .unit = "none", .unit_name = "samples" });
-	}
-	if (next == IN_PROFILE || next == IN_SAMPLE) {
-		reader->open_node = reader->root;
-		reader->open_depth = 0;
-	}
-	return true;
-}
-
-static int on_close(void *state)
-{
-	struct speedscope_reader *reader = state;
-	enum place left = reader->places[--reader->depth];
-	reader->key[0] = '\0';
-	if (left == IN_SAMPLE)
-		VEC_PUSH(&reader->samples, reader->open_node);
-	return carry_on(reader, left == IN_EVENT ? end_event(reader) : left == IN_PROFILE ? end_profile(reader) : NULL);
-}
-
-static int on_key(void *state, const unsigned char *text, size_t size)
-{
-	struct speedscope_reader *reader = state;
-	size = MIN(size, LONGEST_KEY);
-	memcpy(reader->key, text, size);
-	reader->key[size] = '\0';
-	return true;
-}
-
-static int on_number(void *state, const char *text, size_t size)
-{
-	struct speedscope_reader *reader = state;
-	char digits[LONGEST_NUMBER + 1] = "";
-	double number = size <= LONGEST_NUMBER ? strtod(memcpy(digits, text, size), NULL) : LARGEST_NUMBER;
-	enum place here = place(reader);
-	bool is_amount = here == IN_WEIGHTS || (here == IN_EVENT && key_is(reader, "at"));
-	if (is_amount && !(number < LARGEST_NUMBER && number >= (here == IN_WEIGHTS ? 0 : -LARGEST_NUMBER)))
-		return carry_on(reader, error_new("%g cannot be a weight or a time", number));
-
-	if (here == IN_SAMPLE)
-		return carry_on(reader, descend(reader, number));
-	if (here == IN_WEIGHTS)
-		VEC_PUSH(&reader->weights, number);
-	else if (is_amount)
-		reader->event.at = number;
-	else if (here == IN_EVENT && key_is(reader, "frame"))
-		reader->event.frame = number;
-	else if (here == IN_FRAME && key_is(reader, "line") && number > 0 && number < UINT32_MAX)
-		VEC_LAST(&reader->frames)->line = (uint32_t)number;
-	return true;
-}
-
-static void set_frame_member(struct speedscope_reader *reader, const char *value)
-{
-	struct frame *frame = VEC_LAST(&reader->frames);
-	if (key_is(reader, "name"))
-		frame->name = value;
-	else if (key_is(reader, "file"))
-		frame->file = value;
-	for (enum frame_kind kind = FRAME_USER; key_is(reader, "kind") && kind <= FRAME_THREAD; kind++) {
-		if (text_equal(value, speedscope_kind_name(kind)))
-			frame->kind = kind;
-	}
-}
-
-static void set_profile_member(struct speedscope_reader *reader, const char *value)
-{
-	struct listed_profile *profile = VEC_LAST(&reader->profiles);
-	if (key_is(reader, "name"))
-		profile->name = value;
-	else if (key_is(reader, "unit"))
-		profile->unit = value;
-	else if (key_is(reader, "unitName"))
-		profile->unit_name = value;
-}
-
-static int on_string(void *state, const unsigned char *text, size_t size)
-{
-	struct speedscope_reader *reader = state;
-	if (place(reader) == IN_EVENT && key_is(reader, "type"))
-		reader->event.opens = size == 1 && text[0] == 'O';
-	else if (place(reader) == IN_FRAME)
-		set_frame_member(reader, arena_strndup(&reader->arena, (const char *)text, size));
-	else if (place(reader) == IN_PROFILE)
-		set_profile_member(reader, arena_strndup(&reader->arena, (const char *)text, size));
-	return true;
-}
-
-static struct error *check_status(struct speedscope_reader *reader, yajl_status status)
-{
-	if (status == yajl_status_ok || reader->error)
-		return TAKE(reader->error);
-	unsigned char *reason = yajl_get_error(reader->parser, false, NULL, 0);
-	struct error *error = error_new("bad JSON: %.*s", (int)strcspn((char *)reason, "\n"), reason);
-	yajl_free_error(reader->parser, reason);
-	return error;
-}
-
-static struct error *parse_block(void *state, struct span block)
-{
-	struct speedscope_reader *reader = state;
-	TRY(import_check_whole(reader->size += block.size));
-	struct error *error = check_status(reader, yajl_parse(reader->parser, (unsigned char *)block.data, block.size));
-	size_t parsed = error ? yajl_get_bytes_consumed(reader->parser) : block.size;
-	reader->newlines += count_newlines(block.data, MIN(parsed, block.size));
-	return error_wrap(error, "line %zu", reader->newlines + 1);
-}
-
-/* Where a draft node's samples go, and what their weights are multiplied by: 0 if they are left out. */
-struct placement {
-	uint32_t node;
-	double scale;
-};
-
-static struct placement place_profile(struct speedscope_reader *reader, const struct listed_profile *listed)
-{
-	struct import *import = reader->import;
 	struct profile *profile = import->profile;
-	struct placement placement = { PROFILE_ROOT };
 	enum weight_unit old_unit = profile->unit;
 	const char *old_name = profile->unit_name;
-	placement.scale =
-		profile_name_unit(profile, text_equal(listed->unit, "none") ? listed->unit_name : listed->unit);
-	if (!import_choose(import, profile->unit_name)) {
-		profile_set_unit(profile, old_unit, old_name);
-		return (struct placement){ 0 };
-	}
+	const char *unit = json_text(listed, "unit", "none");
+	import->scale =
+		profile_name_unit(profile, text_equal(unit, "none") ? json_text(listed, "unitName", "samples") : unit);
+	if (import_choose(import, profile->unit_name))
+		return true;
+	profile_set_unit(profile, old_unit, old_name);
+	return false;
+}
+
+static struct error *read_profile(struct speedscope_reader *reader, const json_t *listed, bool is_alone)
+{
+	struct profile *profile = reader->import->profile;
+	if (!choose_unit(reader->import, listed))
+		return NULL;
+	json_int_t period_ns = json_integer_value(json_object_get(listed, "periodNs"));
+	if (is_alone && profile->unit == UNIT_SAMPLES && period_ns > 0)
+		profile->period_ns = period_ns;
+	profile->has_waits |= json_is_true(json_object_get(listed, "hasWaits"));
+
 	/* Several profiles are usually one for each thread. */
-	if (reader->profiles.count > 1 && *listed->name)
-		placement.node = profile_child(profile, PROFILE_ROOT, profile_thread(profile, listed->name));
-	return placement;
-}
-
-static void add_weight_at(struct import *import, struct placement placement, double weight)
-{
-	if (placement.scale > 0 && weight > 0)
-		import_add(import, placement.node, import_amount(import, weight * placement.scale));
-}
-
-static struct error *build_profile(struct speedscope_reader *reader)
-{
-	struct import *import = reader->import;
-	const struct profile *draft = &reader->draft;
-	AUTO_VEC struct index_list frames = { 0 };
-	VEC_FOR (frame, &reader->frames)
-		VEC_PUSH(&frames, frame->kind == FRAME_THREAD ? profile_frame(import->profile, frame)
-							      : import_frame(import, *frame));
-
-	AUTO_FREE struct placement *placements = xcalloc(draft->nodes.count, sizeof(*placements));
-	for (size_t i = 1; i < draft->nodes.count; i++) {
-		const struct profile_node *node = &draft->nodes.items[i];
-		struct placement above = placements[node->parent];
-		if (node->parent == PROFILE_ROOT)
-			placements[i] = place_profile(reader, &reader->profiles.items[node->frame]);
-		else if (node->frame >= frames.count)
-			return error_new("a stack has frame %u, and there are only %zu frames", node->frame,
-					 frames.count);
-		else if (above.scale > 0)
-			placements[i] = (struct placement){
-				profile_child(import->profile, above.node, frames.items[node->frame]), above.scale
-			};
-		if (!draft->order.count)
-			add_weight_at(import, placements[i], node->weight);
-	}
-	VEC_FOR (run, &draft->order)
-		add_weight_at(import, placements[run->node], run->weight);
-	return NULL;
+	const char *name = json_text(listed, "name", "");
+	reader->root =
+		is_alone || !*name ? PROFILE_ROOT : profile_child(profile, PROFILE_ROOT, profile_thread(profile, name));
+	TRY(read_samples(reader, json_object_get(listed, "samples"), json_object_get(listed, "weights")));
+	return read_events(reader, json_object_get(listed, "events"));
 }
 
 /* The brace that starts the document, below any title; or NULL. */
@@ -360,28 +167,64 @@ static bool detect(const char *head, UNUSED size_t size)
 			     (strstr(document, "\"samples\"") || strstr(document, "\"events\""))));
 }
 
+struct feed {
+	struct input *input;
+	struct span block;
+	size_t skip;
+	size_t size; /* So far. */
+	struct error *error;
+};
+
+static size_t feed_parser(void *buffer, size_t size, void *state)
+{
+	struct feed *feed = state;
+	while (!feed->block.size) {
+		if (!feed->error)
+			feed->error = input_bytes(feed->input, &feed->block)
+					      ?: import_check_whole(feed->size += feed->block.size);
+		if (feed->error || !feed->block.size)
+			return 0;
+		size_t skipped = MIN(feed->skip, feed->block.size);
+		feed->skip -= skipped;
+		feed->block = (struct span){ .data = feed->block.data + skipped, .size = feed->block.size - skipped };
+	}
+	size = MIN(size, feed->block.size);
+	memcpy(buffer, feed->block.data, size);
+	feed->block = (struct span){ .data = feed->block.data + size, .size = feed->block.size - size };
+	return size;
+}
+
+static struct error *parse(struct import *import, struct arena *arena, const json_t **out)
+{
+	const char *start = find_document(import->head.data);
+	struct feed feed = { .input = import->input, .skip = start ? start - import->head.data : 0 };
+	struct json_source source = { .read = feed_parser,
+				      .state = &feed,
+				      .lines_before = count_newlines(import->head.data, feed.skip),
+				      .most_memory = MOST_MEMORY };
+	struct error *error = json_read(arena, &source, out);
+	if (!feed.error)
+		return error;
+	error_free(error); /* It only says that the text ends early. */
+	return feed.error;
+}
+
+static void reader_deinit(struct speedscope_reader *reader)
+{
+	vec_deinit(&reader->frames);
+}
+
 static struct error *read_speedscope(struct import *import)
 {
-	static const yajl_callbacks callbacks = {
-		.yajl_number = on_number,
-		.yajl_string = on_string,
-		.yajl_start_map = on_open,
-		.yajl_map_key = on_key,
-		.yajl_end_map = on_close,
-		.yajl_start_array = on_open,
-		.yajl_end_array = on_close,
-	};
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	const json_t *document;
+	TRY(parse(import, &arena, &document));
 	AUTO(reader_deinit) struct speedscope_reader reader = { .import = import };
-	reader.parser = yajl_alloc(&callbacks, NULL, &reader);
-	yajl_config(reader.parser, yajl_dont_validate_strings, true);
-	profile_init(&reader.draft, import->profile->keep & KEEP_ORDER);
-
-	const char *document = find_document(import->head.data);
-	size_t skip = document ? document - import->head.data : 0;
-	reader.newlines = count_newlines(import->head.data, skip);
-	TRY(import_each_block(import, skip, parse_block, &reader));
-	TRY(check_status(&reader, yajl_complete_parse(reader.parser)));
-	return build_profile(&reader);
+	read_frames(&reader, json_object_get(document, "shared"));
+	const json_t *profiles = json_object_get(document, "profiles");
+	for (size_t i = 0; i < json_array_size(profiles); i++)
+		TRY(read_profile(&reader, json_array_get(profiles, i), json_array_size(profiles) == 1));
+	return NULL;
 }
 
 const struct format format_speedscope = {

@@ -100,6 +100,10 @@ struct error *speedscope_write(const struct profile *profile, const struct rende
 	add_member(text, "name", title);
 	add_member(text, "unit", has_own_unit ? profile->unit_name : "none");
 	add_member(text, "unitName", has_own_unit ? "" : profile->unit_name);
+	if (profile->period_ns)
+		buf_printf(text, ",\"periodNs\":%llu", (unsigned long long)profile->period_ns);
+	if (profile->has_waits)
+		buf_puts(text, ",\"hasWaits\":true");
 	buf_puts(text, ",\"startValue\":0,\"endValue\":");
 	add_weight(text, profile_totals(profile).weight);
 	TRY(write_samples(profile, out));
