@@ -84,6 +84,19 @@ def test_stripped_until_its_debug_file_is_there(tmp_path):
     assert report["debug-info"]["status"] == "note" and report.file("stripped")["debug_info"] is None
 
 
+def test_split_dwarf_counts_only_while_its_parts_are_there(tmp_path):
+    for name in "main", "other":
+        (tmp_path / f"{name}.c").write_text(f"int {name}(void) {{ return 0; }}\n")
+    run("gcc", "-g", "-gsplit-dwarf", "-c", "main.c", "other.c", cwd=tmp_path, status=0)
+    run("gcc", "main.o", "other.o", "-o", "split", cwd=tmp_path, status=0)
+    assert doctor(tmp_path / "split")["debug-info"]["status"] == "ok"
+    for name, rest in ("other", ""), ("main", ", as is 1 more"):
+        (tmp_path / f"{name}.dwo").unlink()
+        finding = doctor(tmp_path / "split")["debug-info"]
+        assert finding["status"] == "note"
+        assert finding["seen"].endswith(f"{tmp_path}/{name}.dwo is missing or of another build{rest}")
+
+
 def test_probes(tmp_path):
     source = tmp_path / "probes.c"
     source.write_text("#include <dowse/probe.h>\n"

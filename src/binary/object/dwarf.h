@@ -14,18 +14,27 @@ struct dwarf_frame {
 
 struct dwarf_frames VEC_OF(struct dwarf_frame);
 
-/* Returns a new reference to the file that a .gnu_debugaltlink names, or NULL. */
-typedef struct elf_file *shared_dwarf_finder(void *context, const char *path, struct reader build_id);
+/* The other files that DWARF can name. Each function returns a new reference, or NULL. */
+struct dwarf_finder {
+	/* That of a .gnu_debugaltlink. */
+	struct elf_file *(*find_shared)(struct dwarf_finder *finder, const char *path, struct reader build_id);
+	/* The first .dwp or .dwo that passes the test. `name` is that of the .dwo, from `folder`, which may be NULL. */
+	struct elf_file *(*find_split)(struct dwarf_finder *finder, const char *folder, const char *name,
+				       struct elf_test *test);
+};
 
 bool elf_has_dwarf(const struct elf_file *file);
-/* `file` must outlive the index. */
-MUST_USE struct error *dwarf_index_new(struct elf_file *file, shared_dwarf_finder *find_shared, void *context,
-				       struct dwarf_index **out);
+/* `file` and `finder` must outlive the index. */
+MUST_USE struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, struct dwarf_index **out);
 /* Accepts NULL. */
 void dwarf_index_free(struct dwarf_index *index);
 
 /*
  * Adds the function that holds `address`, then each call inlined into the one before, or nothing if the address is in
  * no unit. With `lines`, each frame has the place of its call to the next, and the last has that of the address.
+ * The first time that a .dwo is missing, the frames that are known without it come with an error.
  */
-void dwarf_index_find(struct dwarf_index *index, uint64_t address, bool lines, struct dwarf_frames *out);
+MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool lines,
+					struct dwarf_frames *out);
+/* Looks for every .dwo, and says how many are missing. */
+MUST_USE struct error *dwarf_index_check(struct dwarf_index *index);

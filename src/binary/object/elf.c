@@ -13,6 +13,8 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <zlib.h>
+#include <zstd.h>
 
 #include "base/text.h"
 #include "binary/object/untrusted.h"
@@ -22,7 +24,14 @@
 #endif
 
 /* Deflate shrinks by 1,032 times at best, so a section that claims more is lying, perhaps to exhaust our memory. */
-enum { INFLATION_MAX = 1032 };
+enum { INFLATION_MAX = 1032, ZEROS_AFTER_INFLATED = 16 };
+/* Not every <elf.h> has these. */
+enum { COMPRESSED_ZLIB = 1, COMPRESSED_ZSTD = 2 };
+
+struct inflated {
+	size_t size;
+	uint8_t data[];
+};
 
 struct mapped_elf {
 	struct elf_file file;
@@ -32,6 +41,7 @@ struct mapped_elf {
 	void *mapping;
 	size_t mapping_size;
 	struct timespec modified;
+	_Atomic(struct inflated *) *inflated; /* By section index. */
 };
 
 static struct mapped_elf *mapped(const struct elf_file *file)
@@ -61,7 +71,7 @@ static struct mapped_elf *mapped_elf_new(int fd, const char *path)
 	return elf;
 }
 
-/* Writable, though private, because libelf updates the header of a section that it inflates. */
+/* Writable, though private, because libelf takes what it is given in memory as its own to change. */
 static struct error *map_bytes(struct mapped_elf *elf, size_t size)
 {
 	int protection = PROT_READ | PROT_WRITE;
@@ -135,6 +145,7 @@ static void read_sections(struct mapped_elf *elf)
 		};
 		ARENA_PUSH(&elf->arena, &elf->file.sections, section);
 	}
+	elf->inflated = arena_alloc(&elf->arena, elf->file.sections.count * sizeof(*elf->inflated));
 }
 
 static bool is_cut(const struct elf_file *file, const GElf_Ehdr *header)
@@ -252,6 +263,8 @@ void elf_file_unref(struct elf_file *file)
 	if (!file || --mapped(file)->references > 0)
 		return;
 	struct mapped_elf *elf = mapped(file);
+	for (size_t i = 0; i < file->sections.count; i++)
+		free(elf->inflated[i]);
 	elf_end(elf->handle);
 	if (elf->mapping)
 		munmap(elf->mapping, elf->mapping_size);
@@ -387,31 +400,64 @@ bool elf_section_raw_bytes(const struct elf_file *file, const struct elf_section
 	return section && section->type != SHT_NOBITS && slice(file, section->offset, section->size, out);
 }
 
-static bool inflate_section(UNUSED Elf_Scn *handle, UNUSED const struct elf_section *section)
+struct compression {
+	uint32_t type;
+	uint64_t size;
+};
+
+static bool read_compression(const struct elf_file *file, const struct elf_section *section, struct reader *bytes,
+			     struct compression *out)
 {
-#ifdef __FreeBSD__
-	return false; /* Its libelf cannot. */
-#else
-	GElf_Chdr compression;
-	return gelf_getchdr(handle, &compression) && compression.ch_size / INFLATION_MAX <= section->size &&
-	       elf_compress(handle, 0, 0) >= 0;
-#endif
+	uint32_t small_size = 0;
+	if (!(section->flags & SHF_COMPRESSED)) {
+		/* GNU's older form: "ZLIB", and a big-endian size. */
+		bool has_size = reader_skip(bytes, strlen("ZLIB")) && read_u64(bytes, &out->size);
+		*out = (struct compression){ .type = COMPRESSED_ZLIB, .size = __builtin_bswap64(out->size) };
+		return has_size;
+	}
+	if (file->is_64_bit)
+		return read_u32(bytes, &out->type) && reader_skip(bytes, sizeof(uint32_t)) &&
+		       read_u64(bytes, &out->size) && reader_skip(bytes, sizeof(uint64_t));
+	bool has_size =
+		read_u32(bytes, &out->type) && read_u32(bytes, &small_size) && reader_skip(bytes, sizeof(uint32_t));
+	out->size = small_size;
+	return has_size;
+}
+
+static struct inflated *inflate_section(const struct elf_file *file, const struct elf_section *section,
+					struct reader bytes)
+{
+	struct compression compression = { 0 };
+	if (!read_compression(file, section, &bytes, &compression) || compression.size / INFLATION_MAX > section->size)
+		return NULL;
+	AUTO_FREE struct inflated *inflated = calloc(1, sizeof(*inflated) + compression.size + ZEROS_AFTER_INFLATED);
+	if (!inflated)
+		return NULL;
+	uLongf size = inflated->size = compression.size;
+	bool is_inflated = false;
+	if (compression.type == COMPRESSED_ZLIB)
+		is_inflated = uncompress(inflated->data, &size, bytes.at, reader_left(&bytes)) == Z_OK;
+	else if (compression.type == COMPRESSED_ZSTD)
+		is_inflated =
+			!ZSTD_isError(size = ZSTD_decompress(inflated->data, size, bytes.at, reader_left(&bytes)));
+	return is_inflated && size == compression.size ? TAKE(inflated) : NULL;
 }
 
 bool elf_section_bytes(struct elf_file *file, const struct elf_section *section, struct reader *out)
 {
 	if (!elf_section_raw_bytes(file, section, out))
 		return false;
-	if (!(section->flags & SHF_COMPRESSED))
+	if (!(section->flags & SHF_COMPRESSED) && !text_starts_with(section->name, ".zdebug_"))
 		return true;
-	Elf_Scn *handle = elf_getscn(mapped(file)->handle, section - file->sections.items);
-	GElf_Shdr header;
-	if (!gelf_getshdr(handle, &header))
-		return false;
-	if (header.sh_flags & SHF_COMPRESSED && !inflate_section(handle, section))
-		return false;
-	const Elf_Data *data = elf_getdata(handle, NULL);
-	if (data && data->d_buf)
-		*out = reader_of(data->d_buf, data->d_size);
-	return data && data->d_buf;
+	_Atomic(struct inflated *) *slot = &mapped(file)->inflated[section - file->sections.items];
+	if (!*slot) {
+		/* Another thread may get there first. */
+		struct inflated *ours = inflate_section(file, section, *out), *none = NULL;
+		if (!atomic_compare_exchange_strong(slot, &none, ours))
+			free(ours);
+	}
+	const struct inflated *inflated = *slot;
+	if (inflated)
+		*out = reader_of(inflated->data, inflated->size);
+	return inflated;
 }

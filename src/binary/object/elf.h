@@ -56,6 +56,11 @@ struct elf_file {
 	const char *interpreter;	  /* NULL for a static program. */
 };
 
+/* What tells the file that is sought from others of its name. */
+struct elf_test {
+	bool (*passes)(struct elf_test *test, struct elf_file *candidate);
+};
+
 /* An error's code is ENOEXEC when the file is not ELF at all. */
 MUST_USE struct error *elf_file_open(const char *path, struct elf_file **out);
 /* Takes over `fd`, also on failure. `path` is only a name. */

@@ -16,7 +16,8 @@ struct wanted {
 	struct reader build_id;
 	uint32_t checksum;
 	enum link_policy links;
-	bool has_names; /* Another stripped copy will not do. */
+	struct elf_test *test; /* If there is one, it alone decides. */
+	bool has_names;	       /* Another stripped copy will not do. */
 };
 
 bool debug_file_has_id(const struct elf_file *file, struct reader build_id)
@@ -25,8 +26,10 @@ bool debug_file_has_id(const struct elf_file *file, struct reader build_id)
 	return reader_left(&file->build_id) == size && memcmp(file->build_id.at, build_id.at, size) == 0;
 }
 
-static bool matches(const struct wanted *wanted, const struct elf_file *candidate)
+static bool matches(const struct wanted *wanted, struct elf_file *candidate)
 {
+	if (wanted->test)
+		return wanted->test->passes(wanted->test, candidate);
 	if (wanted->has_names && !elf_find_section(candidate, ".symtab") &&
 	    !elf_find_section(candidate, ".debug_info") && !elf_find_section(candidate, ".zdebug_info"))
 		return false;
@@ -44,7 +47,11 @@ static struct elf_file *open_in_root(const struct wanted *wanted, int root, cons
 		error_free(elf_file_from_fd(fd, path, &candidate));
 	if (!candidate || !matches(wanted, candidate))
 		return NULL;
-	elf_file_set_root(candidate, root);
+	/* A program can have thousands of .dwo files, and they lead to no others. */
+	if (wanted->test)
+		elf_file_close_fd(candidate);
+	else
+		elf_file_set_root(candidate, root);
 	return TAKE(candidate);
 }
 
@@ -134,6 +141,33 @@ struct elf_file *debug_file_find_shared(struct elf_file *file, const char *path,
 	int folder = path[0] == '/' ? 0 : file->name - file->path;
 	struct elf_file *found = find_by_build_id(&wanted);
 	return found ? found : try_path(&wanted, "%.*s%s", folder, file->path, path);
+}
+
+static struct elf_file *find_package(const struct wanted *wanted, const struct elf_file *file)
+{
+	int length = strlen(file->path) - (text_ends_with(file->path, ".debug") ? strlen(".debug") : 0);
+	AUTO_FREE char *path = xasprintf("%.*s.dwp", length, file->path);
+	struct elf_file *found = try_path(wanted, "%s", path) ?: try_debug_folders(wanted, path);
+	return found ?: try_debug_folders(wanted, path_basename(path));
+}
+
+struct elf_file *debug_file_find_split(const struct elf_file *file, const struct elf_file *debug, const char *folder,
+				       const char *name, struct elf_test *test)
+{
+	struct wanted wanted = { .root = file->root, .test = test };
+	struct elf_file *found = find_package(&wanted, file);
+	if (!found && debug)
+		found = find_package(&wanted, debug) ?: try_path(&wanted, "%s.dwp", debug->path);
+	if (found)
+		return found;
+	AUTO_FREE char *written = folder && name[0] != '/' ? xasprintf("%s/%s", folder, name) : xstrdup(name);
+	found = try_path(&wanted, "%s", written);
+	/* The build's folder may have moved, or have been given as a relative one. */
+	int own = file->name - file->path;
+	const char *const names[] = { name, path_basename(name) };
+	for (size_t i = 0; !found && i < ARRAY_LEN(names); i++)
+		found = try_path(&wanted, "%.*s%s", own, file->path, names[i]) ?: try_debug_folders(&wanted, names[i]);
+	return found;
 }
 
 static bool inflate_xz(struct reader packed, struct buf *out)

@@ -9,6 +9,9 @@ struct elf_file *debug_file_find(struct elf_file *file);
 struct elf_file *debug_file_find_any(const char *path, struct reader build_id);
 /* The file in which dwz has put the DWARF that `file` shares with others, by the link's path and build id. */
 struct elf_file *debug_file_find_shared(struct elf_file *file, const char *path, struct reader build_id);
+/* The .dwp of `file` or of its `debug` file, or else the .dwo `name`, written in `folder`. Those two may be NULL. */
+struct elf_file *debug_file_find_split(const struct elf_file *file, const struct elf_file *debug, const char *folder,
+				       const char *name, struct elf_test *test);
 /* MiniDebugInfo: the small symbol file that is compressed into .gnu_debugdata. */
 struct elf_file *debug_file_embedded(struct elf_file *file);
 

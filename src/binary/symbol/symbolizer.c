@@ -24,6 +24,7 @@ struct module {
 	struct elf_file *file;
 	struct elf_file *debug; /* A separate debug file, or else MiniDebugInfo. */
 	struct dwarf_index *dwarf;
+	struct dwarf_finder finder;
 	struct function_list symbols[SYMBOL_CLASSES];
 	struct table names;   /* From a struct place to its struct code_name. */
 	struct table strings; /* Copies, so that names outlive changes to the file. */
@@ -176,18 +177,31 @@ static struct elf_file *dwarf_file(struct module *module)
 	return file && elf_has_dwarf(file) ? file : NULL;
 }
 
-static struct elf_file *find_shared_dwarf(void *context, const char *path, struct reader build_id)
+static struct elf_file *find_shared_dwarf(struct dwarf_finder *finder, const char *path, struct reader build_id)
 {
-	struct module *module = context;
+	struct module *module = CONTAINER_OF(finder, struct module, finder);
 	struct elf_file *found = debug_file_find_shared(dwarf_file(module), path, build_id);
 	return found ? found : download(module, path_basename(path), build_id);
+}
+
+static struct elf_file *find_split_dwarf(struct dwarf_finder *finder, const char *folder, const char *name,
+					 struct elf_test *test)
+{
+	struct module *module = CONTAINER_OF(finder, struct module, finder);
+	return debug_file_find_split(module->file, module->debug, folder, name, test);
+}
+
+static struct error *open_dwarf(struct module *module, struct dwarf_index **out)
+{
+	module->finder = (struct dwarf_finder){ .find_shared = find_shared_dwarf, .find_split = find_split_dwarf };
+	return dwarf_index_new(dwarf_file(module), &module->finder, out);
 }
 
 static struct dwarf_index *dwarf(struct module *module)
 {
 	const struct symbolizer_options *options = &module->symbolizer->options;
 	if (!module->has_sought_dwarf && (options->inlines || options->lines) && dwarf_file(module)) {
-		struct error *error = dwarf_index_new(dwarf_file(module), find_shared_dwarf, module, &module->dwarf);
+		struct error *error = open_dwarf(module, &module->dwarf);
 		notice_error(module->is_pending ? NULL : options->notices, error);
 	}
 	module->has_sought_dwarf = true;
@@ -331,7 +345,8 @@ static bool read_name(struct module *module, uint64_t address, struct code_name 
 	name_function(module, address, name);
 	symbolizer->frames.count = 0;
 	if (dwarf(module))
-		dwarf_index_find(module->dwarf, address, symbolizer->options.lines, &symbolizer->frames);
+		notice_error(symbolizer->options.notices,
+			     dwarf_index_find(module->dwarf, address, symbolizer->options.lines, &symbolizer->frames));
 	name_frames(module, address, name);
 	return is_usable(module);
 }
@@ -371,6 +386,17 @@ struct elf_file *symbolizer_find(struct symbolizer *symbolizer, const char *path
 		return file;
 	return downloads_get(symbolizer->downloads, path_basename(path), build_id, symbolizer->options.downloads,
 			     &symbolizer->has_pending);
+}
+
+struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_file *file)
+{
+	struct module *module = module_of(symbolizer, file);
+	if (!dwarf_file(module))
+		return NULL;
+	struct dwarf_index *index = NULL;
+	struct error *error = open_dwarf(module, &index) ?: dwarf_index_check(index);
+	dwarf_index_free(index);
+	return error;
 }
 
 const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset)

@@ -60,6 +60,9 @@ const struct code_name *symbolizer_name(struct symbolizer *symbolizer, struct el
 /* The same by the file's own address, so `file` may also be a separate debug file. */
 const struct code_name *symbolizer_name_address(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address);
 
+/* If the file or its debug file has DWARF, says what keeps any of that from being read. */
+MUST_USE struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_file *file);
+
 /* The variable or function that holds the file's own `address`, demangled, or NULL. For usym() and uaddr(). */
 const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset);
 

@@ -45,9 +45,10 @@ struct binary {
 	struct share frame_pointers; /* Functions, of those that have a frame at all. */
 	bool leaves_out_std;	     /* That share is of the functions outside Rust's standard library. */
 	bool has_corrupt_unwind_data;
-	uint64_t symbol_count;	/* Of functions, with those of a debug file. */
-	bool is_stripped;	/* And no debug file makes up for it. */
-	const char *debug_info; /* The path of what holds its DWARF, or NULL. */
+	uint64_t symbol_count;	      /* Of functions, with those of a debug file. */
+	bool is_stripped;	      /* And no debug file makes up for it. */
+	const char *debug_info;	      /* The path of what holds its DWARF, or NULL. */
+	const char *debug_info_fault; /* What keeps some of that from being read, or NULL. Only for a program. */
 	uint64_t probe_count;
 	struct string_list providers;
 
@@ -62,6 +63,7 @@ struct binary_request {
 	const char *route; /* A path in /proc that leads to the very file that a process has mapped, or NULL. */
 	int root;	   /* That process's root folder, or -1. */
 	bool measure;
+	bool is_program; /* As against one of its libraries. */
 };
 
 /* Everything is allocated in `arena`. A file that is cut, corrupt or no program at all is an error. */

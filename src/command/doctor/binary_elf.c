@@ -16,6 +16,7 @@
 #include "binary/object/usdt.h"
 #include "binary/symbol/debug_file.h"
 #include "binary/symbol/demangle.h"
+#include "binary/symbol/symbolizer.h"
 #include "binary/unwind/go.h"
 #include "binary/unwind/info.h"
 
@@ -259,6 +260,19 @@ static void measure(struct arena *arena, struct elf_file *file, struct binary *b
 		copy_dynamic_strings(arena, file, DT_RPATH, &binary->run_paths);
 }
 
+/* Only on Linux does dowse read DWARF. */
+static void check_dwarf(UNUSED struct arena *arena, UNUSED struct elf_file *file, UNUSED struct binary *binary)
+{
+#ifdef __linux__
+	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ .downloads = DOWNLOAD_NOTHING });
+	struct error *error = symbolizer_check_dwarf(symbolizer, file);
+	if (error)
+		binary->debug_info_fault = arena_strdup(arena, error->message);
+	error_free(error);
+	symbolizer_free(symbolizer);
+#endif
+}
+
 struct error *binary_read_elf(struct arena *arena, const struct binary_request *request, int fd, struct binary *binary)
 {
 	/* A debug file is found beside the real file, and not beside a link to it. */
@@ -278,5 +292,7 @@ struct error *binary_read_elf(struct arena *arena, const struct binary_request *
 		binary->interpreter = arena_strdup(arena, file->interpreter);
 	if (request->measure && file->machine == NATIVE_MACHINE && file->is_64_bit)
 		measure(arena, file, binary);
+	if (request->is_program && binary->debug_info)
+		check_dwarf(arena, file, binary);
 	return NULL;
 }

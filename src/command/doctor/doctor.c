@@ -112,7 +112,8 @@ static struct error *examine_running(struct doctor_report *report, struct progra
 				  : "name a live process that is no kernel thread, and give dowse CAP_SYS_PTRACE");
 	}
 	AUTO_CLOSE int root = running_open_root(program->pid);
-	struct binary_request request = { report->host, running.path, running.route, root, .measure = true };
+	struct binary_request request = { report->host, running.path,	 running.route,
+					  root,		.measure = true, .is_program = true };
 	struct binary *file;
 	TRY(binary_read(&report->arena, &request, &file));
 	program->file = file;

@@ -33,7 +33,7 @@ static struct binary *unseen_interpreter(struct arena *arena, const char *path)
 struct error *program_open(struct arena *arena, const struct host *host, const char *name, bool measure,
 			   struct program *out)
 {
-	struct binary_request request = { host, .root = -1, .measure = measure };
+	struct binary_request request = { host, .root = -1, .measure = measure, .is_program = true };
 	struct binary *file;
 	TRY(locate(arena, name, true, &request.path));
 	TRY(binary_read(arena, &request, &file));

@@ -1,4 +1,4 @@
-/* Whether DWARF can be found, in the file or in a debug file that matches it. */
+/* Whether DWARF can be found and read, in the file or in a debug file that matches it. */
 #include "base/text.h"
 #include "command/doctor/checks.h"
 
@@ -14,6 +14,11 @@ void check_debug_info(struct doctor_report *report, const struct program *progra
 		finding_advise(report_add(report, SEVERITY_NOTE,
 					  "%s has no debug information, and no debug file matches it", file->name),
 			       "stacks will have no inlined functions and no line numbers", fixes[file->language]);
+	else if (file->debug_info_fault)
+		finding_advise(report_add(report, SEVERITY_NOTE, "%s", file->debug_info_fault),
+			       "stacks will lack inlined functions there",
+			       "build it again, or put what is missing (a .dwp will do for .dwo files) beside it or "
+			       "where DOWSE_DEBUG_DIRS points");
 	else if (text_equal(file->debug_info, file->path))
 		report_add(report, SEVERITY_OK, "%s has debug information", file->name);
 	else
