@@ -6,12 +6,13 @@ set(portable
   binary/object/macho* binary/symbol/demangle
   system/process/apple system/process/interrupt system/process/invoker system/process/launch_command
   system/process/child system/process/utility
+  record/columns record/file record/recording
   profile/* profile/format/* profile/render/*
   sampler/dtrace sampler/sampler sampler/system* sampler/xctrace
   command/cargo/* command/port/*
   command/doctor/* command/doctor/freebsd/* command/doctor/macos/* command/doctor/program/*
   command/cli/cargo command/cli/console command/cli/convert command/cli/doctor command/cli/helper
-  command/cli/options command/cli/output command/cli/output_options command/cli/root
+  command/cli/options command/cli/output command/cli/output_options command/cli/root command/cli/saver
   command/cli/flame command/cli/flame_options command/cli/flame_perf_data command/cli/flame_progress
   command/cli/flame_summary command/cli/flame_top)
 set(libraries iberty z zstd expat jansson unistring)

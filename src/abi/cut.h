@@ -1,4 +1,4 @@
-/* Why a stack is not whole. Shared with BPF code. */
+/* Why a stack is not whole. Shared with BPF code. Recordings store these numbers, so a new one comes last. */
 #pragma once
 
 enum stack_cut {

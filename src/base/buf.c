@@ -75,6 +75,16 @@ void buf_vprintf(struct buf *buf, const char *format, va_list arguments)
 	buf_resize(buf, buf->size + MAX(length, 0));
 }
 
+void buf_add_uleb128(struct buf *buf, uint64_t number)
+{
+	uint8_t bytes[10];
+	size_t size = 0;
+	for (; number >= 0x80; number >>= 7)
+		bytes[size++] = number | 0x80;
+	bytes[size++] = number;
+	buf_add(buf, bytes, size);
+}
+
 void buf_printf(struct buf *buf, const char *format, ...)
 {
 	va_list arguments;

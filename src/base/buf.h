@@ -23,6 +23,8 @@ void buf_putc(struct buf *buf, char byte);
 void buf_repeat(struct buf *buf, char byte, size_t count);
 /* Several times faster than "%llu", for output that is mostly numbers. */
 void buf_add_decimal(struct buf *buf, uint64_t number);
+/* Seven bits to a byte, the lowest first. */
+void buf_add_uleb128(struct buf *buf, uint64_t number);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
 void buf_vprintf(struct buf *buf, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 

@@ -129,6 +129,7 @@ struct profile {
 	VEC(struct profile_node) nodes;
 	enum weight_unit unit;
 	const char *unit_name; /* Plural: "samples", "nanoseconds". Set both by profile_set_unit(). */
+	const char *title;     /* A constant, for pictures that are given none. Or NULL. */
 	bool is_diff;	       /* Nodes have `before`, and some may have no `weight`. */
 	bool has_waits;	       /* Some or all of its time was spent off the CPU. */
 	uint64_t period_ns;    /* Between samples, if the unit is samples and the source tells; else 0. */

@@ -4,11 +4,13 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "stack/recorder.h"
 #include "system/kernel/descriptors.h"
 #include "system/process/proc.h"
 #include "system/process/run.h"
 
 #define PROGRESS_INTERVAL_NS (200 * NS_PER_MS)
+#define LONGEST_CHUNK_NS (900 * NS_PER_MS)
 
 struct sampling {
 	struct run_work work;
@@ -18,16 +20,26 @@ struct sampling {
 	void *state;
 	struct rlimit descriptor_limit; /* As it was, for the command of the next sampler. */
 	uint64_t next_progress_ns;
+	struct stack_store *store;
+	struct recorder *recorder;
+	struct cut_counts cuts;
+	uint64_t next_flush_ns;
 };
 
 void live_add(struct live_run *run, const struct stack_sample *sample)
 {
-	tally_add(&run->tally, sample);
+	struct sampling *sampling = CONTAINER_OF(run, struct sampling, live);
+	const struct event *event = &sample->event;
+	enum stack_cut cut = !event->cut && sample->is_kernel_cut ? CUT_DEPTH : event->cut;
+	sampling->cuts.events[cut] += event->count;
+	run->result->cut += cut == CUT_NONE ? 0 : event->count;
+	run->sample_count += event->count;
+	recorder_add(sampling->recorder, sample);
 }
 
 void live_expect_kernel(struct live_run *run)
 {
-	stack_store_expect_kernel(run->tally.store);
+	stack_store_expect_kernel(CONTAINER_OF(run, struct sampling, live)->store);
 }
 
 static bool contains(const struct pid_list *pids, pid_t wanted)
@@ -88,10 +100,16 @@ static struct error *take_turn(struct run_work *work)
 	if (elapsed >= sampling->next_progress_ns) {
 		sampling->next_progress_ns = elapsed + PROGRESS_INTERVAL_NS;
 		notice(sampling->live.options->notices, NOTICE_PROGRESS, "%.1f s, %" PRIu64 " samples%s",
-		       (double)elapsed / NS_PER_SECOND, sampling->live.tally.sample_count,
+		       (double)elapsed / NS_PER_SECOND, sampling->live.sample_count,
 		       sampling->run.was_signalled ? " (Ctrl-C again to stop now)" : " (Ctrl-C to stop)");
 	}
-	return sampling->source->collect(sampling->state);
+	TRY(sampling->source->collect(sampling->state));
+	/* Early chunks are short, so that DWARF is read while a short program runs. Long ones compress better. */
+	if (elapsed >= sampling->next_flush_ns) {
+		sampling->next_flush_ns = elapsed + MIN(elapsed / 8, LONGEST_CHUNK_NS);
+		recorder_flush(sampling->recorder);
+	}
+	return NULL;
 }
 
 static struct error *sample(struct sampling *sampling)
@@ -116,16 +134,20 @@ static struct error *sample(struct sampling *sampling)
 	TRY(sampling->source->finish(sampling->state));
 	/* In this order, since the JVM names its generated code as it exits. */
 	run_end_commands(run);
-	tally_finish(&live->tally, live->options->notices);
+	recorder_finish(sampling->recorder, &(struct recording_end){ .elapsed_ns = result->elapsed_ns,
+								     .cpu_ns = result->cpu_ns,
+								     .lost = result->lost });
+	cut_counts_report(&sampling->cuts, live->options->notices);
 	return NULL;
 }
 
 static void sampling_deinit(struct sampling *sampling)
 {
+	recorder_free(sampling->recorder);
 	if (sampling->state)
 		sampling->source->close(sampling->state);
 	run_deinit(&sampling->run);
-	stack_store_free(sampling->live.tally.store);
+	stack_store_free(sampling->store);
 	vec_deinit(&sampling->live.pids);
 	vec_deinit(&sampling->live.urgent_fds);
 	setrlimit(RLIMIT_NOFILE, &sampling->descriptor_limit);
@@ -137,17 +159,19 @@ struct error *live_record(const struct live_source *source, const struct sampler
 	AUTO(sampling_deinit)
 	struct sampling sampling = {
 		.work = { .patience_ns = patience_ns, .turn = take_turn },
-		.live = { .options = options, .result = result, .tally.result = result },
+		.live = { .options = options, .result = result },
 		.source = source,
 		.next_progress_ns = PROGRESS_INTERVAL_NS,
 	};
-	sampling.live.tally.store = stack_store_new(&(struct symbolizer_options){
+	sampling.store = stack_store_new(&(struct symbolizer_options){
 		.inlines = options->inlines, .lines = options->lines, .notices = options->notices });
 	getrlimit(RLIMIT_NOFILE, &sampling.descriptor_limit);
 	run_init(&sampling.run, &(struct run_options){ .duration_ns = options->duration_ns });
-	struct profile *profile = result->profile;
-	profile_set_unit(profile, options->mode == SAMPLE_ON_CPU ? UNIT_SAMPLES : UNIT_NANOSECONDS, NULL);
-	if (options->mode == SAMPLE_ON_CPU)
-		profile->period_ns = NS_PER_SECOND / options->frequency;
+	static const enum recording_mode modes[] = {
+		[SAMPLE_ON_CPU] = RECORDING_ON_CPU, [SAMPLE_OFF_CPU] = RECORDING_OFF_CPU, [SAMPLE_WALL] = RECORDING_WALL
+	};
+	sampling.recorder = recorder_new(sampling.store, result->sinks);
+	recorder_start(sampling.recorder, modes[options->mode],
+		       options->mode == SAMPLE_OFF_CPU ? 0 : NS_PER_SECOND / options->frequency, NULL);
 	return sample(&sampling);
 }

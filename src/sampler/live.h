@@ -4,12 +4,13 @@
  *
  *	static struct error *record(const struct sampler_options *options, struct sampling_result *result)
  *	{
- *		return live_record(&source, options, recording);
+ *		return live_record(&source, options, result);
  *	}
  */
 #pragma once
 
-#include "sampler/tally.h"
+#include "sampler/sampler.h"
+#include "stack/samples.h"
 
 /* Outlives the source. */
 struct live_run {
@@ -17,8 +18,8 @@ struct live_run {
 	/* The command's, which is being held, or else options->pids and then the descendants that those have now. */
 	struct pid_list pids;
 	size_t named_count; /* The pids after so many are descendants, which may have gone, or be another user's. */
-	struct sampling_result *result; /* The source adds to `lost`. The profile's unit is set already. */
-	struct tally tally;
+	struct sampling_result *result; /* The source adds to `lost`. */
+	uint64_t sample_count;
 	VEC(int) urgent_fds; /* The source's. One becomes readable when collect() should not wait for its next turn. */
 };
 

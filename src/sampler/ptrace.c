@@ -359,7 +359,7 @@ static void report_missed_time(struct ptrace_sampler *sampler)
 {
 	const struct live_run *run = sampler->run;
 	const uint64_t used_ns = family_cpu_time(&sampler->family);
-	const uint64_t sampled_ns = (run->tally.sample_count + run->result->lost) * sampler->period_ns;
+	const uint64_t sampled_ns = (run->sample_count + run->result->lost) * sampler->period_ns;
 	const uint64_t missed_ns = used_ns - MIN(used_ns, sampled_ns);
 	if (missed_ns >= MAX(100 * NS_PER_MS, 20 * sampler->period_ns) && missed_ns >= used_ns / 10)
 		notice(run->options->notices, NOTICE_WARNING,

@@ -48,6 +48,12 @@ struct error *sampler_find(const char *name, const struct sampler **out)
 	return error_usage("there is no sampler called '%s'; choose from %s", name, buf_text(&names));
 }
 
+bool sampler_is_another_tool(const char *name)
+{
+	name = name ? name : samplers[0].sampler->name;
+	return text_equal(name, sampler_xctrace.name) || text_equal(name, sampler_dtrace.name);
+}
+
 struct error *sampling_refuse(struct sampling_result *result, struct error *error)
 {
 	result->handover->has_refused = error;
@@ -81,7 +87,7 @@ void sampling_announce(const struct sampling_result *result, const struct sample
 static bool try_sampler(const struct sampler *sampler, const struct sampler_options *options,
 			struct sampling_result *result, struct handover *handover, struct error **out)
 {
-	*result = (struct sampling_result){ .profile = result->profile, .handover = handover };
+	*result = (struct sampling_result){ .sinks = result->sinks, .profile = result->profile, .handover = handover };
 	handover->sampler = sampler;
 	struct error *error = sampling_refuse(result, sampler->check(options));
 	bool is_foreseen = error;

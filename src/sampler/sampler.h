@@ -10,6 +10,7 @@
 
 #include "base/notice.h"
 #include "profile/profile.h"
+#include "record/recording.h"
 
 enum sample_mode {
 	SAMPLE_ON_CPU,	/* Weighed in samples. */
@@ -40,7 +41,8 @@ struct sampler_options {
 };
 
 struct sampling_result {
-	struct profile *profile; /* Initialised by the caller. The sampler sets its unit. */
+	struct recording_sink *sinks; /* Set by the caller. They get the recording. */
+	struct profile *profile; /* What they fold it into. A sampler that drives another tool imports into this. */
 	uint64_t lost;		 /* Samples that never reached the profile. */
 	uint64_t cut;		 /* Samples whose stacks end in [truncated]. */
 	uint64_t elapsed_ns;
@@ -62,6 +64,8 @@ struct sampler {
 
 /* Fails if no sampler has that name. */
 MUST_USE struct error *sampler_find(const char *name, const struct sampler **out);
+/* Whether the sampler of that name, or for NULL the usual one, drives a tool that gives only a profile. */
+bool sampler_is_another_tool(const char *name);
 /* Records with the sampler called `name`; for NULL, with the best one that starts. */
 MUST_USE struct error *sampler_record(const char *name, const struct sampler_options *options,
 				      struct sampling_result *result);

@@ -13,6 +13,11 @@ void stack_store_expect_kernel(struct stack_store *store)
 	kallsyms_prefetch(store->kallsyms);
 }
 
+struct symbolizer *stack_store_symbolizer(struct stack_store *store)
+{
+	return store->symbolizer;
+}
+
 size_t stack_store_refresh(struct stack_store *store)
 {
 	return symbolizer_refresh(store->symbolizer);

@@ -24,10 +24,6 @@ void stack_store_free(struct stack_store *store)
 	vec_deinit(&store->latest);
 	symbolizer_free(store->symbolizer);
 	kallsyms_free(store->kallsyms);
-	free(store->placed);
-	vec_deinit(&store->unplaced);
-	vec_deinit(&store->ids);
-	vec_deinit(&store->path);
 	free(store);
 }
 

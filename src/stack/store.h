@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "binary/symbol/symbolizer.h"
-#include "profile/profile.h"
+#include "record/recording.h"
 #include "stack/walk.h"
 
 /*
@@ -22,8 +22,6 @@ struct stack {
 	uint32_t count; /* Of frames. */
 	uint8_t cut;	/* An enum stack_cut. Unless it is CUT_NONE, a [truncated] frame belongs after the last. */
 };
-
-#define TRUNCATED_FRAME "[truncated]"
 
 struct stack_store;
 
@@ -46,6 +44,8 @@ size_t stack_store_refresh(struct stack_store *store);
 /* For when recording has ended. Until then, naming never waits for debuginfod. */
 void stack_store_finish_downloads(struct stack_store *store);
 
+struct symbolizer *stack_store_symbolizer(struct stack_store *store);
+
 /* What an address is called. The strings are the target's bytes, and valid until the store is freed. */
 struct address_name {
 	const char *module;   /* NULL if the address is in none, and for generated code. */
@@ -59,9 +59,6 @@ struct address_name stack_kernel_name(struct stack_store *store, uint64_t addres
 struct address_name stack_image_name(struct stack_store *store, struct image *image, uint64_t address);
 /* Adds DTrace's form, safe for a terminal: module`function+0x1f, module`0x4f20 or 0x7f0012345678. */
 void address_name_text(struct buf *out, const struct address_name *name);
-
-/* Descends from `node` through the stack's frames, and returns the leaf's node. A store serves one profile. */
-uint32_t stack_to_profile(struct stack_store *store, const struct stack *stack, struct profile *profile, uint32_t node);
 
 /* A count of events by the cause that cut their stacks. CUT_NONE counts the whole ones. */
 struct cut_counts {

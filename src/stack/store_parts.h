@@ -16,11 +16,4 @@ struct stack_store {
 	struct symbolizer *symbolizer;
 	struct kallsyms *kallsyms;
 	bool has_checked_kallsyms;
-	struct placed_frame *placed;
-	size_t placed_slots;
-	size_t placed_count;
-	size_t placed_version; /* What stack_store_refresh() gave when they were named. */
-	struct frame_list unplaced;
-	struct index_list ids;
-	struct index_list path;
 };

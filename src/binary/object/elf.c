@@ -16,6 +16,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "binary/object/untrusted.h"
 
@@ -302,6 +303,11 @@ bool elf_is_debug_only(const struct elf_file *file)
 			return section->type == SHT_NOBITS;
 	}
 	return false;
+}
+
+uint64_t elf_file_modified_ns(const struct elf_file *file)
+{
+	return (uint64_t)mapped(file)->modified.tv_sec * NS_PER_SECOND + mapped(file)->modified.tv_nsec;
 }
 
 struct Elf *elf_file_handle(const struct elf_file *file)

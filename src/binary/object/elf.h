@@ -90,6 +90,8 @@ void elf_file_close_fd(struct elf_file *file);
 bool elf_file_has_changed(const struct elf_file *file);
 /* A separate debug file has the headers of its original, but not what they describe. */
 bool elf_is_debug_only(const struct elf_file *file);
+/* When it had last been written to, as it was opened. */
+uint64_t elf_file_modified_ns(const struct elf_file *file);
 /* The libelf handle, for libdw. */
 struct Elf *elf_file_handle(const struct elf_file *file);
 /* "x86-64", "arm64", "i386"... */

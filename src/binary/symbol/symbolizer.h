@@ -8,6 +8,7 @@
 #pragma once
 
 #include "binary/symbol/downloads.h"
+#include "binary/symbol/source_frame.h"
 
 struct symbolizer;
 
@@ -17,12 +18,6 @@ struct symbolizer_options {
 	struct notices *notices;
 	bool mangled; /* Leave names as they are in the file. */
 	enum download_policy downloads;
-};
-
-struct source_frame {
-	const char *function; /* Demangled. */
-	const char *file;     /* NULL if unknown, or if lines were not asked for. */
-	uint32_t line;
 };
 
 struct code_name {

@@ -36,7 +36,8 @@ static const struct option_spec input_specs[] = {
 	{ "normalize", 0, option_flag, FIELD(output.transforms.normalize), NULL,
 	  "In a comparison, scale the older profile to the total of the newer" },
 	{ "from", 0, set_input_format, FIELD(read.format), "FORMAT",
-	  "dtrace, perf, bpftrace, folded, instruments, xctrace, sample, pprof or speedscope [told by the content]" },
+	  "dowse, dtrace, perf, bpftrace, folded, instruments, xctrace, sample, pprof or speedscope [told by the "
+	  "content]" },
 	{ "event", 0, option_text, FIELD(read.event), "NAME",
 	  "Which perf event, bpftrace map, pprof sample type or speedscope unit to read, where there are several" },
 	{ "samples", 0, option_flag, FIELD(read.count_samples), NULL,
@@ -105,6 +106,7 @@ static struct error *convert(struct console *console, int argc, char **argv)
 			   "merged, and - "
 			   "is stdin. Without -o, folded stacks go to stdout.",
 		.footer = "Examples:\n"
+			  "  dowse convert run.dowse --lines -o run.html\n"
 			  "  perf script | dowse convert - -o profile.svg\n"
 			  "  dowse convert --diff old.folded new.folded -o change.html\n"
 			  "  dowse convert cpu.pb.gz --format top\n",
@@ -119,6 +121,9 @@ static struct error *convert(struct console *console, int argc, char **argv)
 
 	AUTO(output_deinit) struct output output = { 0 };
 	TRY(output_open(&output, &options.output, options.output.open ? "flamegraph.svg" : "-", &console->notices));
+	TRY(output_refuse_recording(&output, "convert"));
+	options.read.no_inline = options.output.transforms.no_inline;
+	options.read.lines = options.output.lines;
 	AUTO_PROFILE struct profile profile;
 	profile_init(&profile, output_keep(&output));
 	TRY(read_inputs(&options, &line.operands, &profile));

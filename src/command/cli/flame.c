@@ -7,20 +7,6 @@
 #include "command/cli/commands.h"
 #include "command/cli/flame_steps.h"
 
-static const char *default_title(struct arena *arena, const struct sampler_options *options)
-{
-	switch (options->mode) {
-	case SAMPLE_OFF_CPU:
-		return "Off-CPU Flame Graph";
-	case SAMPLE_WALL:
-		return "Wall-Clock Flame Graph";
-	case SAMPLE_PROBE:
-		return arena_printf(arena, "Flame Graph of %s", options->probe);
-	default:
-		return NULL;
-	}
-}
-
 static struct error *record(struct console *console, const struct flame_options *options,
 			    struct sampling_result *result)
 {
@@ -70,7 +56,11 @@ static struct error *profile_and_draw(struct console *console, const struct flam
 	TRY(output_open(&output, &options->output, FLAME_DEFAULT_PATH, &console->notices));
 	AUTO_PROFILE struct profile profile;
 	profile_init(&profile, output_keep(&output));
-	struct sampling_result result = { .profile = &profile };
+	if (options->perf_data)
+		TRY(output_refuse_recording(&output, "--perfdata"));
+	else if (options->sampling.mode != SAMPLE_PROBE && sampler_is_another_tool(options->sampler))
+		TRY(output_refuse_recording(&output, "this system's sampler"));
+	struct sampling_result result = { .sinks = output_sinks(&output, &profile), .profile = &profile };
 	TRY(record_in_directory(console, options, &result));
 	report_command(&options->sampling, &result);
 	if (result.command_ended && !options->ignore_status)
@@ -101,8 +91,8 @@ static struct error *flame(struct console *console, int argc, char **argv, int *
 	TRY(root_acquire(&options.root, "flame", argv + 1, &is_done, status));
 	if (is_done)
 		return NULL;
-	if (!options.output.render.title)
-		options.output.render.title = default_title(&arena, sampling);
+	if (!options.output.render.title && sampling->probe)
+		options.output.render.title = arena_printf(&arena, "Flame Graph of %s", sampling->probe);
 	struct margin_progress progress;
 	margin_progress_init(&progress, &console->notices);
 	if (sampling->command && console->is_terminal && !console->quiet)

@@ -64,7 +64,7 @@ static struct error *run_job(struct console *console, const struct trace_job *jo
 	AUTO_TRACER struct tracer tracer = { 0 };
 	TRY(tracer_open(&tracer, job, console));
 	struct session_result traced;
-	TRY(tracer_run(&tracer, &(struct trace_output){ STDERR_FILENO, "stderr", result->profile }, &traced));
+	TRY(tracer_run(&tracer, &(struct trace_output){ STDERR_FILENO, "stderr", result->sinks }, &traced));
 	result->elapsed_ns = traced.elapsed_ns;
 	result->lost = traced.drops;
 	result->cut = count_cut(result->profile);

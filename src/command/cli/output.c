@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "command/cli/helper.h"
+#include "profile/fold.h"
 #include "profile/format/destination.h"
 
 static bool is_stream(const char *path)
@@ -26,7 +27,7 @@ static struct error *choose_format(const struct output_options *options, const c
 	if (*out)
 		return NULL;
 	return error_hint(error_usage("the name %s does not tell which format to write", path),
-			  "End it in .svg, .html, .folded, .pb.gz or .speedscope.json, or add --format.");
+			  "End it in .svg, .html, .dowse, .folded, .pb.gz or .speedscope.json, or add --format.");
 }
 
 static char *make_path(const struct format *format, const char *default_path)
@@ -51,7 +52,9 @@ static struct error *add_file(struct output *output, const char *path, const cha
 	struct output_file *file = VEC_PUSH(
 		&output->files, { .format = format, .path = path ? xstrdup(path) : make_path(format, default_path) });
 	TRY(destination_open(file->path, &file->destination));
-	if (is_gzip(file) && destination_is_terminal(file->destination))
+	if (format->is_recording && is_gzip(file))
+		return error_usage("a recording is compressed already; leave .gz off %s", file->path);
+	if ((is_gzip(file) || format->is_recording) && destination_is_terminal(file->destination))
 		return error_usage("%s is binary, and stdout is a terminal; name a file with -o", format->title);
 	for (const struct output_file *other = output->files.items; other < file; other++) {
 		if (destination_is_same(other->destination, file->destination))
@@ -78,7 +81,7 @@ static const struct output_file *file_to_open(const struct output *output)
 {
 	const struct output_file *first = NULL;
 	VEC_FOR (file, &output->files) {
-		if (!destination_is_file(file->destination))
+		if (!destination_is_file(file->destination) || file->format->is_recording)
 			continue;
 		if (file->format->render && !file->format->for_terminal)
 			return file;
@@ -87,10 +90,27 @@ static const struct output_file *file_to_open(const struct output *output)
 	return first;
 }
 
+/* A recording holds everything, so on its own it would drop these without a word. */
+static struct error *check_filters_are_used(const struct output *output)
+{
+	const struct output_options *options = output->options;
+	const struct transforms *transforms = &options->transforms;
+	VEC_FOR (file, &output->files) {
+		if (!file->format->is_recording)
+			return NULL;
+	}
+	if (!options->post_process && !transforms->focus.count && !transforms->ignore.count &&
+	    !transforms->skip_after.count && !transforms->factor && !transforms->no_threads &&
+	    !transforms->fold_recursion && !transforms->reverse)
+		return NULL;
+	return error_hint(error_usage("a recording keeps every stack whole, so it takes no filters"),
+			  "Give them to `dowse convert %s`, or add another -o.", output->files.items[0].path);
+}
+
 struct error *output_open(struct output *output, const struct output_options *options, const char *default_path,
 			  struct notices *notices)
 {
-	*output = (struct output){ .options = options, .notices = notices };
+	*output = (struct output){ .options = options, .notices = notices, .render = options->render };
 	TRY(transforms_check(&options->transforms));
 	TRY(render_check_options(&options->render));
 	if (options->render.flamechart && options->transforms.reverse)
@@ -99,6 +119,7 @@ struct error *output_open(struct output *output, const struct output_options *op
 		TRY(add_file(output, NULL, default_path));
 	VEC_FOR (path, &options->paths)
 		TRY(add_file(output, *path, default_path));
+	TRY(check_filters_are_used(output));
 	if (options->open && !file_to_open(output))
 		return error_usage("--open needs a file to open; name one with -o");
 	return options->format ? check_format_is_used(output) : NULL;
@@ -106,6 +127,9 @@ struct error *output_open(struct output *output, const struct output_options *op
 
 static void file_deinit(struct output_file *file)
 {
+	if (file->saver)
+		saver_deinit(file->saver);
+	free(file->saver);
 	destination_close(file->destination);
 	free(file->path);
 }
@@ -115,6 +139,7 @@ void output_deinit(struct output *output)
 	VEC_FOR (file, &output->files)
 		file_deinit(file);
 	vec_deinit(&output->files);
+	fold_free(&output->fold);
 	*output = (struct output){ 0 };
 }
 
@@ -144,6 +169,39 @@ bool output_uses_stdout(const struct output *output)
 			return true;
 	}
 	return false;
+}
+
+static const char *name_of(const struct output_file *file)
+{
+	return text_equal(file->path, "-") ? "stdout" : file->path;
+}
+
+struct recording_sink *output_sinks(struct output *output, struct profile *profile)
+{
+	/* The files come first, since a fold can take long over DWARF. */
+	struct recording_sink *sinks = output->fold = fold_new(profile, &(struct fold_options){ 0 });
+	VEC_FOR (file, &output->files) {
+		if (!file->format->is_recording)
+			continue;
+		file->saver = NEW(struct saver);
+		saver_init(file->saver, file->destination, name_of(file), output->notices);
+		file->saver->sink.next = sinks;
+		sinks = &file->saver->sink;
+	}
+	return sinks;
+}
+
+struct error *output_refuse_recording(const struct output *output, const char *source)
+{
+	VEC_FOR (file, &output->files) {
+		if (file->format->is_recording)
+			return error_hint(
+				error_usage(
+					"%s cannot write a recording to %s: only dowse's own samplers and tools can",
+					source, name_of(file)),
+				"To keep a profile with its modules and lines, write pprof (.pb.gz).");
+	}
+	return NULL;
 }
 
 /* The profile so far: the caller's own, until a step makes another. */
@@ -222,10 +280,9 @@ static struct error *write_document(const struct output *output, const struct ou
 {
 	int fd;
 	TRY(destination_begin(file->destination, &fd));
-	const char *name = text_equal(file->path, "-") ? "stdout" : file->path;
 	/* Passing `ulimit -f` is then an error like a full disk, and leaves no temporary file. */
 	void (*old_action)(int) = signal(SIGXFSZ, SIG_IGN);
-	struct error *error = format_write(file->format, profile, &output->options->render, fd, name, is_gzip(file));
+	struct error *error = format_write(file->format, profile, &output->render, fd, name_of(file), is_gzip(file));
 	signal(SIGXFSZ, old_action);
 	return error ? error : destination_commit(file->destination);
 }
@@ -258,7 +315,7 @@ static struct error *write_file(const struct output *output, const struct output
 				  "Write svg, html, folded, top or tree.");
 	/* With other files to write, a reader that has left must not end dowse. */
 	void (*old_action)(int) = signal(SIGPIPE, SIG_IGN);
-	struct error *error = write_document(output, file, profile);
+	struct error *error = file->saver ? saver_finish(file->saver) : write_document(output, file, profile);
 	signal(SIGPIPE, old_action);
 	if (error && error->code != EPIPE)
 		return error;
@@ -270,24 +327,35 @@ static struct error *write_file(const struct output *output, const struct output
 	return NULL;
 }
 
+/* Only the last of several failures is returned, and the user hears of the others at once. */
+static void note_failure(const struct output *output, struct error *failure, struct error **last)
+{
+	if (failure) {
+		notice_error(output->notices, *last);
+		*last = failure;
+	}
+}
+
 struct error *output_write(struct output *output, const struct profile *profile)
 {
+	struct error *last_failure = NULL;
+	VEC_FOR (file, &output->files) {
+		if (file->saver)
+			note_failure(output, write_file(output, file, profile), &last_failure);
+	}
+	output->render.title = output->render.title ?: profile->title;
 	warn_of_absent_roots(output, profile);
 	AUTO(draft_deinit) struct draft common = { .profile = profile };
 	struct error *error = output->options->post_process ? post_process(output, &common) : NULL;
-	struct error *last_failure = NULL;
 	for (size_t i = 0; !error && i < output->files.count; i++) {
 		const struct output_file *file = &output->files.items[i];
+		if (file->saver)
+			continue;
 		AUTO(draft_deinit) struct draft draft = { .profile = common.profile };
 		error = prepare(output->options, file->format, &draft);
-		struct error *failure = error ? NULL : write_file(output, file, draft.profile);
-		if (failure) {
-			notice_error(output->notices, last_failure);
-			last_failure = failure;
-		}
+		if (!error)
+			note_failure(output, write_file(output, file, draft.profile), &last_failure);
 	}
-	if (!error)
-		return last_failure;
-	notice_error(output->notices, last_failure);
-	return keep_unfiltered(output, profile, error);
+	note_failure(output, error ? keep_unfiltered(output, profile, error) : NULL, &last_failure);
+	return last_failure;
 }

@@ -8,13 +8,14 @@
  *	AUTO(output_deinit) struct output output = { 0 };
  *	TRY(output_open(&output, &options, "flamegraph.svg", &console->notices));
  *	profile_init(&profile, output_keep(&output));
- *	... record ...
+ *	... read a profile, or record to output_sinks(&output, &profile) ...
  *	TRY(output_write(&output, &profile));
  */
 #pragma once
 
 #include "base/notice.h"
 #include "command/cli/options.h"
+#include "command/cli/saver.h"
 #include "profile/format/format.h"
 #include "profile/render/render.h"
 #include "profile/transform.h"
@@ -47,12 +48,15 @@ struct output_file {
 	const struct format *format;
 	char *path; /* As shown to the user; "-" is stdout. */
 	struct destination *destination;
+	struct saver *saver; /* For a recording. */
 };
 
 struct output {
 	const struct output_options *options;
 	struct notices *notices;
 	VEC(struct output_file) files; /* At least one. */
+	struct recording_sink *fold;
+	struct render_options render;
 	bool is_recording; /* Set by the caller: the profile is in no file, so a filter that fails must not cost it. */
 };
 
@@ -68,6 +72,10 @@ void output_deinit(struct output *output);
 /* What profile_init() must keep for all the files. */
 unsigned output_keep(const struct output *output);
 bool output_uses_stdout(const struct output *output);
+/* Where a recording must go: into `profile`, and to the .dowse files. They last until output_deinit(). */
+struct recording_sink *output_sinks(struct output *output, struct profile *profile);
+/* For a profile that comes with its names, from `source`: fails if a .dowse file is wanted. */
+MUST_USE struct error *output_refuse_recording(const struct output *output, const char *source);
 /*
  * Transforms and post-processes. Then writes each file atomically and says "wrote FILE", even if another has failed,
  * and opens one if asked.

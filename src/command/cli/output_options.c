@@ -53,9 +53,10 @@ static struct error *check_encoding(const struct option_value *value)
 
 const struct option_spec output_file_specs[] = {
 	{ "output", 'o', option_list, FIELD(paths), "FILE",
-	  "Where to write; - is stdout. The ending picks the format: .svg, .html, .folded, .pb.gz or "
+	  "Where to write; - is stdout. The ending picks the format: .svg, .html, .dowse, .folded, .pb.gz or "
 	  ".speedscope.json. May be repeated" },
-	{ "format", 0, option_text, FIELD(format), "FORMAT", "svg, html, folded, pprof, speedscope, top or tree" },
+	{ "format", 0, option_text, FIELD(format), "FORMAT",
+	  "svg, html, dowse, folded, pprof, speedscope, top or tree" },
 	{ "open", 0, option_flag, FIELD(open), NULL, "Open the result in a browser" },
 	{ "post-process", 0, option_text, FIELD(post_process), "COMMAND",
 	  "Filter the stacks through a shell command, as folded text" },

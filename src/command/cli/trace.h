@@ -58,7 +58,7 @@ struct trace_output {
 	int fd; /* For text. */
 	const char *name;
 	/* If set, it gets the aggregations that have stacks for keys, of which the program must have one. */
-	struct profile *profile;
+	struct recording_sink *sinks;
 	const char *only; /* If set, the name of the one that it gets. The others are then not shown at all. */
 };
 

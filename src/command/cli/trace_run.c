@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 #include "command/cli/trace.h"
+#include "stack/recorder.h"
+#include "stack/stacks.h"
 #include "trace/output/printer.h"
 
 /* A pragma or setopt() can change `quiet` at any time. */
@@ -74,11 +76,13 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 {
 	struct session *session = tracer->session;
 	*out = (struct session_result){ .target_status = -1 };
-	if (output->profile && !printer_can_collect(session_script(session)))
+	if (output->sinks && !printer_can_collect(session_script(session)))
 		return error_hint(error_new("a profile needs an aggregation that has a stack among its keys"),
 				  "for example: @[ustack()] = count();");
 	TRY(tracer_compile(tracer));
 
+	struct recorder *recorder =
+		output->sinks ? recorder_new(stacks_store(session_stacks(session)), output->sinks) : NULL;
 	struct printer *printer = printer_new(&(struct printer_config){
 		.script = session_script(session),
 		.stacks = session_stacks(session),
@@ -87,7 +91,7 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 		.target = session_target(session),
 		.fd = output->fd,
 		.name = output->name,
-		.profile = output->profile,
+		.recorder = recorder,
 		.only = output->only,
 	});
 	block_sigpipe();
@@ -95,6 +99,9 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 	printer_free(printer);
 	if (error && error->code == EPIPE)
 		error_free(TAKE(error));
+	if (recorder && !error)
+		recorder_finish(recorder, &(struct recording_end){ .elapsed_ns = out->elapsed_ns, .lost = out->drops });
+	recorder_free(recorder);
 	return error;
 }
 
@@ -103,9 +110,11 @@ struct error *tracer_run_to_profile(struct tracer *tracer, struct output *output
 {
 	AUTO_PROFILE struct profile profile;
 	profile_init(&profile, output_keep(output));
-	struct trace_output text = { STDOUT_FILENO, "stdout", &profile, only };
-	if (output_uses_stdout(output))
-		text = (struct trace_output){ STDERR_FILENO, "stderr", &profile, only };
+	bool is_stdout_taken = output_uses_stdout(output);
+	struct trace_output text = { .fd = is_stdout_taken ? STDERR_FILENO : STDOUT_FILENO,
+				     .name = is_stdout_taken ? "stderr" : "stdout",
+				     .sinks = output_sinks(output, &profile),
+				     .only = only };
 	TRY(tracer_run(tracer, &text, out));
 	output->is_recording = true;
 	return output_write(output, &profile);

@@ -45,18 +45,14 @@ static const struct format format_tree = {
 
 /* Formats with a firm signature come first, and folded text, which almost anything resembles, comes last. */
 const struct format *const formats[] = {
-	&format_svg,	    &format_html,
-	&format_pprof,	    &format_xctrace,
-	&format_speedscope, &format_instruments,
-	&format_sample,	    &format_bpftrace,
-	&format_perf,	    &format_dtrace,
-	&format_folded,	    &format_top,
-	&format_tree,	    NULL,
+	&format_svg,	    &format_html,	 &format_dowse,	 &format_pprof,	   &format_xctrace,
+	&format_speedscope, &format_instruments, &format_sample, &format_bpftrace, &format_perf,
+	&format_dtrace,	    &format_folded,	 &format_top,	 &format_tree,	   NULL,
 };
 
 static bool is_able(const struct format *format, bool reading)
 {
-	return reading ? format->read != NULL : format->write || format->render;
+	return reading ? format->read != NULL : format->write || format->render || format->is_recording;
 }
 
 void format_list_names(bool readable, struct buf *out)

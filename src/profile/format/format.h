@@ -26,11 +26,12 @@ struct format {
 	bool shows_order; /* Under --flamechart. */
 	bool shows_diffs;
 	bool is_compressed; /* Always gzip, whatever the file's name. */
+	bool is_recording;  /* It is saved while dowse records, and cannot be made from a profile. */
 	bool for_terminal;  /* It goes to stdout unless a file is named. */
 };
 
-extern const struct format format_bpftrace, format_dtrace, format_folded, format_instruments, format_perf, format_pprof,
-	format_sample, format_speedscope, format_xctrace;
+extern const struct format format_bpftrace, format_dowse, format_dtrace, format_folded, format_instruments, format_perf,
+	format_pprof, format_sample, format_speedscope, format_xctrace;
 
 /* NULL ends it. Detection tries the rows in order. */
 extern const struct format *const formats[];

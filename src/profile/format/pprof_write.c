@@ -172,12 +172,12 @@ static void write_sample(struct pprof_writer *writer, const struct profile_node 
 	for (size_t end = stack->count, start; end > first; end = start) {
 		for (start = end - 1; start > first && frames[stack->items[start]].kind == FRAME_INLINED; start--)
 			;
-		protobuf_add_varint(&part, location_id(writer, stack->items + start, end - start));
+		buf_add_uleb128(&part, location_id(writer, stack->items + start, end - start));
 	}
 	protobuf_add_message(&message, SAMPLE_LOCATION_ID, &part);
 	if (writer->has_count_column)
-		protobuf_add_varint(&part, node->count);
-	protobuf_add_varint(&part, whole_weight(writer, node->weight));
+		buf_add_uleb128(&part, node->count);
+	buf_add_uleb128(&part, whole_weight(writer, node->weight));
 	protobuf_add_message(&message, SAMPLE_VALUE, &part);
 	if (first) {
 		protobuf_add_number(&part, LABEL_KEY, string_index(writer, PPROF_THREAD_LABEL));

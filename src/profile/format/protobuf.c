@@ -43,28 +43,18 @@ bool protobuf_read_numbers(struct reader message, uint64_t *values, size_t count
 	return !reader_left(&message);
 }
 
-void protobuf_add_varint(struct buf *out, uint64_t value)
-{
-	uint8_t bytes[10];
-	size_t size = 0;
-	for (; value >= 0x80; value >>= 7)
-		bytes[size++] = value | 0x80;
-	bytes[size++] = value;
-	buf_add(out, bytes, size);
-}
-
 void protobuf_add_number(struct buf *out, unsigned number, uint64_t value)
 {
 	if (!value)
 		return;
-	protobuf_add_varint(out, number << WIRE_TYPE_BITS | WIRE_VARINT);
-	protobuf_add_varint(out, value);
+	buf_add_uleb128(out, number << WIRE_TYPE_BITS | WIRE_VARINT);
+	buf_add_uleb128(out, value);
 }
 
 void protobuf_add_bytes(struct buf *out, unsigned number, const char *data, size_t size)
 {
-	protobuf_add_varint(out, number << WIRE_TYPE_BITS | WIRE_BYTES);
-	protobuf_add_varint(out, size);
+	buf_add_uleb128(out, number << WIRE_TYPE_BITS | WIRE_BYTES);
+	buf_add_uleb128(out, size);
 	buf_add(out, data, size);
 }
 

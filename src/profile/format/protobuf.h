@@ -16,7 +16,6 @@ MUST_USE bool protobuf_next(struct reader *message, struct protobuf_field *out);
 /* Stores each numeric field whose number is below `count` in `values`, which starts as zeros. */
 MUST_USE bool protobuf_read_numbers(struct reader message, uint64_t *values, size_t count);
 
-void protobuf_add_varint(struct buf *out, uint64_t value);
 /* Adds nothing for 0, which is every field's default. */
 void protobuf_add_number(struct buf *out, unsigned number, uint64_t value);
 void protobuf_add_bytes(struct buf *out, unsigned number, const char *data, size_t size);

@@ -11,7 +11,9 @@ struct read_options {
 	const char *unit;  /* What the numbers count, in formats that do not say; NULL for samples. */
 	unsigned counts;   /* How many numbers end a folded line, 1 or 2; 0 to judge by the lines. */
 	enum comma_meaning comma;
-	bool count_samples;	 /* Weigh each sample as 1, whatever its period. */
+	bool count_samples; /* Weigh each sample as 1, whatever its period. */
+	bool no_inline;	    /* These two say what to look up for a recording. */
+	bool lines;
 	struct notices *notices; /* Hears of bad lines. */
 };
 

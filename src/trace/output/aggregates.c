@@ -42,7 +42,7 @@ struct error *aggregates_update(struct aggregates *aggregates, const struct aggr
 
 static bool is_collected(const struct aggregates *aggregates, const struct aggregate *aggregate)
 {
-	return aggregates->collector.profile && aggregation_is_collectable(aggregate->aggregation);
+	return aggregates->collector.recorder && aggregation_is_collectable(aggregate->aggregation);
 }
 
 void aggregates_printa(struct aggregates *aggregates, const struct action *action)
@@ -117,7 +117,7 @@ void aggregates_finish(struct aggregates *aggregates)
 	struct report_order order = report_order_of(aggregates->page->options);
 	size_t count = aggregates->all.count;
 	/* The blank line that DTrace ends with would be all the text there is beside a profile. */
-	bool has_begun = !aggregates->collector.profile;
+	bool has_begun = !aggregates->collector.recorder;
 	if (has_begun)
 		layout->begin_summary(aggregates->page);
 	for (size_t i = 0; i < count; i++) {

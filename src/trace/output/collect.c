@@ -1,7 +1,6 @@
 #include "trace/output/collect.h"
 
 #include "base/text.h"
-#include "stack/stacks.h"
 #include "trace/output/field.h"
 
 bool aggregation_is_collectable(const struct aggregation *aggregation)
@@ -24,13 +23,12 @@ static bool takes_samples(const struct program *program)
 	return false;
 }
 
-static void choose_unit(struct profile *profile, const struct program *program, const struct aggregation *aggregation)
+static const char *unit_of(const struct program *program, const struct aggregation *aggregation)
 {
 	/* Only its name can tell what a sum adds up: @ns, @bytes. */
 	if (aggregation->kind != AGGREGATE_COUNT)
-		profile_name_unit(profile, *aggregation->name ? aggregation->name : "units");
-	else if (!takes_samples(program))
-		profile_set_unit(profile, UNIT_OTHER, "events");
+		return *aggregation->name ? aggregation->name : "units";
+	return takes_samples(program) ? "samples" : "events";
 }
 
 static bool is_wanted(const struct collector *collector, const struct aggregation *aggregation)
@@ -38,15 +36,17 @@ static bool is_wanted(const struct collector *collector, const struct aggregatio
 	return !collector->only || text_equal(collector->only, aggregation->name);
 }
 
-void collector_init(struct collector *collector, struct profile *profile, const char *only, struct names *names,
+void collector_init(struct collector *collector, struct recorder *recorder, const char *only,
 		    const struct program *program)
 {
-	*collector = (struct collector){ profile, only, names };
+	*collector = (struct collector){ .recorder = recorder, .only = only };
 	size_t count = 0;
+	const char *unit = "events";
 	VEC_FOR (aggregation, &program->aggregations) {
 		if (aggregation_is_collectable(*aggregation) && is_wanted(collector, *aggregation) && count++ == 0)
-			choose_unit(profile, program, *aggregation);
+			unit = unit_of(program, *aggregation);
 	}
+	recorder_start(recorder, RECORDING_COUNTS, 0, unit);
 	collector->labels_aggregations = count > 1;
 }
 
@@ -62,21 +62,24 @@ static void add_key_text(struct buf *out, const struct value *key)
 		buf_add(out, key->bytes, strnlen(key->bytes, key->size));
 }
 
-static uint32_t add_label(struct profile *profile, uint32_t node, const struct buf *text)
+/* The first stands where a thread's name would. */
+static void add_label(struct recorder *recorder, struct event *event, const struct buf *text)
 {
-	struct frame frame = { .name = buf_text(text), .kind = node == PROFILE_ROOT ? FRAME_THREAD : FRAME_USER };
-	return profile_child(profile, node, profile_frame(profile, &frame));
+	if (event->thread)
+		event->stack = recorder_push_label(recorder, event->stack, buf_text(text));
+	else
+		event->thread = recorder_thread(recorder, 0, 0, buf_text(text));
 }
 
-static uint32_t add_stacks(struct collector *collector, uint32_t node, const struct value_list *keys,
-			   enum type_kind kind)
+static void add_stacks(struct recorder *recorder, struct event *event, const struct value_list *keys,
+		       enum type_kind kind)
 {
-	struct stack_store *store = stacks_store(collector->names->stacks);
 	VEC_FOR (key, keys) {
-		if (key->type->kind == kind)
-			node = stack_to_profile(store, key->stack->stack, collector->profile, node);
+		if (key->type->kind != kind)
+			continue;
+		event->stack = recorder_push_stack(recorder, event->stack, key->stack->stack);
+		event->cut = event->cut ? event->cut : key->stack->stack->cut;
 	}
-	return node;
 }
 
 void collector_add(struct collector *collector, const struct aggregate *aggregate, const char *key,
@@ -89,26 +92,24 @@ void collector_add(struct collector *collector, const struct aggregate *aggregat
 	AUTO_BUF struct buf label = { 0 };
 	load_keys(aggregate, key, &keys);
 
-	uint32_t node = PROFILE_ROOT;
+	struct recorder *recorder = collector->recorder;
+	struct event event = { .weight = weight,
+			       .count = aggregate->aggregation->kind == AGGREGATE_COUNT ? cell->value : 0,
+			       .cpu = EVENT_NO_CPU };
 	if (collector->labels_aggregations) {
 		buf_printf(&label, "@%s", aggregate->aggregation->name);
-		node = add_label(collector->profile, node, &label);
+		add_label(recorder, &event, &label);
 	}
 	VEC_FOR (value, &keys) {
 		if (type_is_stack(value->type))
 			continue;
 		buf_resize(&label, 0);
 		add_key_text(&label, value);
-		node = add_label(collector->profile, node, &label);
+		add_label(recorder, &event, &label);
 	}
-	node = add_stacks(collector, node, &keys, TYPE_USTACK);
-	node = add_stacks(collector, node, &keys, TYPE_STACK);
-	if (node == PROFILE_ROOT) {
-		buf_puts(&label, "[no stack]");
-		node = add_label(collector->profile, node, &label);
-	}
-	uint64_t count = aggregate->aggregation->kind == AGGREGATE_COUNT ? cell->value : 0;
-	profile_add(collector->profile, node, &(struct profile_sample){ .weight = (double)weight, .count = count });
+	add_stacks(recorder, &event, &keys, TYPE_USTACK);
+	add_stacks(recorder, &event, &keys, TYPE_STACK);
+	recorder_add_event(recorder, &event);
 }
 
 void collector_add_all(struct collector *collector, const struct aggregate *aggregate)

@@ -267,8 +267,8 @@ struct printer *printer_new(const struct printer_config *config)
 	const struct program *program = config->script->program;
 	origins_init(&printer->origins, program);
 	aggregates_init(&printer->aggregates, program, printer->layout, &printer->page);
-	if (config->profile)
-		collector_init(&printer->aggregates.collector, config->profile, config->only, &printer->names, program);
+	if (config->recorder)
+		collector_init(&printer->aggregates.collector, config->recorder, config->only, program);
 	return printer;
 }
 

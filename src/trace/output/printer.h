@@ -2,10 +2,10 @@
 #pragma once
 
 #include "d/option/options.h"
-#include "profile/profile.h"
 #include "trace/session/session.h"
 
 struct printer;
+struct recorder;
 struct stacks;
 
 struct printer_config {
@@ -22,7 +22,7 @@ struct printer_config {
 	 * If set, aggregations that have a stack among their keys and one number for a value go here, and are not
 	 * printed. Its unit is worked out from the script.
 	 */
-	struct profile *profile;
+	struct recorder *recorder;
 	const char *only; /* If set, the name of the one that goes there. The others are then not shown at all. */
 };
 

@@ -1,0 +1,331 @@
+/*
+ * Some names come late: generated code's, and those in a debug file that is being downloaded. Such a frame goes into
+ * the profile as a placeholder, and all of those are replaced at the end. So no event has to wait.
+ */
+#include "profile/fold.h"
+
+#include <math.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "record/namer.h"
+
+#define UNKNOWN_FRAME "[unknown]"
+
+/* A place in a module. It has no padding. */
+struct place {
+	uint64_t module_id;
+	uint64_t address;
+};
+
+/* The profile's frames for one of the recording's, as a part of `ids`. */
+struct named_frame {
+	uint32_t first;
+	uint32_t count;
+};
+
+struct placeholder {
+	uint32_t id;
+	struct frame frame;    /* What stands if no better name comes. Its strings are the profile's. */
+	struct elf_file *file; /* Of a native frame. */
+	uint64_t address;      /* To name it by. */
+};
+
+DEFINE_MAP(placeholders, struct place, struct placeholder, map_hash_bytes, map_equal_bytes);
+
+struct folded_module {
+	uint32_t mapping;
+	bool is_open; /* These three are for one chunk. */
+	bool awaits;
+	struct elf_file *file;
+};
+
+struct fold {
+	struct recording_sink sink;
+	struct profile *profile;
+	struct fold_options options;
+	double remainder; /* Of whole samples, from time that was not sampled. */
+	uint32_t program; /* The mapping of the only one, or UINT32_MAX if there are several. */
+	struct placeholders placeholders;
+	void (*close_file)(struct elf_file *file); /* For theirs, which can outlast the namer. */
+
+	/* By the rows of the recording's tables. */
+	VEC(struct folded_module) modules;
+	struct index_list thread_nodes;
+	VEC(struct named_frame) frames;
+	struct index_list ids;
+	struct pair_index nodes; /* From a thread's node and a stack. */
+	struct index_list path;
+};
+
+static void set_unit(struct fold *fold, const struct recording_start *start)
+{
+	static const char *const titles[RECORDING_MODES] = {
+		[RECORDING_OFF_CPU] = "Off-CPU Flame Graph",
+		[RECORDING_WALL] = "Wall-Clock Flame Graph",
+	};
+	struct profile *profile = fold->profile;
+	profile->title = titles[start->mode];
+	if (start->mode == RECORDING_ON_CPU) {
+		profile_set_unit(profile, UNIT_SAMPLES, NULL);
+		profile->period_ns = start->period_ns;
+	} else if (start->mode == RECORDING_COUNTS) {
+		/* A script's numbers stay as they are, so milliseconds are not called nanoseconds. */
+		if (profile_name_unit(profile, start->unit) != 1)
+			profile_set_unit(profile, UNIT_OTHER, start->unit);
+	} else {
+		profile_set_unit(profile, UNIT_NANOSECONDS, NULL);
+	}
+}
+
+static void add_module(struct fold *fold, const struct recording *recording, const struct recorded_module *module)
+{
+	struct folded_module *folded = VEC_PUSH(&fold->modules, { 0 });
+	if (!module->limit || !(fold->profile->keep & KEEP_ADDRESSES))
+		return;
+	folded->mapping = profile_module(
+		fold->profile, &(struct profile_module){ .path = recording->strings.items[module->path],
+							 .build_id = recording->strings.items[module->build_id],
+							 .start = module->start,
+							 .limit = module->limit,
+							 .file_offset = module->file_offset });
+	if (module->is_program)
+		fold->program = !fold->program || fold->program == folded->mapping ? folded->mapping : UINT32_MAX;
+}
+
+static uint32_t thread_node(struct fold *fold, const struct recording *recording, const struct recorded_thread *thread)
+{
+	struct profile *profile = fold->profile;
+	const char *name = recording->strings.items[thread->name];
+	return profile_child(profile, PROFILE_ROOT,
+			     thread->tid
+				     ? profile_thread_with_ids(profile, name, (pid_t)thread->pid, (pid_t)thread->tid)
+				     : profile_thread(profile, name));
+}
+
+/* Adds the function and the calls that are inlined there, or `frame` as it is if the file has no name for it. */
+static void add_native(struct profile *profile, struct namer *namer, struct elf_file *file, uint64_t address,
+		       struct frame frame, struct index_list *ids)
+{
+	const struct source_frame *sources = NULL;
+	size_t count = file ? namer->name(namer, file, address, &sources) : 0;
+	if (!count)
+		VEC_PUSH(ids, profile_frame(profile, &frame));
+	for (size_t i = 0; i < count; i++) {
+		frame.name = sources[i].function;
+		frame.file = sources[i].file;
+		frame.line = sources[i].line;
+		frame.kind = i ? FRAME_INLINED : FRAME_USER;
+		VEC_PUSH(ids, profile_frame(profile, &frame));
+	}
+}
+
+static const char *generated_name(struct profile *profile, const char *symbol, bool is_unsure)
+{
+	AUTO_FREE char *name = xasprintf("%s%s", symbol, is_unsure ? " [unsure]" : "");
+	return profile_string(profile, name);
+}
+
+static struct placeholder *add_placeholder(struct fold *fold, struct place place, struct frame frame)
+{
+	bool is_new = false;
+	struct placeholder *placeholder = &placeholders_insert(&fold->placeholders, place, &is_new)->value;
+	if (is_new) {
+		/* No other frame of this kind comes from a recording. */
+		AUTO_FREE char *name = xasprintf("%zu", fold->placeholders.count);
+		placeholder->id = profile_frame(fold->profile, &(struct frame){ .name = name, .kind = FRAME_WAKER });
+		placeholder->frame = frame;
+		placeholder->frame.name = profile_string(fold->profile, frame.name);
+		placeholder->frame.module = profile_string(fold->profile, frame.module);
+	}
+	VEC_PUSH(&fold->ids, placeholder->id);
+	return placeholder;
+}
+
+static void name_native(struct fold *fold, const struct recording *recording, const struct recorded_frame *row,
+			struct frame frame)
+{
+	const struct recorded_module *module = &recording->modules.items[row->module];
+	struct folded_module *folded = &fold->modules.items[row->module];
+	if (recording->namer && !folded->is_open) {
+		folded->is_open = true;
+		folded->file = recording->namer->open(recording->namer, recording, module);
+		folded->awaits = folded->file && recording->namer->awaits(recording->namer, folded->file);
+	}
+	uint64_t address = row->address - row->is_return;
+	frame.mapping = folded->mapping;
+	frame.address = folded->mapping ? address : 0;
+	if (!folded->awaits) {
+		add_native(fold->profile, recording->namer, folded->file, address, frame, &fold->ids);
+		return;
+	}
+	struct placeholder *placeholder = add_placeholder(fold, (struct place){ module->id, address }, frame);
+	placeholder->address = address;
+	fold->close_file = recording->namer->close;
+	if (!placeholder->file)
+		placeholder->file = recording->namer->open(recording->namer, recording, module);
+}
+
+static void name_frame(struct fold *fold, const struct recording *recording, const struct recorded_frame *row)
+{
+	const struct recorded_module *module = &recording->modules.items[row->module];
+	const char *symbol = recording->strings.items[row->symbol];
+	struct frame frame = { .name = symbol };
+	if (row->kind != RECORDED_GENERATED)
+		frame.module = path_basename(recording->strings.items[module->path]);
+	/* With no idea where functions start, naming by address would only break the graph into slivers. */
+	if (!*symbol && row->kind != RECORDED_LABEL)
+		frame.name = frame.module && *frame.module ? frame.module : UNKNOWN_FRAME;
+	frame.kind = row->kind == RECORDED_KERNEL      ? FRAME_KERNEL
+		     : row->kind == RECORDED_GENERATED ? FRAME_JIT
+						       : FRAME_USER;
+
+	size_t first = fold->ids.count;
+	if (row->kind == RECORDED_NATIVE) {
+		name_native(fold, recording, row, frame);
+	} else if (row->kind == RECORDED_GENERATED && !*symbol) {
+		add_placeholder(fold, (struct place){ module->id, row->address }, frame);
+	} else {
+		frame.name = row->is_unsure ? generated_name(fold->profile, symbol, true) : frame.name;
+		VEC_PUSH(&fold->ids, profile_frame(fold->profile, &frame));
+	}
+	VEC_PUSH(&fold->frames, { .first = first, .count = fold->ids.count - first });
+}
+
+static void forget_rows(struct fold *fold)
+{
+	fold->modules.count = fold->thread_nodes.count = fold->frames.count = fold->ids.count = 0;
+	pair_index_deinit(&fold->nodes);
+	VEC_PUSH(&fold->modules, { 0 });
+	VEC_PUSH(&fold->thread_nodes, PROFILE_ROOT);
+	VEC_PUSH(&fold->frames, { 0 });
+}
+
+static void add_rows(struct fold *fold, const struct recording *recording)
+{
+	while (fold->modules.count < recording->modules.count)
+		add_module(fold, recording, &recording->modules.items[fold->modules.count]);
+	while (fold->thread_nodes.count < recording->threads.count)
+		VEC_PUSH(&fold->thread_nodes,
+			 thread_node(fold, recording, &recording->threads.items[fold->thread_nodes.count]));
+	while (fold->frames.count < recording->frames.count)
+		name_frame(fold, recording, &recording->frames.items[fold->frames.count]);
+	VEC_FOR (module, &fold->modules) {
+		if (module->file)
+			recording->namer->close(TAKE(module->file));
+		module->is_open = module->awaits = false;
+	}
+	VEC_FOR (late, &recording->late_names) {
+		struct placeholders_entry *entry =
+			placeholders_find(&fold->placeholders, (struct place){ late->module_id, late->address });
+		if (entry && late->symbol)
+			entry->value.frame.name =
+				generated_name(fold->profile, recording->strings.items[late->symbol], late->is_unsure);
+	}
+}
+
+static uint32_t node_of(struct fold *fold, const struct recording *recording, const struct event *event)
+{
+	const uint32_t root = fold->thread_nodes.items[event->thread];
+	uint32_t node = root;
+	fold->path.count = 0;
+	for (uint32_t stack = event->stack; stack; stack = recording->stacks.items[stack].parent) {
+		const struct pair_index_entry *known = pair_index_find(&fold->nodes, pair_key(root, stack));
+		if (known) {
+			node = known->value;
+			break;
+		}
+		VEC_PUSH(&fold->path, stack);
+	}
+	while (fold->path.count) {
+		uint32_t stack = fold->path.items[--fold->path.count];
+		struct named_frame frame = fold->frames.items[recording->stacks.items[stack].frame];
+		for (uint32_t i = 0; i < frame.count; i++)
+			node = profile_child(fold->profile, node, fold->ids.items[frame.first + i]);
+		pair_index_insert(&fold->nodes, pair_key(root, stack), NULL)->value = node;
+	}
+	return node;
+}
+
+static double weight_of(struct fold *fold, const struct recording_start *start, const struct event *event)
+{
+	if (fold->options.count_samples)
+		return (double)event->count;
+	if (start->mode != RECORDING_ON_CPU)
+		return (double)event->weight;
+	/* Counts of samples are whole, for the tools that read folded text. What is left over goes to the next. */
+	double exact = (double)event->weight / (double)start->period_ns;
+	double whole = exact == floor(exact) ? exact : fmax(round(exact + fold->remainder), 0);
+	fold->remainder += exact - whole;
+	return whole;
+}
+
+static void replace_placeholders(struct fold *fold, struct namer *namer)
+{
+	struct profile *profile = fold->profile;
+	size_t count = profile->frames.count;
+	AUTO_FREE struct index_list *replacements = xcalloc(count, sizeof(*replacements));
+	if (namer)
+		namer->wait(namer);
+	MAP_FOR (entry, &fold->placeholders) {
+		struct placeholder *placeholder = &entry->value;
+		add_native(profile, namer, placeholder->file, placeholder->address, placeholder->frame,
+			   &replacements[placeholder->id]);
+	}
+	profile_replace_frames(profile, replacements);
+	for (size_t i = 0; i < count; i++)
+		vec_deinit(&replacements[i]);
+}
+
+static void take(struct recording_sink *sink, const struct recording *recording)
+{
+	struct fold *fold = CONTAINER_OF(sink, struct fold, sink);
+	struct profile *profile = fold->profile;
+	if (recording->is_fresh) {
+		set_unit(fold, &recording->start);
+		forget_rows(fold);
+	}
+	add_rows(fold, recording);
+	VEC_FOR (event, &recording->events) {
+		double weight = weight_of(fold, &recording->start, event);
+		if (!weight || (fold->options.most_nodes && profile->nodes.count > fold->options.most_nodes))
+			continue;
+		profile_add(profile, node_of(fold, recording, event),
+			    &(struct profile_sample){ .weight = weight,
+						      .count = event->count,
+						      .time_ns = event->time,
+						      .duration_ns = event->duration });
+	}
+	if (!recording->is_over)
+		return;
+	if (fold->placeholders.count)
+		replace_placeholders(fold, recording->namer);
+	if (fold->program && fold->program != UINT32_MAX)
+		profile->modules.items[fold->program - 1].is_main = true;
+}
+
+struct recording_sink *fold_new(struct profile *profile, const struct fold_options *options)
+{
+	struct fold *fold = NEW(struct fold);
+	*fold = (struct fold){ .sink.take = take, .profile = profile, .options = *options };
+	return &fold->sink;
+}
+
+void fold_free(struct recording_sink **sink)
+{
+	if (!*sink)
+		return;
+	struct fold *fold = CONTAINER_OF(TAKE(*sink), struct fold, sink);
+	MAP_FOR (entry, &fold->placeholders) {
+		if (entry->value.file)
+			fold->close_file(entry->value.file);
+	}
+	placeholders_deinit(&fold->placeholders);
+	vec_deinit(&fold->modules);
+	vec_deinit(&fold->thread_nodes);
+	vec_deinit(&fold->frames);
+	vec_deinit(&fold->ids);
+	pair_index_deinit(&fold->nodes);
+	vec_deinit(&fold->path);
+	free(fold);
+}
