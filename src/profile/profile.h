@@ -133,6 +133,7 @@ struct profile {
 	bool is_diff;	       /* Nodes have `before`, and some may have no `weight`. */
 	bool has_waits;	       /* Some or all of its time was spent off the CPU. */
 	uint64_t period_ns;    /* Between samples, if the unit is samples and the source tells; else 0. */
+	bool stays_in_samples; /* The user asked for counts, so they never become time. */
 	uint64_t first_ns;     /* When the first sample starts and the last one ends, or 0. */
 	uint64_t last_ns;
 

@@ -8,6 +8,7 @@
 #include <regex.h>
 
 #include "base/text.h"
+#include "profile/renames.h"
 #include "profile/strip.h"
 
 enum {
@@ -32,6 +33,7 @@ struct copy {
 	struct profile *target;
 	const struct transforms *transforms;
 	bool name_lines;
+	double factor; /* From the source's unit to the target's. */
 	uint8_t *frame_marks;
 	uint32_t *target_frames; /* 0 until it is needed. */
 	struct node_plan *plan;
@@ -214,10 +216,10 @@ static void copy_weights(struct copy *copy, bool as_before)
 		uint32_t node = target_node(copy, i);
 		struct profile_node *to = &copy->target->nodes.items[node];
 		if (as_before) {
-			to->before += from->weight;
+			to->before += from->weight * copy->factor;
 		} else {
-			to->weight += from->weight;
-			to->before += from->before;
+			to->weight += from->weight * copy->factor;
+			to->before += from->before * copy->factor;
 			to->count += from->count;
 		}
 	}
@@ -231,14 +233,18 @@ static void copy_times(struct copy *copy)
 		target->first_ns = source->first_ns;
 	target->last_ns = MAX(target->last_ns, source->last_ns);
 
-	const struct time_strip *strip = &source->strip;
-	VEC_FOR (cell, &strip->cells) {
+	VEC_FOR (cell, &source->strip.cells) {
+		struct time_cell scaled = *cell;
+		scaled.weight *= copy->factor;
 		if (target->keep & KEEP_STRIP && survives(copy, cell->node))
-			strip_copy_cell(&target->strip, target_node(copy, cell->node), strip, cell);
+			strip_copy_cell(&target->strip, target_node(copy, cell->node), &source->strip, &scaled);
 	}
 	VEC_FOR (run, &source->order) {
-		if (target->keep & KEEP_ORDER && survives(copy, run->node))
-			VEC_PUSH(&target->order, *run)->node = target_node(copy, run->node);
+		if (!(target->keep & KEEP_ORDER) || !survives(copy, run->node))
+			continue;
+		struct profile_run *copied = VEC_PUSH(&target->order, *run);
+		copied->node = target_node(copy, run->node);
+		copied->weight *= copy->factor;
 	}
 }
 
@@ -280,6 +286,7 @@ static void adopt_units(struct profile *profile, const struct profile *model)
 	profile->is_diff = model->is_diff;
 	profile->has_waits = model->has_waits;
 	profile->period_ns = model->period_ns;
+	profile->stays_in_samples = model->stays_in_samples;
 }
 
 bool transforms_are_idle(const struct profile *profile, const struct transforms *transforms,
@@ -295,7 +302,12 @@ bool transforms_are_idle(const struct profile *profile, const struct transforms 
 struct error *profile_transform(const struct profile *profile, const struct transforms *transforms,
 				enum frame_identity identity, struct profile *out)
 {
-	AUTO(copy_deinit) struct copy copy = { profile, out, transforms, .name_lines = identity == IDENTITY_LINE };
+	AUTO(copy_deinit)
+	struct copy copy = { .source = profile,
+			     .target = out,
+			     .transforms = transforms,
+			     .name_lines = identity == IDENTITY_LINE,
+			     .factor = 1 };
 	TRY(make_plan(&copy));
 	unsigned keep = profile->keep & ~(transforms->no_order ? KEEP_ORDER : 0);
 	profile_init(out, identity == IDENTITY_EXACT ? keep : (keep & ~KEEP_ADDRESSES) | KEEP_NAMES_ONLY);
@@ -316,29 +328,54 @@ static bool is_empty(const struct profile *profile)
 	return profile->nodes.count == 1;
 }
 
-static struct error *check_units(const struct profile *a, const struct profile *b)
+/* How many nanoseconds a weight of 1 is, or 0 if that is unknown. */
+static uint64_t ns_per_unit(const struct profile *profile)
 {
-	if (is_empty(a) || is_empty(b) || text_equal(a->unit_name, b->unit_name))
+	if (profile->unit == UNIT_SAMPLES && !profile->stays_in_samples)
+		return profile->period_ns;
+	return profile->unit == UNIT_NANOSECONDS;
+}
+
+bool profile_lacks_rate(const struct profile *profile)
+{
+	return profile->unit == UNIT_SAMPLES && !profile->period_ns && !profile->stays_in_samples;
+}
+
+/* Samples that were taken at different rates add up only as time, so the target may change its unit. */
+static struct error *agree_on_unit(struct copy *copy)
+{
+	const struct profile *source = copy->source;
+	struct profile *target = copy->target;
+	copy->factor = 1;
+	if (is_empty(source) || is_empty(target))
 		return NULL;
-	return error_hint(error_new("one profile counts %s and the other %s", a->unit_name, b->unit_name),
-			  "Count samples in both with --samples, or say with --unit what the numbers in folded, DTrace "
-			  "or bpftrace text are.");
+	if (ns_per_unit(source) && ns_per_unit(target) && ns_per_unit(source) != ns_per_unit(target)) {
+		copy->factor = (double)ns_per_unit(source);
+		scale(target, (double)ns_per_unit(target));
+		profile_set_unit(target, UNIT_NANOSECONDS, NULL);
+	} else if (!text_equal(source->unit_name, target->unit_name)) {
+		return error_hint(
+			error_new("one profile counts %s and the other %s", target->unit_name, source->unit_name),
+			"Count samples in both with --samples, or say with --unit what the numbers in folded, DTrace "
+			"or bpftrace text are.");
+	}
+	if (target->unit != UNIT_SAMPLES || target->period_ns != source->period_ns)
+		target->period_ns = 0;
+	return NULL;
 }
 
 struct error *profile_merge(struct profile *into, const struct profile *from)
 {
-	TRY(check_units(into, from));
 	if (is_empty(from))
 		return NULL;
 	if (is_empty(into))
 		adopt_units(into, from);
 	if (into->is_diff != from->is_diff)
 		return error_new("one profile is a comparison and the other is not");
+	AUTO(copy_deinit)
+	struct copy copy = { .source = from, .target = into, .transforms = &(struct transforms){ 0 } };
+	TRY(agree_on_unit(&copy));
 	into->has_waits |= from->has_waits;
-	if (into->period_ns != from->period_ns)
-		into->period_ns = 0;
-
-	AUTO(copy_deinit) struct copy copy = { from, into, &(struct transforms){ 0 } };
 	TRY(make_plan(&copy));
 	copy_main_module(&copy);
 	copy_weights(&copy, false);
@@ -346,13 +383,19 @@ struct error *profile_merge(struct profile *into, const struct profile *from)
 	return NULL;
 }
 
-struct error *profile_diff(struct profile *after, const struct profile *before)
+struct error *profile_diff(struct profile *after, const struct profile *before, struct notices *notices)
 {
-	TRY(check_units(before, after));
 	if (after->is_diff || before->is_diff)
 		return error_new("one of the profiles is a comparison already");
-	AUTO(copy_deinit) struct copy copy = { before, after, &(struct transforms){ 0 } };
+	AUTO(copy_deinit)
+	struct copy copy = { .source = before, .target = after, .transforms = &(struct transforms){ 0 } };
+	TRY(agree_on_unit(&copy));
 	TRY(make_plan(&copy));
+	AUTO(renames_deinit) struct renames renames;
+	renames_find(&renames, before, after, notices);
+	memcpy(copy.target_frames, renames.frames, before->frames.count * sizeof(*renames.frames));
+	for (size_t node = 0; node < before->nodes.count; node++)
+		copy.plan[node].built = renames.threads[node];
 	copy_weights(&copy, true);
 	after->is_diff = true;
 	after->has_waits |= before->has_waits;

@@ -1,7 +1,7 @@
 /* Making one profile from others. Times and sample order are carried along. */
 #pragma once
 
-#include "base/error.h"
+#include "base/notice.h"
 #include "profile/profile.h"
 
 /* Applied in this order. Patterns are extended regular expressions, searched for in frame names. */
@@ -34,7 +34,12 @@ bool transforms_are_idle(const struct profile *profile, const struct transforms 
 MUST_USE struct error *profile_transform(const struct profile *profile, const struct transforms *transforms,
 					 enum frame_identity identity, struct profile *out);
 
-/* Adds `from` to `into`. Units must agree, unless one of the two is empty. */
+/* For both, units must agree, except that samples at a known rate become nanoseconds if the other profile needs it. */
+
+/* Adds `from` to `into`. */
 MUST_USE struct error *profile_merge(struct profile *into, const struct profile *from);
-/* Makes `after` a diff, whose `before` weights are those of `before`. */
-MUST_USE struct error *profile_diff(struct profile *after, const struct profile *before);
+/* Makes `after` a diff, whose `before` weights are those of `before`. Renamed threads and modules take their new names.
+ */
+MUST_USE struct error *profile_diff(struct profile *after, const struct profile *before, struct notices *notices);
+/* Whether it has counts that may stand for any length of time. */
+bool profile_lacks_rate(const struct profile *profile);

@@ -84,8 +84,13 @@ static struct error *read_inputs(const struct convert_options *options, const st
 	profile_init(&before, profile->keep & (KEEP_NAMES_ONLY | KEEP_THREAD_IDS));
 	TRY(profile_read_path(paths->items[0], &options->read, &before));
 	TRY(profile_read_path(paths->items[1], &options->read, profile));
-	return error_wrap(profile_diff(profile, &before), "cannot compare %s with %s", paths->items[0],
-			  paths->items[1]);
+	bool lacks_rate = profile_lacks_rate(&before) || profile_lacks_rate(profile);
+	TRY(error_wrap(profile_diff(profile, &before, options->read.notices), "cannot compare %s with %s",
+		       paths->items[0], paths->items[1]));
+	if (lacks_rate && !options->output.transforms.normalize)
+		notice(options->read.notices, NOTICE_INFO,
+		       "comparing counts, since a sampling rate is unknown; if the rates differ, add --normalize");
+	return NULL;
 }
 
 static struct error *convert(struct console *console, int argc, char **argv)

@@ -146,8 +146,10 @@ uint32_t import_frame(struct import *import, struct frame frame)
 
 void import_add(struct import *import, uint32_t node, struct profile_sample sample)
 {
-	if (import->options->count_samples)
+	if (import->options->count_samples) {
+		import->weight_read += sample.weight;
 		sample.weight = (double)sample.count;
+	}
 	profile_add(import->profile, node, &sample);
 }
 

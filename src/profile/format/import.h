@@ -22,7 +22,8 @@ struct import {
 	struct span lines; /* Read from the input, and not yet handed out. */
 	uint64_t line_number;
 	uint64_t complaints;
-	double scale; /* What the profile's unit makes of a 1 in the input. */
+	double scale;	    /* What the profile's unit makes of a 1 in the input. */
+	double weight_read; /* In that unit, before --samples replaces it. */
 
 	const char *chosen;	  /* Of the events, maps or units that the input has: see import_choose(). */
 	struct table passed_over; /* The names of the others. */

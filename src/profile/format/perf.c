@@ -9,6 +9,7 @@
  * up as they stand in the input (perf_cache.h); only the others are copied, tidied and parsed. A second thread
  * builds the tree meanwhile (planter.h).
  */
+#include "base/clock.h"
 #include "profile/format/perf_cache.h"
 #include "profile/format/perf_line.h"
 #include "profile/format/planter.h"
@@ -99,13 +100,36 @@ static struct error *end_sample(struct perf_reader *reader)
 	return NULL;
 }
 
+static bool is_clock(const char *event)
+{
+	return text_starts_with(event, "cpu-clock") || text_starts_with(event, "task-clock");
+}
+
+/* For samples that are printed without their period. --header tells the rate that was asked for; 0 if it does not. */
+static uint64_t period_in_header(const char *head, const char *event)
+{
+	static const char rate_field[] = "{ sample_period, sample_freq } = ";
+	for (const char *at = head; (at = strstr(at, "# event : name = ")); at++) {
+		AUTO_FREE char *line = xstrndup(at, strcspn(at, "\n"));
+		const char *name = strchr(line, '=') + 2;
+		const char *rate = strstr(line, rate_field);
+		uint64_t number = rate ? strtoull(rate + strlen(rate_field), NULL, 10) : 0;
+		if (!number || !text_starts_with(name, event))
+			continue;
+		if (strstr(line, ", freq = 1"))
+			return NS_PER_SECOND / number;
+		return is_clock(name) ? number : 0;
+	}
+	return 0;
+}
+
 static void choose_unit(struct perf_reader *reader, const struct perf_header *header)
 {
 	struct profile *profile = reader->import->profile;
 	reader->has_unit = true;
 	if (!header->has_period)
-		return;
-	if (text_equal(header->event, "cpu-clock") || text_equal(header->event, "task-clock"))
+		profile->period_ns = period_in_header(reader->import->head.data, header->event);
+	else if (is_clock(header->event))
 		profile_set_unit(profile, UNIT_NANOSECONDS, NULL);
 	else if (text_equal(header->event, "cycles") || text_equal(header->event, "cpu-cycles"))
 		profile_set_unit(profile, UNIT_CYCLES, NULL);

@@ -59,6 +59,7 @@ struct pprof_reader {
 	size_t weight_column;
 	size_t count_column; /* SIZE_MAX if there is none. */
 	struct number_list VEC_OF(uint64_t) location_ids, values;
+	uint64_t period; /* Of samples, in the unit of the period's type. */
 	uint64_t negative_samples;
 };
 
@@ -131,8 +132,10 @@ static struct error *read_period_type(struct pprof_reader *reader, struct reader
 {
 	struct value_type type = { "", "" };
 	TRY(parse_value_type(reader, message, &type));
-	if (!text_equal(type.unit, "nanoseconds"))
-		reader->import->profile->period_ns = 0;
+	AUTO_PROFILE struct profile measure;
+	profile_init(&measure, KEEP_TREE);
+	uint64_t scale = (uint64_t)profile_name_unit(&measure, type.unit);
+	reader->import->profile->period_ns = measure.unit == UNIT_NANOSECONDS ? reader->period * scale : 0;
 	return NULL;
 }
 
@@ -336,7 +339,7 @@ static struct error *read_pprof(struct import *import)
 	TRY(find_string(&reader, numbers[PPROF_COMMENT], &comment));
 	import->profile->has_waits = text_equal(comment, PPROF_WAITS_COMMENT);
 	if (import->profile->unit == UNIT_SAMPLES)
-		import->profile->period_ns = numbers[PPROF_PERIOD];
+		reader.period = numbers[PPROF_PERIOD];
 	TRY(read_each(&reader, PPROF_PERIOD_TYPE, read_period_type));
 
 	TRY(read_each(&reader, PPROF_MAPPING, read_mapping));

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <sys/stat.h>
 
 #include "profile/format/import.h"
@@ -97,6 +98,9 @@ static struct error *conclude(struct import *import, const struct format *format
 		if (!totals.count && import->profile->nodes.count > 1)
 			return error_new("it has %s but no count of samples, so --samples cannot be used",
 					 import->profile->unit_name);
+		if (import->profile->unit == UNIT_NANOSECONDS && totals.count && !import->profile->has_waits)
+			import->profile->period_ns = (uint64_t)round(import->weight_read / (double)totals.count);
+		import->profile->stays_in_samples = true;
 		profile_set_unit(import->profile, UNIT_SAMPLES, NULL);
 	}
 	if (totals.weight <= 0 && totals.before <= 0)
@@ -132,6 +136,10 @@ struct error *profile_read_fd(int fd, const char *name, const struct read_option
 	profile_init(&fresh, profile->keep);
 	AUTO(import_deinit) struct import import = { .name = name, .options = options, .profile = &fresh, .scale = 1 };
 	TRY(error_wrap(run_import(&import, fd), "%s", name));
+	if (profile->nodes.count > 1 && profile->unit == fresh.unit &&
+	    profile_lacks_rate(profile) != profile_lacks_rate(&fresh))
+		notice(options->notices, NOTICE_WARNING,
+		       "%s: not every profile tells its sampling rate, so their counts are added as they are", name);
 	if (profile->nodes.count > 1)
 		return error_wrap(profile_merge(profile, &fresh), "cannot merge %s", name);
 
