@@ -73,8 +73,10 @@ static void set_unit(struct fold *fold, const struct recording_start *start)
 		/* A script's numbers stay as they are, so milliseconds are not called nanoseconds. */
 		if (profile_name_unit(profile, start->unit) != 1)
 			profile_set_unit(profile, UNIT_OTHER, start->unit);
+		profile->period_ns = profile->unit == UNIT_SAMPLES ? start->period_ns : 0;
 	} else {
 		profile_set_unit(profile, UNIT_NANOSECONDS, NULL);
+		profile->has_waits = true;
 	}
 }
 

@@ -21,8 +21,9 @@ def test_an_inlined_function_is_named(tmp_path):
 @needs_bpf
 @pytest.mark.parametrize("mode", ["--off-cpu", "--wall"])
 def test_a_wait_belongs_to_the_function_that_waited(tmp_path, mode):
-    closing = rows(dowse("flame", mode, "-o", "a.pb.gz", "-o", "a.json", "sleep", "0.5", cwd=tmp_path).stderr)
+    closing = rows(dowse("flame", mode, "-o", "a.pb.gz", "-o", "a.json", "-o", "a.dowse", "sleep", "0.5",
+                         cwd=tmp_path).stderr)
     assert "nanosleep" in closing[0][-1]
     assert not any("[kernel]" in row for row in closing)
-    for name in ("a.pb.gz", "a.json"):
+    for name in ("a.pb.gz", "a.json", "a.dowse"):
         assert rows(dowse("convert", name, "--format", "top", cwd=tmp_path).stdout)[0] == closing[0]

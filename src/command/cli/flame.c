@@ -68,7 +68,6 @@ static struct error *profile_and_draw(struct console *console, const struct flam
 	if (profile_totals(&profile).weight == 0)
 		return flame_explain_no_samples(&options->sampling, &result);
 
-	profile.has_waits = options->off_cpu || options->wall;
 	if (!console->quiet)
 		flame_show_top(&output, &profile);
 	flame_summarize(options, &result);
