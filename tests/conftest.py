@@ -19,7 +19,7 @@ signal.signal(signal.SIGTSTP, signal.SIG_DFL)
 def keep_samplers_beside_their_targets(request):
     """A guest's CPUs take turns of 100 ms, so a sampler in user space would sleep through a target on the other one."""
     cpus = os.sched_getaffinity(0)
-    if IN_GUEST and ("ptrace" in request.node.name or "perf" in request.node.name):
+    if IN_GUEST and request.node.get_closest_marker("one_cpu"):
         os.sched_setaffinity(0, {min(cpus)})
     yield
     os.sched_setaffinity(0, cpus)
@@ -42,6 +42,7 @@ def public():
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: bool(item.get_closest_marker("last")))
     if not IN_GUEST:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("guest_only")])
         items[:] = [item for item in items if not item.get_closest_marker("guest_only")]

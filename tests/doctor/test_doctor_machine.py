@@ -159,6 +159,7 @@ def test_ptrace_scope():
 
 
 @pytest.mark.guest_only
+@pytest.mark.last
 def test_lockdown():
     folder = Path("/sys/kernel/security")
     run("mount", "-t", "securityfs", "none", folder, status=0)

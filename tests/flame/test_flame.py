@@ -16,7 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import CAN_TRACE, CAP_SYS_ADMIN, DOWSE, FIXTURES, TIMEOUT_S, dowse, has_capability, needs_bpf, run
+from stacks.profiles import BPF, PERF, each_sampler, needs_perf
+from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, TIMEOUT_S, dowse, has_capability, needs_bpf, run
 
 BUSY = FIXTURES / "flame-busy"
 NOBODY = 65534
@@ -24,10 +25,7 @@ AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
-needs_perf = pytest.mark.skipif(PARANOID > 2 and not CAN_TRACE, reason="needs perf_event_paranoid of 2 or less")
 needs_namespaces = pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="needs CAP_SYS_ADMIN, for namespaces")
-each_sampler = pytest.mark.parametrize(
-    "sampler", [pytest.param("bpf", marks=needs_bpf), pytest.param("perf", marks=needs_perf), "ptrace"])
 
 
 @pytest.fixture(autouse=True)
@@ -286,7 +284,7 @@ def test_under_sudo_the_program_and_the_output_are_the_users(public, sampler):
 
 
 @needs_root
-@pytest.mark.parametrize("sampler", [pytest.param("bpf", marks=needs_bpf), pytest.param("perf", marks=needs_perf)])
+@pytest.mark.parametrize("sampler", [BPF, PERF])
 def test_a_setuid_program_keeps_its_user_and_is_explained(sampler):
     if os.statvfs(".").f_flag & os.ST_NOSUID:
         pytest.skip("needs a temporary folder that allows setuid")
@@ -384,7 +382,8 @@ def test_dowse_works_in_a_pid_namespace_that_has_its_own_proc(sampler):
 
 
 @pytest.mark.guest_only
-@pytest.mark.parametrize("how", ["--sampler=perf", "--probe=syscall::clock_gettime:entry"])
+@pytest.mark.parametrize("how", [pytest.param("--sampler=perf", marks=pytest.mark.one_cpu),
+                                 "--probe=syscall::clock_gettime:entry"])
 def test_the_whole_system_includes_other_processes(how):
     with started(BUSY, "forever") as busy:
         busy.stdout.readline()
@@ -393,6 +392,7 @@ def test_the_whole_system_includes_other_processes(how):
 
 
 @pytest.mark.guest_only
+@pytest.mark.one_cpu
 def test_ptrace_is_what_is_left_at_debians_paranoia(public):
     setting = Path("/proc/sys/kernel/perf_event_paranoid")
     for level, sampler in (2, "perf events"), (3, "ptrace"):

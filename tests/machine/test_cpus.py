@@ -114,7 +114,7 @@ def work_on_a_new_cpu(worker, was_online):
 @pytest.mark.guest_only
 @pytest.mark.parametrize("sampler, scope, was_online", [
     ("bpf", [], False), ("perf", [], False), ("bpf", ["--all"], True), ("perf", ["--all"], False)],
-    ids=["bpf", "events", "bpf-all-again", "events-all"])
+    ids=["bpf", "perf", "bpf-all-again", "perf-all"])
 def test_a_new_cpu_is_sampled(tmp_path, sampler, scope, was_online):
     with second_cpu(was_online), waiting_worker(*ON_A_NEW_CPU) as worker:
         with sampling(tmp_path, "--sampler", sampler, "-F", 97, *scope, "-p", worker.pid) as flame:

@@ -1,12 +1,11 @@
 """Under a low kernel.perf_event_max_sample_rate, what is sampled and what is reported lost add up to the time spent."""
-import os
 import signal
 
 import pytest
 from support import dowse
 from working import WORKER, Time, go_on, missed_firings, sampling, setting, times_in, waiting_worker, with_limit
 
-pytestmark = pytest.mark.guest_only
+pytestmark = [pytest.mark.guest_only, pytest.mark.one_cpu]
 # An emulated timer can be late by much of a tick. At this rate its next firing is due before its interrupt is over.
 FLAME_RATE = 50000
 PROBE_RATE = 5000
@@ -14,15 +13,13 @@ PROBE_RATE = 5000
 
 @pytest.fixture(autouse=True)
 def low_limit():
-    """On one CPU, since a guest's two take turns of 100 ms. The fixture of tests/conftest.py gives the other back."""
-    os.sched_setaffinity(0, {0})
     with setting("/proc/sys/kernel/perf_event_max_sample_rate", 1):
         yield
 
 
 @pytest.mark.parametrize("sampler, threads, step", [
     ("bpf", 0, "work"), ("perf", 0, "work"), ("bpf", 0, "bursts"), ("bpf", 20, "work")],
-    ids=["bpf", "events", "sleeps-while-throttled", "whole-cpus"])
+    ids=["bpf", "perf", "sleeps-while-throttled", "whole-cpus"])
 def test_flame(tmp_path, sampler, threads, step):
     with waiting_worker(f"idle={threads}", "wait", step, "wait") as worker:
         arguments = "--sampler", sampler, "-F", FLAME_RATE, "-p", worker.pid

@@ -17,11 +17,13 @@ RATE, WORK_MS = (499, 600) if IN_GUEST else (3989, 80)
 
 PERF_ALLOWED = has_capability(CAP_PERFMON) or int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
 BPF = pytest.param("bpf", marks=needs_bpf)
-PERF = pytest.param("perf", marks=pytest.mark.skipif(not PERF_ALLOWED, reason="needs perf_event_paranoid <= 2"))
-each_sampler = pytest.mark.parametrize("sampler", [BPF, PERF, "ptrace"])
+needs_perf = pytest.mark.skipif(not PERF_ALLOWED, reason="needs perf_event_paranoid <= 2")
+PERF = pytest.param("perf", marks=[needs_perf, pytest.mark.one_cpu])
+PTRACE = pytest.param("ptrace", marks=pytest.mark.one_cpu)
+each_sampler = pytest.mark.parametrize("sampler", [BPF, PERF, PTRACE])
 # The walk in user space depends less on the kernel, and emulation is slow.
 each_sampler_and_bpf_in_guests = pytest.mark.parametrize(
-    "sampler", [pytest.param("bpf", marks=[needs_bpf, pytest.mark.guest]), PERF, "ptrace"])
+    "sampler", [pytest.param("bpf", marks=[needs_bpf, pytest.mark.guest]), PERF, PTRACE])
 
 
 class Profile:
