@@ -9,11 +9,24 @@ static bool starts_with(struct reader code, const char *bytes, size_t size)
 
 #define STARTS_WITH(code, bytes) starts_with(code, bytes, sizeof(bytes) - 1)
 
+/* Moves back over an instruction sequence that starts with `bytes`, if one of that `size` is there. */
+static bool step_back(struct reader *code, const char *bytes, size_t known, size_t size)
+{
+	struct reader before = *code;
+	if (!reader_seek(&before, reader_offset(code) - size) || !starts_with(before, bytes, known))
+		return false;
+	*code = before;
+	return true;
+}
+
+#define STEP_BACK(code, bytes, size) step_back(code, bytes, sizeof(bytes) - 1, size)
+
 bool code_follows_clone(struct reader code)
 {
-	/* mov $56 (or $435), %eax; syscall */
-	return reader_seek(&code, reader_offset(&code) - 7) &&
-	       (STARTS_WITH(code, "\xb8\x38\0\0\0\x0f\x05") || STARTS_WITH(code, "\xb8\xb3\x01\0\0\x0f\x05"));
+	/* mov $56 (or $435), %eax; syscall. In glibc both threads then run test %rax, %rax; jl; je. */
+	if (!STEP_BACK(&code, "\x48\x85\xc0\x7c", 5))
+		STEP_BACK(&code, "\x48\x85\xc0", 3);
+	return STEP_BACK(&code, "\xb8\x38\0\0\0\x0f\x05", 7) || STEP_BACK(&code, "\xb8\xb3\x01\0\0\x0f\x05", 7);
 }
 
 bool code_returns_from_signal(struct reader code)

@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 
-/* Whether the bytes before `code.at` are the system call that starts a thread. */
+/* Whether the bytes before `code.at` are the system call that starts a thread, and perhaps tests of it. */
 bool code_follows_clone(struct reader code);
 /* Whether `code` is the trampoline that makes the rt_sigreturn system call. */
 bool code_returns_from_signal(struct reader code);

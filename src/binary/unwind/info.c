@@ -203,16 +203,17 @@ static bool read_cfi_function(struct unwind_info *info, const struct function *f
 static void mark_new_thread(const struct unwind_info *info, struct row_writer *writer, uint64_t size)
 {
 	enum { LONGEST_WRAPPER = 128, LARGEST_FILE = 4 << 20, INSTRUCTION_SIZE = 4 };
+	enum { SHARED_SIZE = 2 * INSTRUCTION_SIZE }; /* Both threads run a comparison and a branch. */
 	struct reader code = info->file->bytes;
 	if (UNWIND_RA == UNWIND_PC || writer->rows->count != 1 || size > LONGEST_WRAPPER ||
 	    reader_left(&code) > LARGEST_FILE)
 		return;
 	struct unwind_rule rule = writer->rows->items[0].rule, marked = rule;
 	marked.flags |= AFTER_CLONE;
-	for (uint64_t at = INSTRUCTION_SIZE; at + INSTRUCTION_SIZE < size; at += INSTRUCTION_SIZE) {
+	for (uint64_t at = INSTRUCTION_SIZE; at + SHARED_SIZE < size; at += INSTRUCTION_SIZE) {
 		if (reader_seek(&code, writer->offset + at) && code_follows_clone(code)) {
 			add_row(writer, at, marked);
-			add_row(writer, at + INSTRUCTION_SIZE, rule);
+			add_row(writer, at + SHARED_SIZE, rule);
 			return;
 		}
 	}
