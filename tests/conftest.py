@@ -16,7 +16,7 @@ signal.signal(signal.SIGTSTP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
-def keep_samplers_beside_their_targets(request):
+def keep_to_one_cpu(request):
     """A guest's CPUs take turns of 100 ms, so a sampler in user space would sleep through a target on the other one."""
     cpus = os.sched_getaffinity(0)
     if IN_GUEST and request.node.get_closest_marker("one_cpu"):

@@ -2,6 +2,7 @@
 import json
 import os
 import pwd
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -97,7 +98,7 @@ def facts(result):
 
 def test_line_tables_and_symbols_need_no_edit(workspace):
     cargo(workspace, "dowse", "-o", "app.folded")
-    assert ";shared::report;shared::stir_[i]" in (workspace / "app.folded").read_text()
+    assert re.search(r";_start;.*;shared::report;shared::stir_\[i\]", (workspace / "app.folded").read_text())
     assert all((workspace / name).read_text() == text for name, text in FILES.items())
 
 

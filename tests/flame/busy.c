@@ -32,15 +32,24 @@ static double cpu_seconds(void)
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+/* A virtual CPU can stand still for longer than all of this, and the clock goes on. So only so much of a round counts.
+ */
+static inline __attribute__((always_inline)) double round_seconds(double *last)
+{
+	double before = *last;
+	*last = cpu_seconds();
+	return *last - before < 0.005 ? *last - before : 0.005;
+}
+
 static __attribute__((noinline)) void first(void)
 {
-	for (double end = cpu_seconds() + 0.1; cpu_seconds() < end;)
+	for (double spent = 0, last = cpu_seconds(); spent < 0.1; spent += round_seconds(&last))
 		add_up(200000);
 }
 
 static __attribute__((noinline)) void second(void)
 {
-	for (double end = cpu_seconds() + 0.1; cpu_seconds() < end;)
+	for (double spent = 0, last = cpu_seconds(); spent < 0.1; spent += round_seconds(&last))
 		add_up(200001);
 }
 

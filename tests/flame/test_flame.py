@@ -20,6 +20,7 @@ from stacks.profiles import BPF, PERF, each_sampler, needs_perf
 from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, TIMEOUT_S, dowse, has_capability, needs_bpf, run
 
 BUSY = FIXTURES / "flame-busy"
+FIRST = r"^flame-busy;_start;.*;main;(forever;)?first"
 NOBODY = 65534
 AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
@@ -79,9 +80,9 @@ def only_child(pid):
 
 def test_the_default_is_an_svg_and_a_summary():
     stderr = dowse("flame", "--", BUSY, "first").stderr
-    assert "first" in Path("flamegraph.svg").read_text()
+    assert {"_start", "main", "first"} <= set(re.findall(r"<title>(\w+) \(", Path("flamegraph.svg").read_text()))
     assert len(re.findall(r"dowse: sampling with .* at 997 Hz", stderr)) == 1
-    assert re.search(r"%.* first\n", stderr)
+    assert re.search(r"%.* add_up\b", stderr)
     assert re.search(r"\d+ samples over [\d.]+ s, 0 lost, 0 cut", stderr)
     assert stderr.endswith("dowse: wrote flamegraph.svg\n")
 
@@ -92,16 +93,16 @@ def test_threads_and_children_are_followed(sampler):
     # perf's ring holds 64 samples, and must last while a slow machine reads the first unwind tables.
     flame("--sampler", sampler, "-F", "99", "sh", "-c", f"{BUSY} first thread child first thread child; true")
     assert weight(r"^flame-busy;_start;.*;main;first;add_up_\[i\]") > 0
-    assert weight(r"^helper;.*;helper;second") > 0
+    assert weight(r"^helper;[^[;]+;[^;]+;helper;second") > 0
     assert weight(r"^flame-busy;_start;.*;main;in_child;.*second") > 0
 
 
 @each_sampler
-@pytest.mark.parametrize("frequency", [200, 2000])
+@pytest.mark.parametrize("frequency", [997, 1999])
 def test_samples_stand_for_cpu_time(sampler, frequency):
-    flame("--sampler", sampler, "-F", frequency, BUSY, "first", "second", "second", "second")
-    assert weight(";second") == pytest.approx(0.3 * frequency, rel=0.35)
-    assert weight(";first") == pytest.approx(0.1 * frequency, rel=0.5)
+    flame("--sampler", sampler, "-F", frequency, BUSY, *["first"] * 4, *["second"] * 6)
+    assert weight(FIRST) == pytest.approx(0.4 * frequency, rel=0.05)
+    assert weight("^flame-busy;_start;.*;main;second") == pytest.approx(0.6 * frequency, rel=0.05)
 
 
 def test_ptrace_says_how_much_time_it_missed():
@@ -115,15 +116,15 @@ def test_ptrace_says_how_much_time_it_missed():
 
 def test_lines_and_inlined_frames_are_options():
     flame("--lines", BUSY, "first")
-    assert weight(r";first \(\S*busy.c:\d+\);add_up \(\S*busy.c:\d+\)_\[i\]") > 0
+    assert weight(r";_start.*;first \(\S*busy.c:\d+\);add_up \(\S*busy.c:\d+\)_\[i\]") > 0
     flame("--no-inline", BUSY, "first")
-    assert weight("add_up") == 0 < weight(";first")
+    assert weight("add_up") == 0 < weight(FIRST)
 
 
 @pytest.mark.parametrize("flags", [["--post-process", "exit 1"], ["--focus", "nonesuch"]])
 def test_a_filter_that_fails_does_not_cost_the_recording(flags):
     assert "out.folded.unfiltered.folded" in flame(*flags, BUSY, "first", status=1).stderr
-    assert ";main;first" in Path("out.folded.unfiltered.folded").read_text()
+    assert weight(FIRST, "out.folded.unfiltered.folded") > 0
 
 
 @each_sampler
@@ -166,14 +167,14 @@ def test_arguments_and_streams_are_the_programs_own(sampler):
 def test_the_program_can_start_in_another_folder():
     Path("inner").mkdir()
     assert flame("--cwd", "inner", "sh", "-c", f"pwd; {BUSY} first").stdout == f"{Path('inner').resolve()}\n"
-    assert weight(";first") > 0
+    assert weight(FIRST) > 0
 
 
 @each_sampler
 @pytest.mark.parametrize("ending, status, message", [("3", 3, "exited with status 3"), ("abort", 134, "Aborted")])
 def test_a_program_that_fails_still_gets_its_graph(sampler, ending, status, message):
     assert message in flame("--sampler", sampler, BUSY, "first", ending, status=status).stderr
-    assert weight(";first") > 0
+    assert weight(FIRST) > 0
 
 
 def test_the_status_can_be_ignored():
@@ -186,12 +187,12 @@ def test_a_signal_ends_the_program_and_keeps_the_graph(sampler, send, number):
     with spinning(sampler) as process:
         send(process.pid, number)
         assert process.wait(TIMEOUT_S) == 128 + number
-    assert weight(";first") > 0
+    assert weight(FIRST) > 0
 
 
 def test_a_duration_terminates_the_program():
     flame("--duration", "0.5", BUSY, "forever", status=0)
-    assert weight(";first") > 0
+    assert weight(FIRST) > 0
 
 
 @each_sampler
@@ -222,7 +223,7 @@ def test_progress_is_shown_on_a_terminal_and_ctrl_c_works():
     os.close(screen)
     os.close(terminal)
     assert b" samples" in shown
-    assert weight(";first") > 0
+    assert weight(FIRST) > 0
 
 
 def test_no_samples_is_explained_and_keeps_the_old_output():
@@ -269,7 +270,7 @@ def test_an_ordinary_user_gets_the_best_sampler_that_is_allowed(public, locked_b
     result = run("./dowse", "flame", "-o", "out.folded", "./flame-busy", "first", cwd=public, status=0,
                  preexec_fn=limit, **AS_NOBODY)
     assert f"sampling with {'perf events' if PARANOID <= 2 else 'ptrace'}" in result.stderr
-    assert weight("^flame-busy;_start;.*;main;first", public / "out.folded") > 0
+    assert weight(FIRST, public / "out.folded") > 0
 
 
 @needs_root
@@ -279,7 +280,7 @@ def test_under_sudo_the_program_and_the_output_are_the_users(public, sampler):
     environment = os.environ | {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
     assert flame(*command, cwd=public, env=environment).stdout.split() == [str(NOBODY), str(NOBODY), "/nonexistent"]
     assert (public / "out.folded").stat().st_uid == NOBODY
-    assert weight(";main;first", public / "out.folded") > 0
+    assert weight(FIRST, public / "out.folded") > 0
     assert flame("--as-root", *command, cwd=public, env=environment).stdout.startswith("0\n")
 
 
@@ -339,7 +340,7 @@ def test_a_probe_counts_its_stacks_in_children_too():
 @needs_bpf
 def test_a_probe_has_lines_too():
     flame("--probe", "syscall::write:entry /arg2 == 1/", "--lines", BUSY, "writes")
-    assert weight(r";first_writer \(\S*busy.c:\d+\);") == 25
+    assert weight(r";_start.*;first_writer \(\S*busy.c:\d+\);") == 25
 
 
 @needs_bpf
@@ -348,7 +349,7 @@ def test_a_probe_can_watch_a_running_process_for_a_time():
         busy.stdout.readline()
         flame("--probe", "syscall::clock_gettime:entry", "-p", busy.pid, "--duration", "0.5")
         assert busy.poll() is None
-    assert weight(";main;forever;first;") == weight("") > 0
+    assert weight(FIRST) == weight("") > 0
 
 
 @needs_bpf
@@ -378,7 +379,7 @@ def test_dowse_works_in_a_pid_namespace_that_has_its_own_proc(sampler):
     command = [DOWSE, "flame", "--sampler", sampler, "-o", "out.folded", BUSY, "first"]
     assert "another pid namespace" in run("unshare", "-pf", *command, status=1).stderr
     run("unshare", "-pf", "--mount-proc", *command, status=0)
-    assert weight("^flame-busy;_start;.*;main;first") > 0
+    assert weight(FIRST) > 0
 
 
 @pytest.mark.guest_only
@@ -402,3 +403,4 @@ def test_ptrace_is_what_is_left_at_debians_paranoia(public):
         finally:
             setting.write_text(str(PARANOID))
         assert f"sampling with {sampler}" in result.stderr
+        assert {"_start", "first"} <= set(re.findall(r"<title>(\w+) \(", (public / "flamegraph.svg").read_text()))

@@ -26,7 +26,7 @@ static inline int fuzz_import(const struct format *format, const uint8_t *data, 
 
 	AUTO_PROFILE struct profile profile;
 	profile_init(&profile, size % 8);
-	struct read_options options = { .format = format, .thread_ids = size % 3 == 0, .count_samples = size % 7 == 0 };
+	struct read_options options = { .format = format, .count_samples = size % 7 == 0 };
 	struct error *error = profile_read_fd(fd, "input", &options, &profile);
 	if (error) {
 		error_free(error);

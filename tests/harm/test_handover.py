@@ -20,7 +20,7 @@ def test_the_next_sampler_runs_the_command_once_and_as_it_would_have(refused, pa
     assert result.stdout == "200\n"
     assert re.findall(r"cannot sample with (\w+): .*Input/output error", result.stderr) == passed_over
     assert re.findall(r"sampling with (.*) at", result.stderr) == [used]
-    assert ";main;first" in (tmp_path / "out.folded").read_text()
+    assert re.search(r";_start;.*;main;first", (tmp_path / "out.folded").read_text())
 
 
 def test_a_sampler_that_was_asked_for_has_no_successor(tmp_path):

@@ -74,7 +74,9 @@ def test_many_children_at_once():
 
 
 def test_children_that_all_exec_at_one_moment():
-    jobs = f"for i in $(seq 100); do (read; exec {LEAF}) <&0 & done < <(sleep 1); wait"
+    """They wait for the end of a pipe, which their parent closes when the last has been forked."""
+    jobs = (f"coproc cat; exec 3<&${{COPROC[0]}}; for i in $(seq 100); do (read <&3; exec {LEAF}) & done; "
+            "kill $COPROC_PID; wait")
     assert count(CHILDREN, f"bash -c '{jobs}'") == 100
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from robust.staging import children, entries, status, wait_until
+from stacks.profiles import Profile, assert_whole
 from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf, run
 
 pytestmark = needs_bpf
@@ -68,12 +69,13 @@ def test_the_same_under_d(options):
 @needs_x86
 @pytest.mark.parametrize("frequency", [997, 20000])
 def test_ptrace_shows_only_in_the_stops_of_its_samples(frequency, tmp_path):
-    lines = evidence(under(("flame", "--sampler=ptrace", "-F", frequency), tmp_path, WITNESS, PLUGIN, status=7))
+    result = under(("flame", "--sampler=ptrace", "-F", frequency), tmp_path, WITNESS, PLUGIN, status=7)
+    lines = evidence(result)
     assert [line for line in lines if not line.startswith("seen")] == \
         [line for line in untraced() if not line.startswith("seen")]
     assert int(re.search(r"seen (\d+) sleeps", "\n".join(lines))[1]) < 100000 / 20
-    # A mended call has the stack of the call that it finishes. glibc has no unwind rules for the middle of clone3.
-    assert re.findall(r"\[truncated\];(?!clone3 ).*", (tmp_path / "out.folded").read_text()) == []
+    # A mended call has the stack of the call that it finishes.
+    assert_whole(Profile(tmp_path / "out.folded", result))
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"], ["-static", "-s"]])

@@ -53,7 +53,8 @@ def test_possible_cpus_take_no_memory(tmp_path, script):
 def test_sparse_cpus_take_no_more_memory_than_dense_ones_and_unlisted_ones_count(tmp_path):
     """The worker runs on every real CPU at once, so those that are not listed share scratch frames with the rest."""
     cpus = sorted(os.sched_getaffinity(0))[:4]
-    script = "syscall::getppid:entry /progenyof($target)/ { this->cpu = lltostr(cpu); @[this->cpu] = count(); }"
+    script = """syscall::getppid:entry /progenyof($target) && execname != "sh"/ {
+        this->cpu = lltostr(cpu); @[this->cpu] = count(); }"""
     jobs = "".join(f"{WORKER} cpu={cpu} {'calls ' * 50} >/dev/null & " for cpu in cpus) + "wait"
     sizes = []
     for online in "0-1", "0,200":
@@ -64,8 +65,7 @@ def test_sparse_cpus_take_no_more_memory_than_dense_ones_and_unlisted_ones_count
     (tmp_path / "jobs").write_text(jobs)
     done = run(*under, DOWSE, "-qn", script, "-c", f"sh {tmp_path / 'jobs'}", status=0)
     counts = dict(map(int, line.split()) for line in done.stdout.splitlines() if line)
-    # The shell asks for its parent too.
-    assert {cpu: counts[cpu] // 10 for cpu in cpus} == {cpu: 5000 for cpu in cpus} and done.stderr == ""
+    assert counts == {cpu: 50000 for cpu in cpus} and done.stderr == ""
 
 
 @pytest.mark.guest_only
@@ -138,7 +138,7 @@ def test_probes_fire_on_a_new_cpu(was_online):
             times = work_on_a_new_cpu(worker, was_online)
             output, messages = tracer.communicate()
     timer, counter, faults, *stack, calls = output.split()
-    assert min(int(timer), int(counter)) >= 0.9 * 97 * times["work"].steady and int(faults) > 0
+    assert min(int(timer), int(counter)) >= 0.95 * 97 * times["work"].steady and int(faults) > 0
     assert calls == "1000" and "`caller" in stack[1] and "`_start" in stack[-1] and "drop" not in messages
 
 
@@ -170,7 +170,7 @@ def test_a_cpu_that_comes_unannounced_is_found():
                 bring_second_cpu(was_online=True)
                 times = finish(worker)
                 output, messages = tracer.communicate()
-    assert int(output) >= 0.9 * 97 * times["work"].steady and missed_firings(messages) > 0
+    assert int(output) >= 0.95 * 97 * times["work"].steady and missed_firings(messages) > 0
 
 
 @pytest.mark.guest_only

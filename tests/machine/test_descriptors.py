@@ -1,4 +1,6 @@
 """Few descriptors, and more threads than descriptors."""
+import re
+
 import pytest
 from support import DOWSE, IN_GUEST, needs_bpf, run
 from working import WORKER, Profile, finish, go_on, sampling, times_in, tracing, waiting_worker, with_limit
@@ -78,4 +80,5 @@ def test_whatever_runs_out_of_descriptors_names_the_remedy(arguments):
         if done.returncode == 0:
             break
         assert done.returncode == 1 and "`ulimit -n`" in done.stderr, (limit, done.stderr)
-    assert limit > 5 and done.returncode == 0 and ("caller" in done.stdout or ";blink;" in done.stdout)
+    assert limit > 5 and done.returncode == 0
+    assert re.search(r"caller +1\n|1 +\S*`caller\n|;_start;.*;blink;", done.stdout)

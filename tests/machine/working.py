@@ -44,7 +44,7 @@ class Time(NamedTuple):
     whole: float
 
     def fits(self, count, rate):
-        return 0.9 * rate * self.steady <= count <= 1.1 * rate * self.whole
+        return 0.95 * rate * self.steady <= count <= 1.05 * rate * self.whole
 
 
 def times_in(output):

@@ -100,8 +100,7 @@ def test_software_counter():
         syscall::madvise:entry /pid == $target/ { self->counting = 1; }
         cpc:::page_faults-user-1 /self->counting/ { @stacks[ustack()] = count(); @pcs[arg0, arg1 != 0] = count(); }
         END { printa("stack %@d%k", @stacks); printa("pc %d %d\n", @pcs); }""", "faults")
-    assert traced.count_below("stack", "scene_faults", "main") >= 64, traced.stdout
-    assert 64 in [count for count, frames in traced.stacks("stack") if frames[:2] == ["scene_faults", "main"]]
+    assert traced.count_below("stack", "scene_faults", "main") == 64, traced.stdout
     assert traced.rows("pc") == [[0, 1]]
 
 

@@ -151,7 +151,8 @@ def test_what_takes_the_place_of_a_running_executable_is_not_read(public, user, 
     plants = "; ".join(plant.format(f"'{name}'") for name in ("program", "program (deleted)"))
     script = f"exec 3<program; rm program; {plants}; exec /proc/self/fd/3 spin spin"
     result = run(public / "dowse", "flame", "--format=folded", "-o-", "sh", "-ec", script, cwd=public, status=0, **user)
-    assert "__libc_start" in result.stdout or "[truncated]" in result.stdout
+    # The program is stripped.
+    assert re.search(r"^HOSTILE__thread;program`\w+;__libc_start_main;.*;program`\w+", result.stdout, re.MULTILINE)
     assert "DECOY" not in result.stdout
 
 

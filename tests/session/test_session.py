@@ -224,11 +224,13 @@ def test_firings_of_a_throttled_timer_are_counted():
     before = limit.read_text()
     limit.write_text("1")
     try:
-        done = dowse("-qn", "tick-2000 { fired++; } tick-3s { trace(fired); exit(0); }")
+        done = dowse("-qn", """BEGIN { start = timestamp; } tick-2000 { fired++; } tick-3s { exit(0); }
+                               END { printf("%d %d", fired, timestamp - start); }""")
     finally:
         limit.write_text(before)
+    fired, elapsed_ns = map(int, done.stdout.split())
     missed = int(re.search(r"(\d+) missed firings", done.stderr)[1])
-    assert int(done.stdout) + missed > 5000
+    assert 0.95 * 2000 * 3 <= fired + missed <= 1.05 * 2000 * elapsed_ns / 1e9
 
 
 def test_a_race_on_a_global_array_does_not_reach_thread_local_variables():

@@ -154,11 +154,15 @@ FRAME void crowd(long count)
 	free(threads);
 }
 
-/* Does each "WORD NUMBER" in turn. `spawn` and `reload` take all the rest. */
+/*
+ * Does each "WORD NUMBER" in turn. `spawn` and `reload` take all the rest. After `timed`, each word is printed with the
+ * nanoseconds that it took.
+ */
 int main(int argc, char **argv)
 {
+	int is_timed = 0;
 	for (char **word = argv + 1; word + 1 < argv + argc; word += 2) {
-		long number = strtol(word[1], NULL, 10);
+		long number = strtol(word[1], NULL, 10), start_ns = clock_ns(CLOCK_MONOTONIC);
 		if (strcmp(*word, "spawn") == 0 || strcmp(*word, "reload") == 0) {
 			(**word == 's' ? spawn : reload)(number, word + 2);
 			break;
@@ -179,8 +183,12 @@ int main(int argc, char **argv)
 			require(unlink(argv[0]) == 0);
 		else if (strcmp(*word, "await") == 0 && write(1, "\n", 1) == 1)
 			await_line();
+		else if (strcmp(*word, "timed") == 0)
+			is_timed = 1;
 		else
 			abort();
+		if (is_timed)
+			printf("%s %ld\n", *word, clock_ns(CLOCK_MONOTONIC) - start_ns);
 	}
 	return 0;
 }

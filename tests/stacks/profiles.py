@@ -2,12 +2,14 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 from support import IN_GUEST, dowse, has_capability, needs_bpf, CAP_PERFMON
 
 TRUNCATED = "[truncated]"
+UNSAMPLED = "[unsampled]"
 # Debian's libc has no name for its static functions, unless its debug file is installed.
 MAIN = "_start __libc_start_main ? main"
 THREAD = "? ?"
@@ -26,23 +28,53 @@ each_sampler_and_bpf_in_guests = pytest.mark.parametrize(
     "sampler", [pytest.param("bpf", marks=[needs_bpf, pytest.mark.guest]), PERF, PTRACE])
 
 
-class Profile:
-    """The user stacks of `dowse flame`, as tuples of real frames from the root, and their weights."""
+class Cut(NamedTuple):
+    """A cut that is right: patterns for the cause that dowse gives, and for the folded stack after the mark."""
+    cause: str
+    place: str
 
-    def __init__(self, path, result=None):
+
+UNREADABLE = "the stack's memory could not be read"
+PAST_THE_COPY = "larger than the copy"
+# A page of the stack is absent while the kernel replaces it by a copy, as after a fork.
+IN_COPY_ON_WRITE = Cut(UNREADABLE, r".*;do_wp_page_\[k\]")
+PERF_CUTS = [
+    # Its copy ends at the first page that has not been touched yet: one that is being faulted in, or one under a
+    # buffer that the loader has for a path.
+    Cut(UNREADABLE, r".*;((asm_)?exc_page_fault|el0_da|el1_abort)_\[k\]"),
+    Cut(UNREADABLE, r"(_dl_\w+|dl_main|open_path|open_verify|ld-linux[^;]*)(;|$)"),
+    # The registers are still those of the old program, whose memory has gone.
+    Cut(UNREADABLE, r".*;begin_new_exec_\[k\]"),
+]
+
+
+class Profile:
+    """
+    The output of `dowse flame`. `lines` has all of it. `stacks` has the user stacks, as tuples of real frames from the
+    root, and so nothing of the time that no sample caught. There is at least one.
+    """
+
+    def __init__(self, path, result):
         self.result = result
         self.lines = Counter()
         self.stacks = Counter()
+        self.unsampled = 0
         for line in Path(path).read_text().splitlines():
             stack, weight = line.rsplit(" ", 1)
             self.lines[stack] += int(weight)
             frames = tuple(frame.removesuffix("_[j]") for frame in stack.split(";")[1:]
                            if not frame.endswith(("_[i]", "_[k]")))
-            if frames:
+            if UNSAMPLED in frames:
+                self.unsampled += int(weight)
+            elif frames:
                 self.stacks[frames] += int(weight)
+        assert self.stacks, f"no user stack was sampled: {self.lines}\n{result.stderr}"
+
+    def weight(self, holds):
+        return sum(weight for stack, weight in self.stacks.items() if holds(stack))
 
     def share(self, holds):
-        return sum(weight for stack, weight in self.stacks.items() if holds(stack)) / sum(self.stacks.values())
+        return self.weight(holds) / sum(self.stacks.values())
 
     def describe(self, holds=lambda stack: True):
         return "\n".join(f"{weight} {' '.join(stack)[-600:]}" for stack, weight in self.stacks.most_common()
@@ -66,11 +98,16 @@ def fits(stack, chain, whole):
                for frame, wanted in zip(stack, chain))
 
 
-def assert_frames(profile, root, *calls, may_cut=False):
-    """
-    Every stack that has a frame of the `calls` is the root and the start of one of them, or is marked as cut. At least
-    99.5% are not cut, and each of the `calls` was seen whole.
-    """
+def assert_frames(profile, root, *calls, cuts=()):
+    """Each of the `calls` was seen whole, no stack is wrong, and none is cut but as assert_whole() allows."""
+    assert_none_wrong(profile, root, *calls)
+    assert_whole(profile, *cuts)
+    for call in calls:
+        assert profile.weight(lambda stack: fits(stack, f"{root} {call}".split(), whole=True)), profile.describe()
+
+
+def assert_none_wrong(profile, root, *calls):
+    """Every stack that has a frame of the `calls` is the root and the start of one of them, or is marked as cut."""
     chains = [f"{root} {call}".split() for call in calls]
     own = {name for call in calls for name in re.findall(r"\b[a-z][\w:]*", call)} - LIBC
 
@@ -84,25 +121,24 @@ def assert_frames(profile, root, *calls, may_cut=False):
     def is_wrong(stack):
         return not own.isdisjoint(stack) and stack[0] != TRUNCATED and not is_right(stack)
 
-    assert not profile.share(is_wrong), profile.describe(is_wrong)
-    if may_cut:
-        assert any(not own.isdisjoint(stack) for stack in profile.stacks), profile.describe()
-        return
-    assert_few_cut(profile)
-    for chain in chains:
-        assert profile.share(lambda stack: fits(stack, chain, whole=True)), profile.describe()
+    assert not profile.weight(is_wrong), profile.describe(is_wrong)
 
 
-def assert_few_cut(profile):
-    """A short profile may have two, which is less than it takes to tell a rate of 0.5% from a higher one."""
-    cut = sum(weight for stack, weight in profile.stacks.items() if stack[0] == TRUNCATED)
-    # perf's copy ends at the first page of the stack that has not been touched yet. And emulation is so slow to flush
-    # its TLB that samples land there, while a page of the stack is being replaced.
-    if IN_GUEST or "with perf" in profile.result.stderr:
-        absent = sum(map(int, re.findall(r"(\d+): (?:the stack's memory|larger than)", profile.result.stderr)))
-        cut -= min(absent, 0.1 * sum(profile.stacks.values()))
-    assert cut <= max(2, 0.005 * sum(profile.stacks.values())), \
-        profile.describe(lambda stack: stack[0] == TRUNCATED) + profile.result.stderr
+def assert_whole(profile, *cuts):
+    """Each cut stack is at a place where the `cuts` or the sampler's own allow one, and is reported with that cause."""
+    messages = profile.result.stderr
+    allowed = [*cuts, IN_COPY_ON_WRITE, *(PERF_CUTS if "sampling with perf" in messages else [])]
+    causes = []
+    for line, weight in profile.lines.items():
+        _, mark, rest = line.partition(f";{TRUNCATED}")
+        if mark:
+            causes.append(([cut.cause for cut in allowed if re.match(cut.place, rest[1:])], weight))
+            assert causes[-1][0], f"{line[:300]} ... {line[-600:]} {weight}\n{messages}"
+    reported = re.findall(r"^  (\d+): (.*)", messages, re.MULTILINE)
+    assert bool(reported) == bool(causes), messages
+    for count, text in reported:
+        assert int(count) <= sum(weight for known, weight in causes if any(re.match(each, text) for each in known)), \
+            profile.describe(lambda stack: stack[0] == TRUNCATED) + messages
 
 
 def aggregated_stacks(text):

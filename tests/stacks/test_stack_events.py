@@ -70,6 +70,7 @@ def test_the_profiling_one_liner(tmp_path):
     result = dowse("-x", "ustackframes=100", "-n", "profile-997 /pid == $target/ { @[ustack(100)] = count(); }",
                    "-o", output, "-c", f"{FIXTURES / 'shapes'} plain {WORK_MS}")
     assert "description 'profile-997 ' matched 1 probe" in result.stderr
+    assert "cut" not in result.stderr
     hot = {stack for stack, _ in aggregated_stacks(output.read_text()) if stack[-1:] == (("shapes", "hot"),)}
     assert len(hot) == 1 and fits(functions(hot.pop()), f"{MAIN} shape_plain inner hot".split(), whole=True)
 
@@ -77,7 +78,7 @@ def test_the_profiling_one_liner(tmp_path):
 @pytest.mark.guest
 def test_at_a_function_entry_the_second_frame_is_the_caller():
     stacks = trace("pid$target:a.out:emit:entry { @[ustack()] = count(); }", f"{LIVES} write 40")
-    assert (count_of(stacks, OFTEN[:-1]), count_of(stacks, SELDOM[:-1])) == (30, 10)
+    assert (len(stacks), count_of(stacks, OFTEN[:-1]), count_of(stacks, SELDOM[:-1])) == (2, 30, 10)
 
 
 def test_a_stack_deeper_than_asked_for_keeps_its_leaf_side():

@@ -3,13 +3,14 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections import Counter
 
 import pytest
 
-from profiles import (MAIN, THREAD, WORK_MS, Profile, assert_frames, each_sampler, each_sampler_and_bpf_in_guests, fits,
+from profiles import (MAIN, THREAD, WORK_MS, Profile, assert_frames, each_sampler, each_sampler_and_bpf_in_guests,
                       flame)
-from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, IN_GUEST, dowse, has_capability, needs_bpf, run
+from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, dowse, has_capability, needs_bpf, run
 
 LIVES = FIXTURES / "lives"
 needs_namespaces = pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="needs CAP_SYS_ADMIN")
@@ -119,24 +120,28 @@ def test_attaching_to_a_program_whose_file_has_gone(tmp_path, start):
     assert_frames(Profile(output, result), MAIN, "shape_child hot")
 
 
-def weight_in(profile, name):
-    return sum(weight for stack, weight in profile.stacks.items() if name in stack)
+def assert_time(profile, name, word):
+    """`lives timed` has said how long the word took."""
+    taken_ns = int(re.search(rf"^{word} (\d+)$", profile.result.stdout, re.MULTILINE)[1])
+    assert profile.weight(lambda stack: name in stack) == pytest.approx(taken_ns, rel=0.05)
 
 
 @needs_bpf
 @pytest.mark.guest
+@pytest.mark.one_cpu
 def test_off_cpu_time_goes_to_the_stack_that_waited(tmp_path):
-    profile = flame(tmp_path, "bpf", LIVES, "nap", 200, options=["--off-cpu"])
+    profile = flame(tmp_path, "bpf", LIVES, "timed", 0, "nap", 3 * WORK_MS, options=["--off-cpu"])
     assert_frames(profile, MAIN, "nap usleep *")
-    assert weight_in(profile, "nap") >= 195e6
+    assert_time(profile, "nap", "nap")
     assert any(re.search(r"nap;.*;do_nanosleep_\[k\];.*schedule_\[k\]$", line) for line in profile.lines)
 
 
 @needs_bpf
 def test_wall_time_has_both_work_and_waits(tmp_path):
-    profile = flame(tmp_path, "bpf", LIVES, "nap", 100, "work", 100, options=["--wall"])
+    profile = flame(tmp_path, "bpf", LIVES, "timed", 0, "nap", 300, "work", 300, options=["--wall"])
     assert_frames(profile, MAIN, "nap usleep *", "shape_child hot")
-    assert weight_in(profile, "nap") >= 95e6 and weight_in(profile, "shape_child") >= 80e6
+    assert_time(profile, "nap", "nap")
+    assert_time(profile, "shape_child", "work")
 
 
 @needs_bpf
@@ -144,10 +149,12 @@ def test_wall_time_has_both_work_and_waits(tmp_path):
 def test_a_thread_that_sleeps_throughout_is_seen(tmp_path, start):
     target = start()
     output = tmp_path / "out.folded"
-    result = dowse("flame", "--off-cpu", "-p", target.pid, "-d", "2s" if IN_GUEST else "200ms", "-o", output)
+    begun_ns = time.monotonic_ns()
+    result = dowse("flame", "--off-cpu", "-p", target.pid, "-d", "1s", "-o", output)
     profile = Profile(output, result)
     assert_frames(profile, MAIN, "await_line read|__read")
-    assert weight_in(profile, "await_line") >= 100e6
+    # A busy machine can be late to end the recording.
+    assert 0.95e9 <= profile.weight(lambda stack: "await_line" in stack) <= time.monotonic_ns() - begun_ns
 
 
 @pytest.mark.guest_only
@@ -177,5 +184,6 @@ def test_a_damaged_file_costs_one_warning(tmp_path, sampler, kind):
         os.truncate(copy, os.path.getsize(copy) - 2000)
     profile = flame(tmp_path, sampler, "sh", "-c", f'"$0" work 50; "$1" plain {WORK_MS}', copy, FIXTURES / "shapes")
     assert len([line for line in profile.result.stderr.splitlines() if copy in line]) == 1, profile.result.stderr
-    assert profile.share(lambda stack: fits(stack, f"{MAIN} shape_plain inner hot".split(), whole=True)) > 0.3
-    assert_frames(profile, MAIN, "shape_plain inner hot", "shape_child hot", may_cut=True)
+    # The symbols are lost with the file's end.
+    supply_names(profile, "lives", LIVES)
+    assert_frames(profile, MAIN, "shape_plain inner hot", "shape_child hot")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from profiles import (MAIN, THREAD, TRUNCATED, WORK_MS, Profile, aggregated_stacks, assert_few_cut, assert_frames,
-                      each_sampler, each_sampler_and_bpf_in_guests, flame)
-from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf
+from profiles import (MAIN, PAST_THE_COPY, THREAD, TRUNCATED, UNREADABLE, WORK_MS, Cut, Profile, aggregated_stacks,
+                      assert_frames, assert_none_wrong, assert_whole, each_sampler, each_sampler_and_bpf_in_guests,
+                      fits, flame, functions)
+from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf, run
 
 SHAPES = {
     "plain": "shape_plain inner hot",
@@ -29,7 +30,17 @@ SHAPES = {
     "register": "shape_register register_cfa clobber hot",
     "jit": "shape_jit jitted inner hot",
 }
-OUTSIDE_PERF_COPY = {"big", "altstack"}
+# What is left of the shapes that perf's copy of the stack cannot hold.
+LEAVES_IN_PERF_COPY = {"big": "big hot|use", "altstack": "interrupted ? handler"}
+NO_RULE = "code with no unwind information"
+
+
+def assert_cut_below(profile, call, leaves, cause):
+    """Stacks are cut at the first of the `leaves`, which are all kept, and nowhere else."""
+    assert_none_wrong(profile, MAIN, call)
+    assert_whole(profile, Cut(cause, rf"{leaves.split()[0]}(;|$)"))
+    assert profile.weight(lambda stack: stack[0] == TRUNCATED and fits(stack[1:], leaves.split(), whole=True)), \
+        profile.describe()
 
 
 def check_shape(folder, sampler, program, shape, root=MAIN):
@@ -37,7 +48,10 @@ def check_shape(folder, sampler, program, shape, root=MAIN):
     profile = flame(folder, sampler, FIXTURES / program, shape, WORK_MS, **rate)
     if shape == "jit":
         Path(profile.result.stdout.strip()).unlink()
-    assert_frames(profile, root, SHAPES[shape], may_cut=sampler == "perf" and shape in OUTSIDE_PERF_COPY)
+    if sampler == "perf" and shape in LEAVES_IN_PERF_COPY:
+        assert_cut_below(profile, SHAPES[shape], LEAVES_IN_PERF_COPY[shape], f"{PAST_THE_COPY}|{UNREADABLE}")
+    else:
+        assert_frames(profile, root, SHAPES[shape])
     return profile
 
 
@@ -52,11 +66,10 @@ def test_shape(tmp_path, sampler, shape):
 
 @each_sampler_and_bpf_in_guests
 def test_a_sample_inside_a_plt_stub(tmp_path, sampler):
-    """A stub is one jump, where some CPUs seldom take an interrupt, so it may take several profiles to land there."""
-    def is_in_stub(stack):
-        return stack[-2:-1] == ("shape_plt",) and "plt" in stack[-1]
-
-    assert any(check_shape(tmp_path, sampler, "shapes", "plt").share(is_in_stub) for _ in range(50))
+    profile = flame(tmp_path, sampler, FIXTURES / "stub", WORK_MS, status=signal.SIGPROF)
+    assert_frames(profile, MAIN, "shape_stub ? *")
+    ((hottest, _),) = profile.stacks.most_common(1)
+    assert hottest[-2] == "shape_stub" and "plt" in hottest[-1], profile.describe()
 
 
 @each_sampler_and_bpf_in_guests
@@ -74,10 +87,9 @@ def test_a_stack_past_the_limit_is_marked_and_counted(tmp_path, sampler):
     options = ["--max-depth", "2000"] if sampler == "perf" else []
     profile = flame(tmp_path, sampler, FIXTURES / "shapes", "bottomless", WORK_MS, rate=199, options=options)
     limit = 2000 if options else 4096
-    assert profile.stacks[(TRUNCATED, *["recurse"] * (limit - 1), "hot")] > 0
-    cut = sum(weight for stack, weight in profile.stacks.items() if stack[0] == TRUNCATED)
-    assert f"{cut} stacks were cut" in profile.result.stderr
-    assert "deeper than the frame limit" in profile.result.stderr
+    assert_whole(profile, Cut("deeper than the frame limit", f"(recurse;){{{limit - 1}}}(recurse|hot)(;|$)"))
+    assert {stack for stack in profile.stacks if stack[-1] == "hot"} == {(TRUNCATED, *["recurse"] * (limit - 1), "hot")}
+    assert f"{profile.weight(lambda stack: stack[0] == TRUNCATED)} stacks were cut" in profile.result.stderr
 
 
 def await_cpu_time(pid, seconds):
@@ -108,7 +120,7 @@ def test_samples_that_find_no_room_are_counted(tmp_path):
             process.send_signal(signal.SIGTERM)
         result = subprocess.CompletedProcess(command, 0, "", process.communicate(timeout=TIMEOUT_S)[1])
     assert re.search(r" s, [1-9][\d,]* lost", result.stderr), result.stderr
-    assert_frames(Profile(output, result), MAIN, SHAPES["deep"], may_cut=True)
+    assert_frames(Profile(output, result), MAIN, SHAPES["deep"])
 
 
 @needs_bpf
@@ -134,7 +146,7 @@ def test_code_without_unwind_information(tmp_path, shape):
 @needs_bpf
 def test_a_frame_that_cannot_be_worked_out_is_never_guessed(tmp_path):
     profile = flame(tmp_path, "bpf", FIXTURES / "shapes-no-cfi", "alloca", WORK_MS)
-    assert_frames(profile, MAIN, SHAPES["alloca"], may_cut=True)
+    assert_cut_below(profile, SHAPES["alloca"], "realigned hot", NO_RULE)
 
 
 @each_sampler
@@ -155,11 +167,15 @@ if platform.machine() == "aarch64":
 @pytest.mark.parametrize("program", ["gopher", "gopher-stripped"])
 def test_go(tmp_path, sampler, program):
     profile = flame(tmp_path, sampler, FIXTURES / program)
-    # A sample in the instant of a switch of stacks, or of the kernel restoring the registers, has nothing to go by.
-    for switch in "runtime.morestack", "runtime.mcall", "runtime.systemstack", "runtime.clone", "runtime.sigreturn":
-        assert profile.stacks.pop((TRUNCATED, switch), 0) <= 0.03 * sum(profile.stacks.values())
-    assert_few_cut(profile)
-    hot = {stack for stack in profile.stacks if stack[-1] == "main.hot" and stack[0] != TRUNCATED}
+    # In the instant of a switch of stacks, or of the kernel restoring the registers, there is nothing to go by.
+    switches = r"([^;]+;)?runtime\.(morestack|mcall|systemstack|gogo|clone|sigreturn)(;|$)"
+    cuts = [Cut(f"{NO_RULE}|a return address led to no code|{UNREADABLE}", switches)]
+    if sampler == "perf":
+        # The clock is read on the system stack, which is all that perf copies.
+        clocks = r"(runtime\.nanotime1|runtime\.walltime|time\.now)(;|$)"
+        cuts.append(Cut(f"{PAST_THE_COPY}|{UNREADABLE}", f"{switches}|{clocks}"))
+    assert_whole(profile, *cuts)
+    hot = {stack for stack in profile.stacks if stack[-1] == "main.hot"}
     assert len(hot) == 1, profile.describe()
     goexit, wrapper, *rest = hot.pop()
     assert goexit.startswith("runtime.goexit") and wrapper.startswith("main.main.")
@@ -179,5 +195,17 @@ if platform.machine() == "x86_64":
     @each_sampler
     def test_a_32_bit_process_is_refused_by_name(tmp_path, sampler):
         profile = flame(tmp_path, sampler, FIXTURES / "narrow")
-        assert profile.share(lambda stack: stack == (TRUNCATED,)) > 0.9
-        assert "a 32-bit process" in profile.result.stderr
+        assert list(profile.stacks) == [(TRUNCATED,)]
+        assert_whole(profile, Cut("a 32-bit process", ""))
+
+    @needs_bpf
+    def test_a_new_thread_has_no_caller_in_the_code_that_it_shares_with_its_parent():
+        """glibc has no unwind rules there. The new thread goes first, so none has been worked out from its parent."""
+        program = FIXTURES / "shapes-static"
+        listing = run("objdump", "--disassemble=__clone3", "--no-show-raw-insn", program, status=0).stdout
+        start = int(re.search(r"(\w+) <__clone3>:", listing)[1], 16)
+        shared = re.search(r"syscall *\n +(\w+):\ttest.*\n +(\w+):\tjl.*\n +(\w+):\tje", listing).groups()
+        probes = ", ".join(f"pid$target::__clone3:{int(address, 16) - start:x}" for address in shared)
+        result = dowse("-qn", probes + "/tid != pid/ { @[ustack()] = count(); }", "-c", f"{program} thread 2")
+        stacks = aggregated_stacks(result.stdout)
+        assert [functions(stack) for stack, _ in stacks] == [("__clone3",)] * 3 and result.stderr == ""

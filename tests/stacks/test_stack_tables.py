@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from profiles import MAIN, TRUNCATED, WORK_MS, assert_few_cut, assert_frames, each_sampler, flame
+from profiles import MAIN, TRUNCATED, WORK_MS, assert_frames, assert_whole, each_sampler, flame
 from support import FIXTURES, needs_bpf, run
 
 
@@ -79,6 +79,7 @@ def test_every_sample_has_the_frames_that_gdb_shows(tmp_path, sampler, command, 
     command = [FIXTURES / command[0], *command[1:], WORK_MS]
     expected = [symbols_at(path, offset - 1) for path, offset in gdb_backtrace(breakpoint, *command)]
     profile = flame(tmp_path, sampler, *command)
+    assert_whole(profile)
     (stack,) = {stack for stack in profile.stacks if stack[-1] == leaf}
     assert len(stack) == len(expected) >= 6, profile.describe()
     for name, known in zip(stack[:-1], expected):
@@ -106,7 +107,7 @@ REAL_WORK = {
 @pytest.mark.parametrize("name", REAL_WORK)
 def test_real_programs_reach_their_entry_points(tmp_path, name):
     profile = flame(tmp_path, "bpf", *REAL_WORK[name], stdout=subprocess.DEVNULL)
-    assert_few_cut(profile)
+    assert_whole(profile)
     program = Path(shutil.which(REAL_WORK[name][0])).resolve().name
     roots = "_start", "_dl_start_user", "clone", "__clone", TRUNCATED, f"{program}`", "ld-", "libc.so.6`"
     assert profile.share(lambda stack: stack[0].startswith(roots)) == 1, profile.describe()

@@ -178,7 +178,7 @@ static void io(void)
 
 static FRAME void nap_long(void)
 {
-	work_nap(60);
+	work_nap(900);
 }
 
 static FRAME void nap_often(void)
@@ -187,33 +187,54 @@ static FRAME void nap_often(void)
 		work_nap(10);
 }
 
+static long clock_ns(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000L * MS + now.tv_nsec;
+}
+
+/* Reports how long the long nap took. */
 static void offcpu(void)
 {
+	long start = clock_ns(CLOCK_MONOTONIC);
 	nap_long();
+	fprintf(stderr, "%ld\n", clock_ns(CLOCK_MONOTONIC) - start);
 	nap_often();
 }
 
-/* Reports what the kernel has counted for it. */
+/* What the kernel has counted. */
+struct usage {
+	long us, sleeps, preemptions;
+};
+
+static struct usage usage_of(int who, clockid_t clock)
+{
+	struct rusage usage;
+	getrusage(who, &usage);
+	return (struct usage){ .us = clock_ns(clock) / 1000, .sleeps = usage.ru_nvcsw, .preemptions = usage.ru_nivcsw };
+}
+
 static void *worker(void *unused)
 {
 	pthread_setname_np(pthread_self(), "worker");
 	nap_often();
-	struct timespec used;
-	do
-		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	while (used.tv_nsec < 50L * MS);
-
-	struct rusage usage;
-	getrusage(RUSAGE_THREAD, &usage);
-	fprintf(stderr, "%d %ld %ld\n", gettid(), usage.ru_nvcsw, usage.ru_nivcsw);
+	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < 300L * MS)
+		continue;
+	struct usage own = usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID);
+	fprintf(stderr, "%d\n%ld %ld %ld\n", gettid(), own.us, own.sleeps, own.preemptions);
 	return unused;
 }
 
+/* Reports the worker's id, and its usage just before its end and just after. */
 static void tasks(void)
 {
 	pthread_t thread;
 	CHECK(pthread_create(&thread, NULL, worker, NULL) == 0);
 	pthread_join(thread, NULL);
+	struct usage own = usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID);
+	struct usage all = usage_of(RUSAGE_SELF, CLOCK_PROCESS_CPUTIME_ID);
+	fprintf(stderr, "%ld %ld %ld\n", all.us - own.us, all.sleeps - own.sleeps, all.preemptions - own.preemptions);
 }
 
 static FRAME void ignore(int number)

@@ -260,11 +260,13 @@ def test_io(tmp_path):
 @needs_bpf
 class TestOffcpu:
     @pytest.mark.guest
+    @pytest.mark.one_cpu
     def test_waits_by_stack(self):
+        result = tool("offcpu", job="offcpu")
         found = {frames[1]: re.fullmatch(r"([\d,]+) ns in (\d+) waits of tool-subject", title).groups()
-                 for title, frames in stacks(tool("offcpu", job="offcpu").stdout) if frames[:1] == ["work_nap"]}
+                 for title, frames in stacks(result.stdout) if frames[:1] == ["work_nap"]}
         assert {name: waits for name, (_, waits) in found.items()} == {"nap_long": "1", "nap_often": "4"}
-        assert int(found["nap_long"][0].replace(",", "")) > 30 * MS
+        assert int(found["nap_long"][0].replace(",", "")) == pytest.approx(int(result.stderr), rel=0.05)
 
     def test_an_empty_result_is_explained(self):
         with subprocess.Popen(["sleep", "1000"]) as sleeper:
@@ -283,16 +285,16 @@ class TestOffcpu:
 
 @needs_bpf
 @pytest.mark.guest
+@pytest.mark.one_cpu
 def test_tasks():
     result = tool("tasks", job="tasks")
-    tid, sleeps, preemptions = map(int, result.stderr.split())
+    (tid,), before_exit, after_exit = (list(map(int, line.split())) for line in result.stderr.splitlines())
     events, totals = ([line.split() for line in part.splitlines()[1:]] for part in result.stdout.split("\n\n")[:2])
     assert sorted((row[3], int(row[2]) == tid) for row in events) == [("exit", False), ("exit", True), ("start", True)]
     assert sorted(row[5] for row in totals) == ["tool-subject", "worker"]
-    cpu_us, seen_sleeps, seen_preemptions = next(map(int, row[:3]) for row in totals if int(row[4]) == tid)
-    # The thread may be switched again between counting and exiting.
-    assert 4 <= sleeps <= seen_sleeps <= sleeps + 3 and seen_preemptions >= preemptions
-    assert cpu_us >= 45000
+    cpu_us, sleeps, preemptions = next(map(int, row[:3]) for row in totals if int(row[4]) == tid)
+    assert 0.95 * before_exit[0] <= cpu_us <= 1.05 * after_exit[0]
+    assert 0 < before_exit[1] <= sleeps <= after_exit[1] and before_exit[2] <= preemptions <= after_exit[2]
 
 
 @needs_bpf
