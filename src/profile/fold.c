@@ -110,7 +110,7 @@ static void add_native(struct profile *profile, struct namer *namer, struct elf_
 		       struct frame frame, struct index_list *ids)
 {
 	const struct source_frame *sources = NULL;
-	size_t count = file ? namer->name(namer, file, address, &sources) : 0;
+	size_t count = namer && file ? namer->name(namer, file, address, &sources) : 0;
 	if (!count)
 		VEC_PUSH(ids, profile_frame(profile, &frame));
 	for (size_t i = 0; i < count; i++) {
@@ -157,7 +157,7 @@ static void name_native(struct fold *fold, const struct recording *recording, co
 	uint64_t address = row->address - row->is_return;
 	frame.mapping = folded->mapping;
 	frame.address = folded->mapping ? address : 0;
-	if (!folded->awaits) {
+	if (!recording->namer || !folded->awaits) {
 		add_native(fold->profile, recording->namer, folded->file, address, frame, &fold->ids);
 		return;
 	}

@@ -32,7 +32,6 @@ struct perf_sampler {
 	struct perf_events *events;
 	int stop_request;
 	struct table threads;
-	uint64_t latest_time;
 	uint64_t sample_count;
 };
 
@@ -204,7 +203,6 @@ static void add_sample(struct perf_sampler *sampler, const struct perf_record *r
 static void handle_record(void *context, const struct perf_record *record)
 {
 	struct perf_sampler *sampler = context;
-	sampler->latest_time = record->time;
 	if (record->type == PERF_RECORD_SAMPLE) {
 		sampler->sample_count++;
 		add_sample(sampler, record);
@@ -224,8 +222,9 @@ static void *read_rings(void *argument)
 	};
 	do {
 		poll(fds, ARRAY_LEN(fds), DRAIN_INTERVAL_MS);
+		uint64_t now = monotonic_ns();
 		perf_events_drain(sampler->events, handle_record, sampler);
-		spaces_forget_before(sampler->walker.spaces, sampler->latest_time);
+		spaces_forget_before(sampler->walker.spaces, now);
 	} while (!fds[0].revents);
 	return NULL;
 }
