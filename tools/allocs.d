@@ -21,8 +21,8 @@ pid$target::memalign:entry, pid$target::aligned_alloc:entry, pid$target::posix_m
 {
 	self->call = uregs[R_SP];
 	this->stack = ustack();
-	@bytes[this->stack] = sum(this->size);
-	@allocations[this->stack] = count();
+	@bytes[this->stack$2] = sum(this->size);
+	@allocations[this->stack$2] = count();
 	@all_bytes = sum(this->size);
 	@all_allocations = count();
 	@sizes = quantize(this->size);
@@ -42,6 +42,6 @@ END
 		printf("No allocation was seen. A stripped program that has its own malloc() cannot be watched.\n");
 	}
 	trunc(@bytes, $1);
-	printa("%@d bytes in %@d allocations from%-4k\n", @bytes, @allocations);
+	printa("%@d bytes in %@d allocations from%-4k$3\n", @bytes, @allocations);
 	printa("%@d bytes in %@d allocations in all, by size:\n%@d", @all_bytes, @all_allocations, @sizes);
 }

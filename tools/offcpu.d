@@ -17,7 +17,7 @@ sched:::sleep
 sched:::on-cpu
 /self->blocked/
 {
-	this->name = stringof(curthread->comm);
+	this->name = $2;
 	@ns[this->name, self->kernel, self->user] = sum(timestamp - self->blocked);
 	@waits[this->name, self->kernel, self->user] = count();
 	self->blocked = 0;

@@ -19,19 +19,16 @@ this string event;
 pid$target::rust_panic:entry, pid$target::__rustc.rust_panic:entry
 {
 	this->event = "Rust panic";
-	printf("Rust panic");
 }
 
 pid$target::__cxa_throw:entry
 {
 	this->event = "C++ throw";
-	printf("C++ throw (%A)", usym(arg1));
 }
 
 pid$target::__cxa_rethrow:entry
 {
 	this->event = "C++ rethrow";
-	printf("C++ rethrow");
 }
 
 proc:::signal-handle
@@ -50,7 +47,6 @@ proc:::signal-handle
 	if (ends_process[this->signal]) {
 		is_dying[pid] = 1;
 		this->event = signal_name[this->signal];
-		printf("%s", this->event);
 	}
 }
 
@@ -65,8 +61,13 @@ pid$target::__cxa_throw:entry, pid$target::__cxa_rethrow:entry, proc:::signal-ha
 /this->event != ""/
 {
 	this->stack = ustack();
-	printf(" in %s, pid %d, thread %d%-4k\n", stringof(curthread->comm), pid, tid, this->stack);
-	@events[this->event, this->stack] = count();
+	this->name = stringof(curthread->comm);
+	if (probefunc == "__cxa_throw") {
+		printf("%s (%A) in %s, pid %d, thread %d%-4k\n", this->event, usym(arg1), this->name, pid, tid, this->stack);
+	} else {
+		printf("%s in %s, pid %d, thread %d%-4k\n", this->event, this->name, pid, tid, this->stack);
+	}
+	@events[this->event, this->stack$2] = count();
 }
 
 /* The aggregation is for a flame graph. As text, it would repeat what has been printed. */

@@ -5,21 +5,10 @@
  */
 #include "profile/transform.h"
 
-#include <regex.h>
-
 #include "base/text.h"
+#include "profile/marks.h"
 #include "profile/renames.h"
 #include "profile/strip.h"
-
-enum {
-	MARK_FOCUS = 1 << 0,
-	MARK_IGNORE = 1 << 1,
-	MARK_NEW_ROOT = 1 << 2,
-	MARK_HIDDEN = 1 << 3,
-};
-
-/* The longest run of frames whose repetition counts as recursion. */
-enum { LONGEST_CYCLE = 32 };
 
 struct node_plan {
 	uint32_t leaf;	 /* The node whose frame ends this node's new stack: itself, or an ancestor if it is hidden. */
@@ -48,64 +37,23 @@ static void copy_deinit(struct copy *copy)
 	vec_deinit(&copy->unbuilt);
 }
 
-static struct error *compile_pattern(const char *pattern, regex_t *out)
-{
-	int status = regcomp(out, pattern, REG_EXTENDED | REG_NOSUB);
-	if (status == 0)
-		return NULL;
-	char reason[128];
-	regerror(status, out, reason, sizeof(reason));
-	return error_usage("'%s' is not a regular expression: %s", pattern, reason);
-}
-
-static struct error *check_patterns(const struct string_list *patterns)
-{
-	VEC_FOR (pattern, patterns) {
-		regex_t compiled;
-		TRY(compile_pattern(*pattern, &compiled));
-		regfree(&compiled);
-	}
-	return NULL;
-}
-
 struct error *transforms_check(const struct transforms *transforms)
 {
-	TRY(check_patterns(&transforms->focus));
-	return check_patterns(&transforms->ignore);
+	AUTO(marker_deinit) struct marker marker;
+	return marker_init(&marker, transforms);
 }
 
-static struct error *mark_matches(struct copy *copy, const struct string_list *patterns, uint8_t mark)
+const char *transforms_name_filters(const struct transforms *transforms)
 {
-	VEC_FOR (pattern, patterns) {
-		regex_t compiled;
-		TRY(compile_pattern(*pattern, &compiled));
-		for (size_t i = 0; i < copy->source->frames.count; i++) {
-			/* As in the viewer's search, a name such as f(int*) may be pasted as it is. */
-			const char *name = copy->source->frames.items[i].name;
-			if (regexec(&compiled, name, 0, NULL, 0) == 0 || strstr(name, *pattern))
-				copy->frame_marks[i] |= mark;
-		}
-		regfree(&compiled);
-	}
-	return NULL;
+	return !transforms->ignore.count ? "--focus" : transforms->focus.count ? "--focus and --ignore" : "--ignore";
 }
 
 static struct error *mark_frames(struct copy *copy)
 {
-	const struct transforms *transforms = copy->transforms;
-	TRY(mark_matches(copy, &transforms->focus, MARK_FOCUS));
-	TRY(mark_matches(copy, &transforms->ignore, MARK_IGNORE));
-	for (size_t i = 0; i < copy->source->frames.count; i++) {
-		const struct frame *frame = &copy->source->frames.items[i];
-		VEC_FOR (name, &transforms->skip_after) {
-			if (text_equal(*name, frame->name))
-				copy->frame_marks[i] |= MARK_NEW_ROOT;
-		}
-		if (frame->kind == FRAME_INLINED && transforms->no_inline)
-			copy->frame_marks[i] = MARK_HIDDEN;
-		if (frame->kind == FRAME_THREAD && transforms->no_threads)
-			copy->frame_marks[i] |= MARK_HIDDEN;
-	}
+	AUTO(marker_deinit) struct marker marker;
+	TRY(marker_init(&marker, copy->transforms));
+	for (size_t i = 0; i < copy->source->frames.count; i++)
+		copy->frame_marks[i] = marker_marks(&marker, &copy->source->frames.items[i]);
 	return NULL;
 }
 
@@ -154,8 +102,7 @@ static struct error *make_plan(struct copy *copy)
 
 static bool survives(const struct copy *copy, uint32_t node)
 {
-	uint8_t marks = copy->plan[node].marks;
-	return !(marks & MARK_IGNORE) && (!copy->transforms->focus.count || marks & MARK_FOCUS);
+	return marks_keep_stack(copy->transforms, copy->plan[node].marks);
 }
 
 static uint32_t target_frame(struct copy *copy, uint32_t node)

@@ -27,6 +27,8 @@ enum frame_identity {
 
 /* Reports a bad pattern, so that it need not wait for the end of a recording. */
 MUST_USE struct error *transforms_check(const struct transforms *transforms);
+/* "--focus", "--ignore" or both, for a message. */
+const char *transforms_name_filters(const struct transforms *transforms);
 /* Whether profile_transform() would make a mere copy. */
 bool transforms_are_idle(const struct profile *profile, const struct transforms *transforms,
 			 enum frame_identity identity);

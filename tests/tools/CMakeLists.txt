@@ -1,1 +1,2 @@
 dowse_fixture(tool-subject subject.c FLAGS -O1 -fno-builtin -I${PROJECT_SOURCE_DIR}/probe/include)
+dowse_fixture(tool-stacks stacks.c FLAGS -O1 -fno-builtin)

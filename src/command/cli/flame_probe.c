@@ -2,17 +2,16 @@
 #include "base/text.h"
 #include "command/cli/flame_steps.h"
 #include "command/cli/trace.h"
+#include "d/lang/lang.h"
 #include "stack/store.h"
 
 /*
  * Below a system call or a probe in the program, the kernel's stack would only show the tracing itself. The providers
  * of a program end in its pid.
  */
-static bool fires_in_kernel_code(const char *description)
+static bool fires_in_kernel_code(const struct probe_description *description)
 {
-	size_t length = strcspn(description, ":/");
-	AUTO_FREE char *provider = xstrndup(description, description[length] == ':' ? length : 0);
-	return !text_equal(provider, "syscall") && !strpbrk(provider, "$*0123456789");
+	return !text_equal(description->provider, "syscall") && !strpbrk(description->provider, "*0123456789");
 }
 
 static void add_process_filter(struct buf *program, const struct sampler_options *options)
@@ -28,23 +27,50 @@ static void add_process_filter(struct buf *program, const struct sampler_options
 	}
 }
 
-static struct error *write_program(struct buf *program, const struct sampler_options *options)
+static struct error *explain_probe(struct error *cause)
 {
-	const char *probe = options->probe + strspn(options->probe, " ");
-	const char *open = strchr(probe, '/');
-	const char *close = strrchr(probe, '/');
-	const char *rest = open ? close + 1 : probe + strcspn(probe, "{");
-	if (probe[0] == '\0' || open == probe || (open && open == close) || rest[strspn(rest, " ")] != '\0') {
-		return error_hint(error_usage("--probe takes a probe description, and perhaps a /predicate/"),
-				  "For a whole D program, use: dowse -n PROGRAM -o FILE.svg");
+	struct error *error = error_usage("--probe takes a probe description, and perhaps a /predicate/");
+	if (cause)
+		error = error_hint(error, "%s", cause->message);
+	error_free(cause);
+	return error_hint(error, "For a whole D program, use: dowse -n PROGRAM -o FILE.svg");
+}
+
+static struct error *write_clause(struct buf *program, struct lang *lang, const struct sampler_options *options,
+				  bool thread_ids)
+{
+	struct probe_description_list descriptions = { 0 };
+	const char *predicate;
+	struct error *error = lang_read_descriptions(lang, options->probe, &descriptions, &predicate);
+	if (error)
+		return explain_probe(error);
+	const char *close = strrchr(predicate, '/');
+	if (*predicate && (*predicate != '/' || close == predicate || close[1 + strspn(close + 1, " \t\n")]))
+		return explain_probe(NULL);
+
+	bool in_kernel = false;
+	VEC_FOR (description, &descriptions) {
+		buf_printf(program, "%s%s", program->size ? ", " : "", description->text);
+		in_kernel |= fires_in_kernel_code(description);
 	}
-	buf_printf(program, "%.*s\n/(", (int)strcspn(probe, "/"), probe);
+	/* The filter comes first, so that the predicate never looks into another process. */
+	buf_puts(program, "\n/(");
 	add_process_filter(program, options);
-	if (open)
-		buf_printf(program, ") && (%.*s", (int)(close - open - 1), open + 1);
-	buf_printf(program, ")/\n{ @[stringof(curthread->comm), ustack(%u)%s] = count(); }\n", options->max_depth,
-		   fires_in_kernel_code(probe) ? ", stack()" : "");
+	if (*predicate)
+		buf_printf(program, ") && (%.*s", (int)(close - predicate - 1), predicate + 1);
+	buf_printf(program, ")/\n{ @[%s, ustack(%u)%s] = count(); }\n", thread_ids ? D_THREAD_WITH_IDS : D_THREAD_NAME,
+		   options->max_depth, in_kernel ? ", stack()" : "");
 	return NULL;
+}
+
+static struct error *write_program(struct buf *program, const struct sampler_options *options, bool thread_ids)
+{
+	/* The target has not started, and any number will do for $target. */
+	struct lang_host host = { .target = 1 };
+	struct lang *lang = lang_new(&host);
+	struct error *error = write_clause(program, lang, options, thread_ids);
+	lang_free(lang);
+	return error;
 }
 
 static uint64_t count_cut(const struct profile *profile)
@@ -78,7 +104,7 @@ struct error *flame_record_probe(struct console *console, const struct sampler_o
 				 struct sampling_result *result)
 {
 	AUTO_BUF struct buf program = { 0 };
-	TRY(write_program(&program, options));
+	TRY(write_program(&program, options, result->profile->keep & KEEP_THREAD_IDS));
 	notice(options->notices, NOTICE_INFO, "counting the stacks of %s with BPF", options->probe);
 	notice(options->notices, NOTICE_DETAIL, "the D program is:\n%s", program.data);
 

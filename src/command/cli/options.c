@@ -101,31 +101,26 @@ static const char *next_alias(const char *alias)
 	return bar ? bar + 1 : NULL;
 }
 
-struct match {
-	const struct option_spec *spec; /* NULL if there is none. */
-	void *target;
-};
-
-static struct match find_name(const struct option_group *groups, const char *name, size_t length)
+static struct option_match find_name(const struct option_group *groups, const char *name, size_t length)
 {
 	FOR_EACH_SPEC(group, spec, groups)
 	{
 		for (const char *alias = spec->name; alias; alias = next_alias(alias)) {
 			if (strcspn(alias, "|") == length && memcmp(alias, name, length) == 0)
-				return (struct match){ spec, group->target };
+				return (struct option_match){ spec, group->target };
 		}
 	}
-	return (struct match){ 0 };
+	return (struct option_match){ 0 };
 }
 
-static struct match find_letter(const struct option_group *groups, char letter)
+static struct option_match find_letter(const struct option_group *groups, char letter)
 {
 	FOR_EACH_SPEC(group, spec, groups)
 	{
 		if (spec->letter == letter)
-			return (struct match){ spec, group->target };
+			return (struct option_match){ spec, group->target };
 	}
-	return (struct match){ 0 };
+	return (struct option_match){ 0 };
 }
 
 static bool needs_value(const struct option_spec *spec)
@@ -251,7 +246,7 @@ static struct error *unknown_option(struct parser *parser, const char *shown, co
 }
 
 /* `text` is the value that was joined to the option, or NULL. */
-static struct error *apply(struct parser *parser, struct match match, const char *shown, const char *text)
+static struct error *apply(struct parser *parser, struct option_match match, const char *shown, const char *text)
 {
 	if (text && !match.spec->value)
 		return error_usage("%s takes no value", shown);
@@ -260,6 +255,7 @@ static struct error *apply(struct parser *parser, struct match match, const char
 			return error_usage("%s needs a value: %s", shown, match.spec->value);
 		text = *parser->next++;
 	}
+	ARENA_PUSH(parser->arena, &parser->line->given, match);
 	struct option_value value = { text, (char *)match.target + match.spec->offset, parser->arena };
 	struct error *error = error_wrap(match.spec->set(&value), "%s", shown);
 	if (error)
@@ -271,7 +267,7 @@ static struct error *parse_long(struct parser *parser, const char *word)
 {
 	size_t length = strcspn(word, "=");
 	const char *shown = arena_strndup(parser->arena, word, length);
-	struct match match = find_name(parser->line->groups, word + 2, length - 2);
+	struct option_match match = find_name(parser->line->groups, word + 2, length - 2);
 	if (match.spec)
 		return apply(parser, match, shown, word[length] ? word + length + 1 : NULL);
 	return text_equal(word, "--help") ? show_help(parser->line) : unknown_option(parser, shown, shown + 2);
@@ -281,7 +277,7 @@ static struct error *parse_letters(struct parser *parser, const char *word)
 {
 	for (const char *letter = word + 1; *letter; letter++) {
 		const char shown[] = { '-', *letter, '\0' };
-		struct match match = find_letter(parser->line->groups, *letter);
+		struct option_match match = find_letter(parser->line->groups, *letter);
 		if (!match.spec)
 			return text_equal(letter, "h") ? show_help(parser->line)
 						       : unknown_option(parser, word, word + 1);

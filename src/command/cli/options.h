@@ -55,6 +55,11 @@ struct option_group {
 	void *target;
 };
 
+struct option_match {
+	const struct option_spec *spec; /* NULL if there is none. */
+	void *target;
+};
+
 struct command_line {
 	const char *name;    /* "flame", shown as "dowse flame". One that has a space is shown as it is. */
 	const char *usage;   /* What follows the name; one line for each form. */
@@ -64,9 +69,10 @@ struct command_line {
 	bool operand_ends_options; /* For a command to run, whose own options must be left alone. */
 
 	/* Results. */
-	struct string_list operands; /* In the arena, followed by a NULL, so that a tail of it can go to exec. */
-	size_t before_dashes;	     /* How many operands came before "--": all of them if there was none. */
-	bool showed_help;	     /* The help went to stdout, and the command has nothing more to do. */
+	struct string_list operands;	/* In the arena, followed by a NULL, so that a tail of it can go to exec. */
+	VEC(struct option_match) given; /* In the arena. */
+	size_t before_dashes;		/* How many operands came before "--": all of them if there was none. */
+	bool showed_help;		/* The help went to stdout, and the command has nothing more to do. */
 };
 
 /* argv[0] is skipped. Errors are usage errors. */

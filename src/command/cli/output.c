@@ -231,9 +231,7 @@ static struct error *transform(struct draft *draft, const struct transforms *tra
 	if (next.nodes.count == 1 && draft->profile->nodes.count > 1 &&
 	    (transforms->focus.count || transforms->ignore.count)) {
 		profile_deinit(&next);
-		return error_new("%s left no stacks", !transforms->ignore.count ? "--focus"
-						      : transforms->focus.count ? "--focus and --ignore"
-										: "--ignore");
+		return error_new("%s left no stacks", transforms_name_filters(transforms));
 	}
 	draft_replace(draft, &next);
 	return NULL;

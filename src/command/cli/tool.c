@@ -22,6 +22,7 @@ struct invocation {
 	struct root_options root;
 	bool shows_script;
 	struct output_options output;
+	bool edits_stacks; /* Of its text report. */
 };
 
 #define FIELD(name) offsetof(struct invocation, name)
@@ -51,6 +52,38 @@ static const char *make_usage(struct arena *arena, const struct tool *tool)
 		form += length;
 	} while (*form++);
 	return arena_strdup(arena, usage.data);
+}
+
+static bool applies_to_text(const char *option)
+{
+	static const char *const names[] = { "focus",	  "ignore",	"skip-after", "fold-recursion",
+					     "no-inline", "no-threads", "tid",	      "lines" };
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		if (text_equal(option, names[i]))
+			return true;
+	}
+	return false;
+}
+
+/* Each option is either heeded or refused. */
+static struct error *check_output_options(struct invocation *invocation, const struct command_line *line)
+{
+	const struct output_options *output = &invocation->output;
+	const char *name = invocation->tool->name;
+	if (output->render.flamechart)
+		return error_usage("%s counts stacks without their times, so it cannot make a --flamechart", name);
+	if (invocation->flags.has_profile && invocation->flags.top)
+		return error_usage("--top is for the text report; a profile has all the stacks");
+	VEC_FOR (option, &line->given) {
+		if (invocation->flags.has_profile || option->target != output)
+			continue;
+		if (!applies_to_text(option->spec->name))
+			return error_usage(
+				"--%.*s is for a profile, not for the text report of %s; add -o FILE or --format",
+				(int)strcspn(option->spec->name, "|"), option->spec->name, name);
+		invocation->edits_stacks = true;
+	}
+	return transforms_check(&output->transforms);
 }
 
 static struct error *parse(struct invocation *invocation, int argc, char **argv, bool *showed_help)
@@ -85,7 +118,9 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 	invocation->flags.has_profile = tool->stacks && (output->paths.count || output->format || output->open);
 	if (!tool->stacks && output->paths.count > 1)
 		return error_usage("%s has one report, so it takes one -o", tool->name);
-	return NULL;
+	invocation->flags.thread_ids = output->thread_ids;
+	invocation->flags.no_threads = output->transforms.no_threads;
+	return line.showed_help ? NULL : check_output_options(invocation, &line);
 }
 
 /* It also goes at the end of the script, where it wins over the script's own pragmas, and --show shows it. */
@@ -151,8 +186,11 @@ static struct error *run(struct console *console, struct invocation *invocation,
 		.arguments = { &script.path, 1 },
 		.as_sudo_user = !invocation->root.as_root,
 		.duration_ns = invocation->duration_ns,
-		.inlines = invocation->flags.has_profile && !invocation->output.transforms.no_inline,
-		.lines = invocation->flags.has_profile && invocation->output.lines,
+		.inlines = (invocation->flags.has_profile || invocation->edits_stacks) &&
+			   !invocation->output.transforms.no_inline,
+		.lines = invocation->output.lines,
+		.edits = invocation->edits_stacks ? &invocation->output.transforms : NULL,
+		.measures_waits = invocation->tool->measures_waits,
 	};
 
 	AUTO_TRACER struct tracer tracer = { 0 };

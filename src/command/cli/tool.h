@@ -8,6 +8,8 @@ struct tool_flags {
 	struct string_list operands; /* Those before the command. */
 	unsigned top;
 	bool has_profile; /* Stacks go to a file, and are not printed. */
+	bool thread_ids;  /* --tid */
+	bool no_threads;
 	bool children;
 	bool waits; /* For code that is loaded later. */
 	bool time;
@@ -29,6 +31,7 @@ struct tool {
 	/* The aggregation that -o draws, or NULL if the tool has no stacks. */
 	const char *stacks;
 	struct error *(*choose)(const struct tool_flags *flags, struct arena *arena, struct tool_script *out);
+	bool measures_waits;
 };
 
 /* NULL if there is none of that name. */

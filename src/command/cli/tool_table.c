@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "command/cli/tool.h"
+#include "command/cli/trace.h"
 
 #define FIELD(name) offsetof(struct tool_flags, name)
 
@@ -46,6 +47,12 @@ static const char *stack_count(const struct tool_flags *flags, struct arena *are
 	return flags->has_profile ? ALL_STACKS : arena_printf(arena, "%u", flags->top ? flags->top : 10);
 }
 
+/* A further key, for a tool that otherwise merges all threads. */
+static const char *thread_key(const struct tool_flags *flags)
+{
+	return flags->thread_ids && !flags->no_threads ? ", " D_THREAD_WITH_IDS : "";
+}
+
 static struct error *choose_calls(const struct tool_flags *flags, struct arena *arena, struct tool_script *out)
 {
 	if (flags->time && flags->flow)
@@ -80,7 +87,11 @@ static struct error *choose_latency(const struct tool_flags *flags, struct arena
 
 static struct error *choose_allocs(const struct tool_flags *flags, struct arena *arena, struct tool_script *out)
 {
-	*out = (struct tool_script){ flags->leaks ? "allocs-leaks.d" : "allocs.d", { stack_count(flags, arena) } };
+	if (flags->leaks && flags->thread_ids)
+		return error_usage("--leaks does not keep the thread that allocated a block, so it cannot take --tid");
+	*out = (struct tool_script){ .name = flags->leaks ? "allocs-leaks.d" : "allocs.d",
+				     .arguments = { stack_count(flags, arena), thread_key(flags),
+						    *thread_key(flags) ? "    %s\\n" : "" } };
 	return NULL;
 }
 
@@ -93,7 +104,10 @@ static struct error *choose_io(UNUSED const struct tool_flags *flags, UNUSED str
 
 static struct error *choose_offcpu(const struct tool_flags *flags, struct arena *arena, struct tool_script *out)
 {
-	*out = (struct tool_script){ "offcpu.d", { stack_count(flags, arena) } };
+	const char *thread = flags->thread_ids ? D_THREAD_WITH_IDS : D_THREAD_NAME;
+	if (flags->no_threads && !flags->has_profile)
+		thread = "\"all threads\"";
+	*out = (struct tool_script){ .name = "offcpu.d", .arguments = { stack_count(flags, arena), thread } };
 	return NULL;
 }
 
@@ -106,7 +120,10 @@ static struct error *choose_tasks(UNUSED const struct tool_flags *flags, UNUSED 
 
 static struct error *choose_panics(const struct tool_flags *flags, UNUSED struct arena *arena, struct tool_script *out)
 {
-	*out = (struct tool_script){ "panics.d", { flags->has_profile ? ALL_STACKS : "0" } };
+	if (flags->no_threads && !flags->has_profile)
+		return error_usage("panics prints each event by itself, so --no-threads has nothing to merge");
+	*out = (struct tool_script){ .name = "panics.d",
+				     .arguments = { flags->has_profile ? ALL_STACKS : "0", thread_key(flags) } };
 	return NULL;
 }
 
@@ -150,7 +167,7 @@ static const struct tool tools[] = {
 	{ "io", NULL, "Show the operations, bytes and latency of each file and socket, for a program and its children.",
 	  no_specs, .choose = choose_io },
 	{ "offcpu", NULL, "Show where a program and its children block, and for how long.", offcpu_specs, "ns",
-	  choose_offcpu },
+	  choose_offcpu, .measures_waits = true },
 	{ "tasks", NULL,
 	  "Show when the threads of a program and its children start and exit, and their CPU time and context "
 	  "switches.",

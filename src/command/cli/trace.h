@@ -13,6 +13,11 @@
 #include "profile/profile.h"
 #include "trace/session/session.h"
 
+/* D for the present thread's name, as it is and as --tid shows it. */
+#define D_THREAD_NAME "stringof(curthread->comm)"
+#define D_THREAD_WITH_IDS                                                                                              \
+	"strjoin(strjoin(" D_THREAD_NAME ", \"-\"), strjoin(strjoin(lltostr(pid), \"/\"), lltostr(tid)))"
+
 /* A script has a `path`, and is read from it unless it has a `text`. A specifier has only a `text`. */
 struct d_program {
 	const char *path;
@@ -34,6 +39,9 @@ struct trace_job {
 	bool will_not_trace;	      /* Only compile, which needs no privilege. */
 	bool inlines;		      /* For stacks that go into a profile. */
 	bool lines;
+	const struct transforms
+		*edits;		   /* For stacks that are printed, or NULL. `inlines` and `lines` then apply too. */
+	bool measures_waits;	   /* What goes into a profile is time off the CPU. */
 	uint64_t duration_ns;	   /* 0 for no limit. */
 	bool ends_at_first_signal; /* As dtrace(1) does. */
 };

@@ -5,6 +5,7 @@
 #include "command/cli/trace.h"
 #include "stack/recorder.h"
 #include "stack/stacks.h"
+#include "trace/output/editor.h"
 #include "trace/output/printer.h"
 
 /* A pragma or setopt() can change `quiet` at any time. */
@@ -81,6 +82,10 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 				  "for example: @[ustack()] = count();");
 	TRY(tracer_compile(tracer));
 
+	const struct trace_job *job = tracer->job;
+	struct editor *editor = NULL;
+	if (job->edits)
+		TRY(editor_new(job->edits, job->lines, stacks_store(session_stacks(session)), &editor));
 	struct recorder *recorder =
 		output->sinks ? recorder_new(stacks_store(session_stacks(session)), output->sinks) : NULL;
 	struct printer *printer = printer_new(&(struct printer_config){
@@ -93,10 +98,15 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 		.name = output->name,
 		.recorder = recorder,
 		.only = output->only,
+		.measures_waits = job->measures_waits,
+		.editor = editor,
 	});
 	block_sigpipe();
 	struct error *error = session_run(session, printer_consumer(printer), out);
 	printer_free(printer);
+	if (editor && !error)
+		editor_report(editor, &tracer->notices);
+	editor_free(editor);
 	if (error && error->code == EPIPE)
 		error_free(TAKE(error));
 	if (recorder && !error)

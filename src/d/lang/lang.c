@@ -71,6 +71,18 @@ struct error *lang_add_specifier(struct lang *lang, const char *text, enum probe
 	return add_source(lang, SOURCE_SPECIFIER, text, text, strlen(text), last_field);
 }
 
+struct error *lang_read_descriptions(struct lang *lang, const char *text, struct probe_description_list *out,
+				     const char **rest)
+{
+	struct source *source;
+	TRY(source_new(&lang->arena, SOURCE_SPECIFIER, text, text, strlen(text), &source));
+	struct parser parser = parser_at(lang, source, 0);
+	if (parse_descriptions(&parser, out))
+		lexer_skip_space(&parser.lexer);
+	*rest = parser.lexer.at;
+	return TAKE(lang->error);
+}
+
 static bool check_pragmas(struct lang *lang)
 {
 	VEC_FOR (pragma, &lang->pragmas) {

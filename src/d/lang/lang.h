@@ -84,6 +84,10 @@ MUST_USE struct error *lang_add_script(struct lang *lang, const char *path);
 MUST_USE struct error *lang_add_script_text(struct lang *lang, const char *name, const char *text, size_t size);
 MUST_USE struct error *lang_add_specifier(struct lang *lang, const char *text, enum probe_field last_field);
 
+/* Reads the probe descriptions that `text` starts with, and gives what follows them. It adds nothing to the program. */
+MUST_USE struct error *lang_read_descriptions(struct lang *lang, const char *text, struct probe_description_list *out,
+					      const char **rest);
+
 MUST_USE struct error *lang_check(struct lang *lang, const struct program **out);
 
 /* An error about a place in the program, in the front end's form: for the back end's limits. */

@@ -66,8 +66,20 @@ static bool parse_predicate(struct parser *parser, struct syntax **out)
 	return true;
 }
 
+/* descriptions: description ("," description)* */
+bool parse_descriptions(struct parser *parser, struct probe_description_list *out)
+{
+	do {
+		struct probe_description description;
+		if (!parse_description(parser, &description))
+			return false;
+		ARENA_PUSH(&parser->lang->arena, out, description);
+	} while (consume_character(parser, ','));
+	return true;
+}
+
 /*
- * clause: description ("," description)* ("/" expression "/")? "{" block
+ * clause: descriptions ("/" expression "/")? "{" block
  * On the command line, the braces may be left out at the end.
  */
 static bool parse_clause(struct parser *parser)
@@ -75,12 +87,8 @@ static bool parse_clause(struct parser *parser)
 	struct lang *lang = parser->lang;
 	struct clause *clause = ARENA_NEW(&lang->arena, struct clause);
 	struct clause_syntax syntax = { clause };
-	do {
-		struct probe_description description;
-		if (!parse_description(parser, &description))
-			return false;
-		ARENA_PUSH(&lang->arena, &clause->descriptions, description);
-	} while (consume_character(parser, ','));
+	if (!parse_descriptions(parser, &clause->descriptions))
+		return false;
 
 	if (consume_character(parser, '/') && !parse_predicate(parser, &syntax.predicate))
 		return false;

@@ -98,6 +98,7 @@ const char *skip_description(const char *at);
 bool parse_description(struct parser *parser, struct probe_description *out);
 
 /* parse_program.c */
+bool parse_descriptions(struct parser *parser, struct probe_description_list *out);
 bool parse_program(struct lang *lang, const struct source *source);
 bool parse_library_declaration(struct lang *lang, const struct source *source, uint32_t offset);
 

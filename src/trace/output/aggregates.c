@@ -51,6 +51,8 @@ void aggregates_printa(struct aggregates *aggregates, const struct action *actio
 	bool is_shown = false;
 	VEC_FOR (aggregation, &action->aggregations) {
 		struct aggregate *aggregate = &aggregates->all.items[(*aggregation)->id];
+		if (aggregates->editor)
+			editor_edit_aggregate(aggregates->editor, aggregate);
 		VEC_PUSH(&columns, aggregate);
 		aggregate->is_reported = true;
 		is_shown |= !is_collected(aggregates, aggregate);
@@ -92,6 +94,8 @@ void aggregates_trunc(struct aggregates *aggregates, const struct aggregation *a
 		return;
 	}
 
+	if (aggregates->editor)
+		editor_edit_aggregate(aggregates->editor, aggregate);
 	AUTO_REPORT struct report report;
 	report_init(&report, &aggregate, 1, (struct report_order){ .reversed = kept > 0 });
 	uint64_t count = kept > 0 ? (uint64_t)kept : -(uint64_t)kept;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "trace/output/collect.h"
+#include "trace/output/editor.h"
 #include "trace/output/layout.h"
 
 struct aggregates {
 	const struct layout *layout;
 	struct page *page;
 	struct collector collector; /* Left zeroed if everything is printed. */
+	struct editor *editor;	    /* Or NULL. */
 	VEC(struct aggregate) all;  /* By id. */
 	struct buf key;
 };

@@ -1,6 +1,7 @@
 #include "trace/output/collect.h"
 
 #include "base/text.h"
+#include "d/option/options.h"
 #include "trace/output/field.h"
 
 bool aggregation_is_collectable(const struct aggregation *aggregation)
@@ -23,6 +24,24 @@ static bool takes_samples(const struct program *program)
 	return false;
 }
 
+/* 0 unless all the program's profile probes have one rate. */
+static uint64_t sampling_period(const struct program *program)
+{
+	uint64_t common_ns = 0;
+	VEC_FOR (clause, &program->clauses) {
+		VEC_FOR (description, &(*clause)->descriptions) {
+			uint64_t period_ns;
+			if (!text_starts_with(description->name, "profile-"))
+				continue;
+			if (!parse_rate(strchr(description->name, '-') + 1, &period_ns) ||
+			    (common_ns && period_ns != common_ns))
+				return 0;
+			common_ns = period_ns;
+		}
+	}
+	return common_ns;
+}
+
 static const char *unit_of(const struct program *program, const struct aggregation *aggregation)
 {
 	/* Only its name can tell what a sum adds up: @ns, @bytes. */
@@ -36,7 +55,7 @@ static bool is_wanted(const struct collector *collector, const struct aggregatio
 	return !collector->only || text_equal(collector->only, aggregation->name);
 }
 
-void collector_init(struct collector *collector, struct recorder *recorder, const char *only,
+void collector_init(struct collector *collector, struct recorder *recorder, const char *only, bool measures_waits,
 		    const struct program *program)
 {
 	*collector = (struct collector){ .recorder = recorder, .only = only };
@@ -46,7 +65,7 @@ void collector_init(struct collector *collector, struct recorder *recorder, cons
 		if (aggregation_is_collectable(*aggregation) && is_wanted(collector, *aggregation) && count++ == 0)
 			unit = unit_of(program, *aggregation);
 	}
-	recorder_start(recorder, RECORDING_COUNTS, 0, unit);
+	recorder_start(recorder, measures_waits ? RECORDING_OFF_CPU : RECORDING_COUNTS, sampling_period(program), unit);
 	collector->labels_aggregations = count > 1;
 }
 

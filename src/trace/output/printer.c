@@ -97,7 +97,8 @@ static struct error *run_action(struct printer *printer, const struct action *ac
 		(type_is_opaque(values[0].type) ? printer->layout->trace : printer->layout->print)(page, &values[0]);
 		return NULL;
 	case ACTION_PRINTF:
-		printer->layout->printf(page, action->format, &printer->arguments);
+		if (!printer->config.editor || editor_edit_values(printer->config.editor, &printer->arguments))
+			printer->layout->printf(page, action->format, &printer->arguments);
 		return NULL;
 	case ACTION_PRINTA:
 		aggregates_printa(aggregates, action);
@@ -267,8 +268,10 @@ struct printer *printer_new(const struct printer_config *config)
 	const struct program *program = config->script->program;
 	origins_init(&printer->origins, program);
 	aggregates_init(&printer->aggregates, program, printer->layout, &printer->page);
+	printer->aggregates.editor = config->editor;
 	if (config->recorder)
-		collector_init(&printer->aggregates.collector, config->recorder, config->only, program);
+		collector_init(&printer->aggregates.collector, config->recorder, config->only, config->measures_waits,
+			       program);
 	return printer;
 }
 

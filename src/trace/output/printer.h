@@ -4,6 +4,7 @@
 #include "d/option/options.h"
 #include "trace/session/session.h"
 
+struct editor;
 struct printer;
 struct recorder;
 struct stacks;
@@ -17,13 +18,15 @@ struct printer_config {
 
 	int fd; /* Stays the caller's. */
 	const char *name;
+	struct editor *editor; /* For the stacks of printf() and printa(), or NULL. */
 
 	/*
 	 * If set, aggregations that have a stack among their keys and one number for a value go here, and are not
 	 * printed. Its unit is worked out from the script.
 	 */
 	struct recorder *recorder;
-	const char *only; /* If set, the name of the one that goes there. The others are then not shown at all. */
+	const char *only;    /* If set, the name of the one that goes there. The others are then not shown at all. */
+	bool measures_waits; /* It holds nanoseconds off the CPU. */
 };
 
 /* Whether `oformat` is one that the printer writes itself, as opposed to a format of profiles. */

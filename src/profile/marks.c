@@ -1,0 +1,50 @@
+#include "profile/marks.h"
+
+#include "base/text.h"
+
+static struct error *add_patterns(struct marker *marker, const struct string_list *patterns, uint8_t mark)
+{
+	VEC_FOR (pattern, patterns) {
+		AUTO_FREE regex_t *compiled = NEW(regex_t);
+		int status = regcomp(compiled, *pattern, REG_EXTENDED | REG_NOSUB);
+		if (status != 0) {
+			char reason[128];
+			regerror(status, compiled, reason, sizeof(reason));
+			return error_usage("'%s' is not a regular expression: %s", *pattern, reason);
+		}
+		VEC_PUSH(&marker->patterns, { .text = *pattern, .compiled = TAKE(compiled), .mark = mark });
+	}
+	return NULL;
+}
+
+struct error *marker_init(struct marker *marker, const struct transforms *transforms)
+{
+	*marker = (struct marker){ .transforms = transforms };
+	TRY(add_patterns(marker, &transforms->focus, MARK_FOCUS));
+	return add_patterns(marker, &transforms->ignore, MARK_IGNORE);
+}
+
+void marker_deinit(struct marker *marker)
+{
+	VEC_FOR (pattern, &marker->patterns) {
+		regfree(pattern->compiled);
+		free(pattern->compiled);
+	}
+	vec_deinit(&marker->patterns);
+}
+
+uint8_t marker_marks(const struct marker *marker, const struct frame *frame)
+{
+	const struct transforms *transforms = marker->transforms;
+	if (frame->kind == FRAME_INLINED && transforms->no_inline)
+		return MARK_HIDDEN;
+	uint8_t marks = frame->kind == FRAME_THREAD && transforms->no_threads ? MARK_HIDDEN : 0;
+	VEC_FOR (pattern, &marker->patterns) {
+		/* As in the viewer's search, a name such as f(int*) may be pasted as it is. */
+		if (regexec(pattern->compiled, frame->name, 0, NULL, 0) == 0 || strstr(frame->name, pattern->text))
+			marks |= pattern->mark;
+	}
+	VEC_FOR (name, &transforms->skip_after)
+		marks |= text_equal(*name, frame->name) ? MARK_NEW_ROOT : 0;
+	return marks;
+}
