@@ -84,8 +84,8 @@ def test_a_target_cannot_drive_the_terminal_but_the_script_can():
 def test_stacks_with_equal_names_merge_across_processes():
     program = 'syscall::write:entry /progenyof($target)/ { @[ustack()] = count(); } END { printa("%k%@d\\n", @); }'
     blocks = dowse("-qn", program, "-c", f"sh -c '{WRITER}; {WRITER}; true'").stdout.strip().split("\n\n")
-    assert [(re.findall(r"cli-writer`(few_small|many_large|main)\+0x", block), block.split()[-1])
-            for block in blocks] == [(["few_small", "main"], "6"), (["many_large", "main"], "14")]
+    assert [(re.findall(r"cli-writer`(few_small|many_large|main|_start)\+0x", block), block.split()[-1])
+            for block in blocks] == [(["few_small", "main", "_start"], "6"), (["many_large", "main", "_start"], "14")]
 
 
 def test_symbol_keys_merge_by_function_and_module():
@@ -154,6 +154,7 @@ def test_json_reports_drops():
 
 def callers(folded):
     """From the root frame and the function that main() calls, to the weight."""
+    assert "[truncated]" not in folded
     found = re.findall(r"(?m)^([^;]+);.*;main;(\w+);.* (\d+)$", folded)
     return {(root, function): int(weight) for root, function, weight in found}
 

@@ -17,6 +17,8 @@ COMMANDS = {"flame": ("flame",), "ptrace": ("flame", "--sampler=ptrace"),
             "probe": ("flame", "--probe=syscall::clock_nanosleep:entry"), "calls": ("calls",),
             "latency": ("latency", "counted"), "allocs": ("allocs",), "io": ("io",), "offcpu": ("offcpu",),
             "tasks": ("tasks",)}
+# The other commands write stacks.
+REPORTS = {"calls": r"\d +\S+`counted", "latency": "count [1-9]", "io": " write ", "tasks": r"\d +harm-graceful"}
 each_command = pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 D = ("-qn", 'syscall::write:entry /pid == $target/ { trace("wrote"); exit(0); }')
@@ -40,15 +42,16 @@ def working(command, folder, *arguments):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def has_report(folder):
-    return (folder / "out.folded").stat().st_size > 0
+def assert_report(command, folder):
+    report = (folder / "out.folded").read_text()
+    assert re.search(REPORTS.get(command[0], "_start;.*;main;(counted|usleep)"), report), report
 
 
 @each_command
 def test_a_duration_ends_the_command_with_sigterm(command, tmp_path):
     result = dowse(*command, "-d", "0.4", "-o", "out.folded", "--", GRACEFUL, cwd=tmp_path, status=0)
     assert result.stdout.endswith("got TERM\n")
-    assert has_report(tmp_path)
+    assert_report(command, tmp_path)
 
 
 @each_command
@@ -58,7 +61,7 @@ def test_the_first_signal_is_the_commands(command, send, number, tmp_path):
         send(process.pid, number)
         assert process.communicate(timeout=TIMEOUT_S)[0].count(f"got {number.name[3:]}\n") == 1
     assert process.returncode == 5
-    assert has_report(tmp_path)
+    assert_report(command, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["flame", "probe", "io"])
@@ -69,7 +72,7 @@ def test_the_second_ends_the_recording_and_the_third_the_wait(name, tmp_path):
             process.send_signal(signal.SIGHUP)
             assert process.stdout.readline() == passed_on
         assert process.wait(TIMEOUT_S) == 0
-    assert has_report(tmp_path)
+    assert_report(COMMANDS[name], tmp_path)
 
 
 def test_a_command_that_ignores_sigterm_is_killed(tmp_path):

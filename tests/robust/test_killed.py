@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import pytest
 from staging import (LATE, PID, SYSCALL, USDT, bpf_object_exists, children, patched_files, read, staged, status,
@@ -15,47 +16,58 @@ pytestmark = pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="needs
 
 D = ("-q", "-x", "switchrate=2ms", "-o", "trace")
 FLAME = ("flame", "-F", "5000", "-o", "out.folded", "--sampler")
-CASES = {
-    "syscall -c": (*D, "-n", SYSCALL),
-    "pid -c": (*D, "-n", PID),
-    "usdt -c": (*D, "-n", USDT),
-    "late -c": (*D, "-x", "followchildren", "-Zn", LATE),
-    "all -p": (*D, "-n", SYSCALL, "-n", PID, "-n", USDT),
-    "late -p": (*D, "-Zn", LATE),
-    **{f"{sampler} {target}": (*FLAME, sampler) for sampler in ("bpf", "perf", "ptrace") for target in ("-c", "-p")},
-}
-KILLS_PER_CASE = 3 if IN_GUEST else math.ceil(200 / len(CASES))
+
+
+class Case(NamedTuple):
+    name: str
+    arguments: tuple
+    attaches: bool
+    sampler: str | None = None
+    marks: tuple = ()
+
+
 # Linux 6.1 attaches and removes user probes in another way.
-GUEST_CASES = ("usdt -c", "late -p")
+IN_GUESTS_TOO = (pytest.mark.guest,)
+CASES = [
+    Case("syscall -c", (*D, "-n", SYSCALL), attaches=False),
+    Case("pid -c", (*D, "-n", PID), attaches=False),
+    Case("usdt -c", (*D, "-n", USDT), attaches=False, marks=IN_GUESTS_TOO),
+    Case("late -c", (*D, "-x", "followchildren", "-Zn", LATE), attaches=False),
+    Case("all -p", (*D, "-n", SYSCALL, "-n", PID, "-n", USDT), attaches=True),
+    Case("late -p", (*D, "-Zn", LATE), attaches=True, marks=IN_GUESTS_TOO),
+    *(Case(f"{sampler} {'-p' if attaches else '-c'}", (*FLAME, sampler), attaches=attaches, sampler=sampler)
+      for sampler in ("bpf", "perf", "ptrace") for attaches in (False, True)),
+]
+KILLS_PER_CASE = 3 if IN_GUEST else math.ceil(200 / len(CASES))
 
 
 def dice_for(case):
-    return random.Random(f"{case} {os.environ.get('DOWSE_TEST_SEED', 0)}")
+    return random.Random(f"{case.name} {os.environ.get('DOWSE_TEST_SEED', 0)}")
 
 
 def is_live(scene, case):
     scene.note_bpf_objects()
     assert scene.dowse.poll() is None, scene.messages
-    if CASES[case][0] != "flame":
+    if not case.sampler:
         return "." in read(scene.folder / "trace")
     if not scene.attached:
         return scene.rounds > 0
-    if "ptrace" in case:
+    if case.sampler == "ptrace":
         return status(scene.attached.pid, "TracerPid") != "0"
     return "[perf_event]" in read(f"/proc/{scene.dowse.pid}/maps")
 
 
 def time_to_go_live(folder, case):
     """Also shows that the checks can see what they look for."""
-    with staged(folder, "-p" in case) as scene:
-        scene.start(*CASES[case])
+    with staged(folder, case.attaches) as scene:
+        scene.start(*case.arguments)
         start = time.monotonic()
         wait_until(lambda: is_live(scene, case), "tracing has started")
         elapsed = time.monotonic() - start
-        assert "perf" in case or "ptrace" in case or any(bpf_object_exists(*each) for each in scene.bpf_objects)
-        if USDT in CASES[case] or LATE in CASES[case]:
+        assert case.sampler in ("perf", "ptrace") or any(bpf_object_exists(*each) for each in scene.bpf_objects)
+        if USDT in case.arguments or LATE in case.arguments:
             wait_until(lambda: scene.raised_semaphores, "a semaphore is up")
-        if PID in CASES[case]:
+        if PID in case.arguments:
             (target,) = scene.survivors() or children(scene.dowse.pid)
             assert len(patched_files(target)) == 2
         return elapsed
@@ -70,18 +82,17 @@ def watch_for(scene, seconds):
         time.sleep(min(left, 0.005))
 
 
-@pytest.mark.parametrize("case", [pytest.param(case, marks=[pytest.mark.guest] * (case in GUEST_CASES))
-                                  for case in CASES])
+@pytest.mark.parametrize("case", [pytest.param(case, id=case.name, marks=case.marks) for case in CASES])
 def test_a_killed_dowse_leaves_nothing_behind(tmp_path, case):
     dice, start_up = dice_for(case), time_to_go_live(tmp_path, case)
     bpf_objects = set()
     for _ in range(KILLS_PER_CASE):
         # With -c, a dowse that is told to end takes the target with it.
-        phase = dice.choice(["starting", "running", "ending"] if "-p" in case else ["starting", "running"])
+        phase = dice.choice(["starting", "running", "ending"] if case.attaches else ["starting", "running"])
         fraction = dice.random()
         print(f"killed while {phase}, at {fraction:.3f}")
-        with staged(tmp_path, "-p" in case) as scene:
-            scene.start(*CASES[case])
+        with staged(tmp_path, case.attaches) as scene:
+            scene.start(*case.arguments)
             if phase != "starting":
                 wait_until(lambda: is_live(scene, case), "tracing has started")
             if phase == "ending":
@@ -95,12 +106,12 @@ def test_a_killed_dowse_leaves_nothing_behind(tmp_path, case):
     wait_until(lambda: not any(bpf_object_exists(*each) for each in bpf_objects), "the BPF objects are gone")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_a_target_that_dies_during_attach_ends_dowse_cleanly(tmp_path, case):
     dice, start_up = dice_for(case), time_to_go_live(tmp_path, case)
     for _ in range(4):
-        with staged(tmp_path, "-p" in case) as scene:
-            scene.start(*CASES[case])
+        with staged(tmp_path, case.attaches) as scene:
+            scene.start(*case.arguments)
             time.sleep(dice.random() * start_up)
             if scene.attached:
                 scene.attached.kill()

@@ -20,6 +20,7 @@ def trace(script, job, *flags, **options):
 
 def stacks_in(text):
     """{function names, leaf first: count}"""
+    assert "[truncated]" not in text
     blocks = [block.split() for block in text.split("\n\n") if block.strip()]
     return {tuple(re.sub(r".*`|\+0x.*", "", frame) for frame in block[:-1]): int(block[-1]) for block in blocks}
 

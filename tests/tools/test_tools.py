@@ -47,11 +47,13 @@ def table(text):
 
 def stacks(text, module="tool-subject"):
     """For each stack, the line before it and its functions that are in `module`."""
+    assert "[truncated]" not in text
     blocks = re.findall(r"(?m)^(\S.*)\n((?:\n?    .*\n)+)", text)
     return [(title, re.findall(rf"{module}`(.*?)(?:\+0x\w+)?\n", frames)) for title, frames in blocks]
 
 
 def folded(text):
+    assert "[truncated]" not in text
     return {stack: int(weight) for stack, weight in (line.rsplit(" ", 1) for line in text.splitlines())}
 
 

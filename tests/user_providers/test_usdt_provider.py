@@ -148,7 +148,10 @@ def test_the_children_of_a_running_process_are_followed():
 def test_two_capabilities_are_enough_where_the_kernel_has_uprobe_multi():
     result = run("setpriv", "--bounding-set=-all,+bpf,+perfmon", DOWSE, "-Zqn",
                  "dowselate$target:::ready { trace(arg0); }", "-c", f"{PUPPET} provide ready")
-    assert result.stdout.split() == ["1"] or "only with CAP_SYS_ADMIN" in result.stderr, result.stderr
+    if b"bpf_uprobe_multi_link" in Path("/sys/kernel/btf/vmlinux").read_bytes():
+        assert result.stdout.split() == ["1"], result.stderr
+    else:
+        assert "only with CAP_SYS_ADMIN" in result.stderr
 
 
 def test_a_program_that_has_not_started_is_probed_by_its_path(tmp_path):
