@@ -18,6 +18,7 @@ else()
   include(cmake/ports.cmake)
 endif()
 target_sources(dowse-core PRIVATE ${sources})
+include(cmake/demangler.cmake)
 
 file(GLOB files CONFIGURE_DEPENDS viewer/*.js viewer/*.css viewer/*.html)
 dowse_embed(viewer ${files})

@@ -32,7 +32,8 @@ if(missing)
 endif()
 
 add_executable(dowse-static EXCLUDE_FROM_ALL
-  $<TARGET_OBJECTS:dowse> $<TARGET_OBJECTS:dowse-replacements> $<TARGET_OBJECTS:dowse-core>)
+  $<TARGET_OBJECTS:dowse> $<TARGET_OBJECTS:dowse-replacements> $<TARGET_OBJECTS:dowse-core>
+  $<TARGET_OBJECTS:dowse-demangler>)
 target_link_libraries(dowse-static PRIVATE ${archives} m)
 
 # The system's archives are position-independent where that is its compiler's default.

@@ -66,6 +66,14 @@ def test_an_upgrade_is_noticed(tmp_path):
     assert configure(tmp_path, status=0) == []
 
 
+def test_the_headers_of_an_old_llvm(tmp_path):
+    (tmp_path / "llvm/Config").mkdir(parents=True)
+    (tmp_path / "llvm/Config/llvm-config.h").write_text("#define LLVM_VERSION_MAJOR 14\n")
+    (need,) = configure(tmp_path, f"-DDOWSE_LLVM_HEADERS={tmp_path}")
+    assert need.startswith("the headers of LLVM 19 or later")
+    assert configure(tmp_path, status=0) == []
+
+
 def test_libiberty_may_have_no_folder(tmp_path):
     moved = {path.name: path.read_text() for path in (INCLUDE / "libiberty").glob("*.h")
              if path.stem in ("ansidecl", "demangle", "libiberty")}

@@ -39,6 +39,39 @@ TEST(cpp_names_lose_their_parameters)
 	assert_plain("_Znwm@@GLIBCXX_3.4", "operator new");
 }
 
+TEST(constraints_are_left_out)
+{
+	assert_plain("_ZN4shop5countITk5SmalliEEvT_", "shop::count<int>");
+	assert_plain("_ZN4shop5countIiQ5SmallIT_EEEvS1_", "shop::count<int>");
+	assert_plain("_ZN4shop5countIiTnN7only_ifIX5SmallIT_EEE4typeELi0EEEvS2_", "shop::count<int, 0>");
+}
+
+TEST(no_function_within_a_name_has_parameters)
+{
+	assert_plain("_ZZNK4shop4Cart3addEPKciENKUllE0_clEl.cold", "shop::Cart::add::{lambda(long)#2}::operator()");
+	assert_plain("_Z4eachIZ3runiEUlvE_EvT_", "each<run::{lambda()#1}>");
+	assert_plain("_ZZ3runiEN5Local4stepE__12_v", "run::Local::step");
+	assert_plain("_ZThn8_N4shop4Cart3addEi", "non-virtual thunk to shop::Cart::add");
+	assert_plain("_ZN4shoplsIiEEvT_", "shop::operator<< <int>");
+}
+
+TEST(what_only_gcc_writes_is_read)
+{
+	assert_plain("_ZN4shop3putIIiEEEvDpT_", "shop::put<int>");
+}
+
+TEST(a_symbol_may_nest_as_deep_as_it_is_long)
+{
+	const char *steps[] = { "P", "Z", "J", "1aI", "Xng", "Tp", "U1a", "Xtl1adi1a", "L_Z1aI", "N1aUl" };
+	for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+		AUTO_BUF struct buf symbol = { 0 };
+		buf_puts(&symbol, "_Z1fI");
+		while (symbol.size < 8000)
+			buf_puts(&symbol, steps[i]);
+		assert_plain(symbol.data, symbol.data);
+	}
+}
+
 TEST(other_names_are_left_alone)
 {
 	const char *names[] = { "", "_", "main", "_Run", "_Zebra", "main.cold", "Outer$Inner::hash", "ns::hadd" };
@@ -63,6 +96,10 @@ int main(void)
 		cmocka_unit_test(half_demangled_rust_names_are_finished),
 		cmocka_unit_test(rust_v0_names_lose_their_crate_hash),
 		cmocka_unit_test(cpp_names_lose_their_parameters),
+		cmocka_unit_test(constraints_are_left_out),
+		cmocka_unit_test(no_function_within_a_name_has_parameters),
+		cmocka_unit_test(what_only_gcc_writes_is_read),
+		cmocka_unit_test(a_symbol_may_nest_as_deep_as_it_is_long),
 		cmocka_unit_test(other_names_are_left_alone),
 		cmocka_unit_test(a_symbol_that_doubles_at_each_step_is_refused),
 	};

@@ -12,9 +12,10 @@
 #include <setjmp.h>
 
 #include "base/text.h"
+#include "binary/symbol/demangle_cpp.h"
 
 enum {
-	MANGLED_MAX = 8192, /* libiberty parses on the stack, with room in proportion to the symbol. */
+	MANGLED_MAX = 8192, /* The parsers use the stack, with room in proportion to the symbol. */
 	PLAIN_MAX = 65536,  /* Back references let a short symbol stand for gigabytes. */
 	RUST_HASH_DIGITS = 16,
 };
@@ -112,7 +113,11 @@ static bool demangle_symbol(struct buf *out, char *symbol)
 		return run_demangler(out, rust_demangle_callback, symbol, DMGL_NO_OPTS);
 	}
 	AUTO_BUF struct buf plain = { 0 };
-	if (!run_demangler(&plain, cplus_demangle_v3_callback, symbol, DMGL_NO_RECURSE_LIMIT))
+	AUTO_FREE char *by_llvm = demangle_cpp(symbol, strlen(symbol));
+	/* Each reads all that its own compiler writes. Only gcc has transaction clones, and some old forms of packs. */
+	if (by_llvm && by_llvm[0] && strlen(by_llvm) <= PLAIN_MAX)
+		buf_puts(&plain, by_llvm);
+	else if (!run_demangler(&plain, cplus_demangle_v3_callback, symbol, DMGL_NO_RECURSE_LIMIT))
 		return false;
 	if (!finish_rust(out, plain.data))
 		buf_add(out, plain.data, plain.size);
