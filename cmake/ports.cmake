@@ -31,6 +31,7 @@ endif()
 
 list(TRANSFORM portable REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.c")
 file(GLOB sources CONFIGURE_DEPENDS ${portable})
+list(FILTER sources EXCLUDE REGEX "/src/base/helper_thread\\.c$")
 if(APPLE)
   list(FILTER sources EXCLUDE REGEX "/src/command/doctor/binary_elf\\.c$")
 endif()
