@@ -102,6 +102,7 @@ void images_deinit(struct images *images)
 {
 	TABLE_FOR (entry, &images->by_id)
 		free_image(images, entry->pointer);
+	perf_map_watcher_free(images->perf_maps);
 	VEC_FOR (root, &images->roots)
 		close(*root);
 	vec_deinit(&images->roots);
@@ -119,7 +120,9 @@ struct image *images_by_id(const struct images *images, uint64_t id)
 struct image *images_add_generated(struct images *images, pid_t pid, struct notices *notices)
 {
 	struct image *image = add_image(images, IMAGE_JIT, "[jit]");
-	image->perf_map = perf_map_new(pid, notices);
+	if (!images->perf_maps)
+		images->perf_maps = perf_map_watcher_new();
+	image->perf_map = perf_map_new(images->perf_maps, pid, notices);
 	return image;
 }
 

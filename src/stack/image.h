@@ -66,7 +66,8 @@ struct images {
 	bool keeps_files_open;
 	uint32_t latest_id;
 	uint32_t vdso;
-	struct image_watcher *watcher; /* May be NULL. */
+	struct perf_map_watcher *perf_maps; /* From the first generated code on. */
+	struct image_watcher *watcher;	    /* May be NULL. */
 };
 
 void images_deinit(struct images *images);

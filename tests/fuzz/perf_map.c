@@ -1,13 +1,19 @@
-#include "stack/perf_map.h"
+#include "base/clock.h"
+#include "stack/code_history.h"
+
+enum { PIECES = 8 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct perf_map *map = perf_map_new(0, NULL);
-	perf_map_add_text(map, (const char *)data, size / 2);
-	perf_map_add_text(map, (const char *)data + size / 2, size - size / 2);
-	perf_map_name(map, 0x1008, PERF_MAP_NEWEST);
-	perf_map_free(map);
+	AUTO(code_history_deinit) struct code_history history = { 0 };
+	for (uint64_t i = 0; i < PIECES; i++) {
+		size_t start = size * i / PIECES, end = size * (i + 1) / PIECES;
+		uint64_t now = (i + 1) * 4 * NS_PER_SECOND;
+		code_history_add(&history, (const char *)data + start, end - start,
+				 (struct appearance){ .absent = now - NS_PER_MS, .present = now });
+		code_history_find(&history, 0x1008, now / 2);
+	}
 	return 0;
 }

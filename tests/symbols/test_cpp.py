@@ -19,7 +19,8 @@ def build(folder, compiler, *flags):
 ])
 def test_names_have_their_scopes_and_no_parameters(tmp_path, compiler, flags, apart, within):
     program = build(tmp_path, compiler, *flags)
-    found = chains(program, [address for name, span in functions(program).items() if "shop" in name for address in span])
+    spans = [span for name, span in functions(program).items() if "shop" in name]
+    found = chains(program, [address for span in spans for address in span])
     inlined = f"shop::checkout;shop::checkout::{within}::operator()"
     assert found | {inlined} == TEMPLATES | {"shop::checkout", f"shop::checkout::{apart}::operator()", inlined,
                                              f"{inlined};shop::(anonymous namespace)::Scale::weigh"}

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "binary/object/elf.h"
 #include "binary/symbol/kallsyms.h"
@@ -98,6 +99,7 @@ struct map_test {
 	struct notices notices;
 	struct buf warnings;
 	char *path;
+	struct perf_map_watcher *watcher;
 	struct perf_map *map;
 };
 
@@ -112,7 +114,8 @@ static int set_up_map(void **state)
 	test->notices.show = keep_warning;
 	test->path = xasprintf("/tmp/perf-%d.map", getpid());
 	unlink(test->path);
-	test->map = perf_map_new(getpid(), &test->notices);
+	test->watcher = perf_map_watcher_new();
+	test->map = perf_map_new(test->watcher, getpid(), &test->notices);
 	return 0;
 }
 
@@ -120,6 +123,7 @@ static int tear_down_map(void **state)
 {
 	struct map_test *test = *state;
 	perf_map_free(test->map);
+	perf_map_watcher_free(test->watcher);
 	unlink(test->path);
 	free(test->path);
 	buf_deinit(&test->warnings);
@@ -150,6 +154,75 @@ TEST(a_perf_map_is_followed_as_it_grows)
 	assert_string_equal(name_at(test, 0x20fff), "LazyCompile:*run app.js:3");
 	assert_string_equal(name_at(test, 0x21000), "none");
 	assert_int_equal(test->warnings.size, 0);
+}
+
+TEST(a_perf_map_may_be_written_anew)
+{
+	struct map_test *test = *state;
+	append(test, "1000 10 first\n2000 10 cut sh");
+	assert_string_equal(name_at(test, 0x1000), "first");
+	assert_int_equal(truncate(test->path, 0), 0);
+	append(test, "1000 10 second, and longer than all before\n");
+	assert_string_equal(name_at(test, 0x1000), "second, and longer than all before");
+
+	assert_int_equal(unlink(test->path), 0);
+	append(test, "3000 10 third\n");
+	assert_string_equal(name_at(test, 0x3000), "third");
+	assert_string_equal(name_at(test, 0x2000), "none");
+}
+
+/* The name at 0x1000 at that second, and a "?" if it is unsure. */
+static void assert_named(const struct code_history *history, double second, const char *expected)
+{
+	struct generated_name found = code_history_find(history, 0x1000, second * NS_PER_SECOND);
+	AUTO_FREE char *name = xasprintf("%s%s", found.name ?: "none", found.is_unsure ? "?" : "");
+	assert_string_equal(name, expected);
+}
+
+static void add_between(struct code_history *history, double absent, double present, const char *text)
+{
+	code_history_add(history, text, strlen(text),
+			 (struct appearance){ .absent = absent * NS_PER_SECOND, .present = present * NS_PER_SECOND });
+}
+
+TEST(code_is_named_as_of_a_time)
+{
+	AUTO(code_history_deinit) struct code_history history = { 0 };
+	add_between(&history, 1, 2, "1000 10 first\n");
+	add_between(&history, 3, 4, "1000 10 first\n1010 10 beside\n");
+	add_between(&history, 5, 6, "ff0 20 second\n");
+	for (int halves = 1; halves <= 10; halves++)
+		assert_named(&history, halves / 2.0, "first");
+	assert_named(&history, 5.5, "second?");
+	assert_named(&history, 6, "second");
+}
+
+TEST(lines_that_come_together_are_unsure_until_then)
+{
+	AUTO(code_history_deinit) struct code_history history = { 0 };
+	add_between(&history, 2, 3, "1000 10 first\n1000 10 second\n");
+	assert_named(&history, 1, "first?");
+	assert_named(&history, 2.5, "second?");
+	assert_named(&history, 4, "second");
+}
+
+TEST(overwritten_lines_are_forgotten)
+{
+	AUTO(code_history_deinit) struct code_history history = { 0 };
+	add_between(&history, 0, 0, "1000 100000 lasting\n");
+	size_t early = 0;
+	for (unsigned second = 1, random = 1; second <= 600; second++) {
+		for (int i = 0; i < 200; i++) {
+			random = random * 1103515245 + 12345;
+			AUTO_FREE char *line =
+				xasprintf("%x %x passing\n", 0x1010 + (random >> 16), 16 + (random >> 8) % 512);
+			add_between(&history, second - 1, second, line);
+		}
+		early = second <= 30 ? MAX(early, history.memory) : early;
+	}
+	assert_in_range(history.memory, 1, early * 5 / 4);
+	assert_named(&history, 599, "lasting");
+	assert_named(&history, 100, "lasting?");
 }
 
 TEST(a_perf_map_of_an_earlier_process_is_ignored)
@@ -184,6 +257,10 @@ int main(void)
 		cmocka_unit_test(kernel_symbols_are_found_by_address_and_name),
 		cmocka_unit_test(hidden_kernel_addresses_are_explained),
 		cmocka_unit_test_setup_teardown(a_perf_map_is_followed_as_it_grows, set_up_map, tear_down_map),
+		cmocka_unit_test_setup_teardown(a_perf_map_may_be_written_anew, set_up_map, tear_down_map),
+		cmocka_unit_test(code_is_named_as_of_a_time),
+		cmocka_unit_test(lines_that_come_together_are_unsure_until_then),
+		cmocka_unit_test(overwritten_lines_are_forgotten),
 		cmocka_unit_test_setup_teardown(a_perf_map_of_an_earlier_process_is_ignored, set_up_map, tear_down_map),
 		cmocka_unit_test_setup_teardown(a_symlink_is_no_perf_map, set_up_map, tear_down_map),
 		cmocka_unit_test_setup_teardown(a_fifo_is_no_perf_map, set_up_map, tear_down_map),
