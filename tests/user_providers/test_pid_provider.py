@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import DOWSE, GUEST_LINUX, dowse, needs_bpf, run
+from support import DOWSE, FIXTURES, GUEST_LINUX, dowse, needs_bpf, run
 from tracing import CALLS, NOTES, PLUGIN, PUPPET, counts, finish, lines, running, tell, trace, tracer
 
 pytestmark = needs_bpf
@@ -124,6 +124,14 @@ def test_a_site_that_cannot_be_probed_is_named():
     with_others = trace('pid$target::unprobeable:entry, pid$target::twelve:entry { trace(probefunc); }', CALLS)
     assert "unprobeable:entry" in with_others.stderr
     assert with_others.stdout.split() == ["twelve"]
+
+
+@guest
+def test_threads_start_although_every_instruction_of_clone_is_probed():
+    script = "pid$target:a.out:__clone*: {} pid$target:a.out:shape_thread:entry { @ = count(); }"
+    result = trace(script, f"{FIXTURES / 'shapes-static'} thread 2")
+    # It starts 50 at a time.
+    assert int(result.stdout) % 50 == 0 and re.search("a (system call|trap) instruction", result.stderr)
 
 
 @guest

@@ -131,6 +131,10 @@ static void describe_refusal(struct decoded *decoded, struct instruction *out)
 	} else if (instruction->meta.category == ZYDIS_CATEGORY_INTERRUPT ||
 		   instruction->mnemonic == ZYDIS_MNEMONIC_HLT) {
 		out->refusal = "a trap instruction";
+	} else if (instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
+		/* The kernel steps a copy. The next instruction runs there too, and a new thread starts there and dies.
+		 */
+		out->refusal = "a system call instruction, which uprobes cannot step safely";
 	}
 	for (size_t i = 0; i < instruction->raw.prefix_count; i++) {
 		uint8_t prefix = instruction->raw.prefixes[i].value;
