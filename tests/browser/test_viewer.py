@@ -189,6 +189,15 @@ def test_time_order(show):
     assert "Total 2 cycles" in graph.tooltip(30, 3)
 
 
+def test_a_flame_chart_tells_threads_of_one_name_apart(browser, show):
+    samples = [perf_script([("pool", i, 1, name)]).replace("pool 100", f"pool {tid}")
+               for i, (tid, name) in enumerate([(8, "left"), (9, "right"), (8, "left"), (8, "left")])]
+    graph = show("".join(samples), "--flamechart")
+    assert [graph.name_at(percent, 2) for percent in (10, 35, 60, 90)] == ["left", "left", "left", "right"]
+    Select(browser.find("#thread")).select_by_visible_text("pool (tid 9, 25.00%)")
+    assert graph.name_at(10, 2) == "right"
+
+
 def test_diff(browser, show):
     graph = show(BEFORE_AND_AFTER)
     assert graph.tooltip(35, 2).endswith("Was 10 samples Change +300.00%")

@@ -14,8 +14,8 @@ TREE = "app;main;parse 4\napp;main;draw 3\n"
 
 def perf_text(*samples):
     """Each sample is a header's thread, and frames from the leaf."""
-    return "".join(f"{thread} {1 + number / 1000:.6f}: 1 cycles:\n" + "".join(f"\t1 {frame}\n" for frame in frames) + "\n"
-                   for number, (thread, *frames) in enumerate(samples))
+    return "".join(f"{thread} {1 + number / 1000:.6f}: 1 cycles:\n" + "".join(f"\t1 {frame}\n" for frame in frames)
+                   + "\n" for number, (thread, *frames) in enumerate(samples))
 
 
 NAMESAKES = perf_text(*[("pool 7/8", "left (/app)"), ("pool 7/9", "right (/app)")] * 3)

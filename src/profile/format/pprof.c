@@ -144,6 +144,7 @@ static struct error *read_mapping(struct pprof_reader *reader, struct reader mes
 	uint64_t numbers[MAPPING_BUILD_ID + 1];
 	TRY(read_numbers(reader, message, numbers, ARRAY_LEN(numbers)));
 	struct profile_module module = { .path = "",
+					 .build_id = "",
 					 .start = numbers[MAPPING_START],
 					 .limit = numbers[MAPPING_LIMIT],
 					 .file_offset = numbers[MAPPING_FILE_OFFSET] };
