@@ -1,5 +1,6 @@
 """Under a low kernel.perf_event_max_sample_rate, what is sampled and what is reported lost add up to the time spent."""
 import signal
+from pathlib import Path
 
 import pytest
 from support import dowse
@@ -17,6 +18,10 @@ def low_limit():
         yield
 
 
+def cpu_seconds(process):
+    return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 @pytest.mark.parametrize("sampler, threads, step", [
     ("bpf", 0, "work"), ("perf", 0, "work"), ("bpf", 0, "bursts"), ("bpf", 20, "work")],
     ids=["bpf", "perf", "sleeps-while-throttled", "whole-cpus"])
@@ -24,10 +29,12 @@ def test_flame(tmp_path, sampler, threads, step):
     with waiting_worker(f"idle={threads}", "wait", step, "wait") as worker:
         arguments = "--sampler", sampler, "-F", FLAME_RATE, "-p", worker.pid
         with sampling(tmp_path, *arguments, under=with_limit(128)) as flame:
+            before = cpu_seconds(worker)
             go_on(worker)
-            time = times_in(worker.stdout.readline())[step]
+            steady = times_in(worker.stdout.readline())[step].steady
             flame.process.send_signal(signal.SIGINT)
             profile = flame.profile()
+        time = Time(steady, cpu_seconds(worker) - before)
     assert profile.total < FLAME_RATE * time.steady / 2
     assert time.fits(profile.total + profile.lost, FLAME_RATE)
 

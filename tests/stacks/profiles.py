@@ -36,8 +36,8 @@ class Cut(NamedTuple):
 
 UNREADABLE = "the stack's memory could not be read"
 PAST_THE_COPY = "larger than the copy"
-# A page of the stack is absent while the kernel replaces it by a copy, as after a fork.
-IN_COPY_ON_WRITE = Cut(UNREADABLE, r".*;do_wp_page_\[k\]")
+# A page of the stack is absent while the kernel copies it after a fork, splits it or moves it.
+PAGE_IS_REPLACED = Cut(f"{UNREADABLE}|{PAST_THE_COPY}", r".*;(do_wp_page|__split_huge_pmd|migration_entry_wait)_\[k\]")
 PERF_CUTS = [
     # Its copy ends at the first page that has not been touched yet: one that is being faulted in, or one under a
     # buffer that the loader has for a path.
@@ -127,7 +127,7 @@ def assert_none_wrong(profile, root, *calls):
 def assert_whole(profile, *cuts):
     """Each cut stack is at a place where the `cuts` or the sampler's own allow one, and is reported with that cause."""
     messages = profile.result.stderr
-    allowed = [*cuts, IN_COPY_ON_WRITE, *(PERF_CUTS if "sampling with perf" in messages else [])]
+    allowed = [*cuts, PAGE_IS_REPLACED, *(PERF_CUTS if "sampling with perf" in messages else [])]
     causes = []
     for line, weight in profile.lines.items():
         _, mark, rest = line.partition(f";{TRUNCATED}")

@@ -33,6 +33,8 @@ SHAPES = {
 # What is left of the shapes that perf's copy of the stack cannot hold.
 LEAVES_IN_PERF_COPY = {"big": "big hot|use", "altstack": "interrupted ? handler"}
 NO_RULE = "code with no unwind information"
+# That generated function moves its stack pointer before it sets up its frame pointer.
+CUTS = {("aarch64", "jit"): [Cut(NO_RULE, r"main;jitted_\[j\](;[^;]*_\[k\])*$")]}
 
 
 def assert_cut_below(profile, call, leaves, cause):
@@ -51,7 +53,7 @@ def check_shape(folder, sampler, program, shape, root=MAIN):
     if sampler == "perf" and shape in LEAVES_IN_PERF_COPY:
         assert_cut_below(profile, SHAPES[shape], LEAVES_IN_PERF_COPY[shape], f"{PAST_THE_COPY}|{UNREADABLE}")
     else:
-        assert_frames(profile, root, SHAPES[shape])
+        assert_frames(profile, root, SHAPES[shape], cuts=CUTS.get((platform.machine(), shape), []))
     return profile
 
 
@@ -74,7 +76,7 @@ def test_a_sample_inside_a_plt_stub(tmp_path, sampler):
 
 @each_sampler_and_bpf_in_guests
 def test_threads(tmp_path, sampler):
-    assert_frames(flame(tmp_path, sampler, FIXTURES / "shapes", "thread", WORK_MS), THREAD, "shape_thread inner hot")
+    assert_frames(flame(tmp_path, sampler, FIXTURES / "shapes", "thread", 80), THREAD, "shape_thread inner hot")
 
 
 @each_sampler_and_bpf_in_guests
