@@ -2,6 +2,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/reader.h"
 #include "import.h"
 #include "record/file.h"
 
