@@ -40,7 +40,7 @@ size_t utf8_decode(const char *text, size_t size, uint32_t *character)
 	return length;
 }
 
-void utf8_encode(struct buf *out, uint32_t character)
+void utf8_append(struct buf *out, uint32_t character)
 {
 	static const unsigned char lead[] = { 0, 0xc0, 0xe0, 0xf0 };
 	int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);

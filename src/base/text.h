@@ -26,7 +26,7 @@ static inline const char *plural(uint64_t count)
 
 /* Decodes one character and returns its length, or 0 if the bytes are not valid UTF-8. */
 size_t utf8_decode(const char *text, size_t size, uint32_t *character);
-void utf8_encode(struct buf *out, uint32_t character);
+void utf8_append(struct buf *out, uint32_t character);
 
 /* Adds a name with control characters and invalid UTF-8 spelt \xNN, so that it cannot drive a terminal. */
 void text_add_printable(struct buf *out, const char *text, size_t size);

@@ -78,7 +78,7 @@ static size_t add_rust_escape(struct buf *out, const char *at)
 	uint32_t character = strtoul(at + 2, NULL, 16);
 	if (character < ' ')
 		return 0;
-	utf8_encode(out, character);
+	utf8_append(out, character);
 	return digits + 3;
 }
 

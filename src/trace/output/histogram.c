@@ -55,9 +55,9 @@ static void add_block_bar(struct buf *out, long double length)
 	unsigned eighths = (unsigned)((length - whole) * EIGHTHS);
 	buf_putc(out, '|');
 	for (unsigned i = 0; i < whole; i++)
-		utf8_encode(out, FULL_BLOCK);
+		utf8_append(out, FULL_BLOCK);
 	if (eighths)
-		utf8_encode(out, FULL_BLOCK + EIGHTHS - eighths);
+		utf8_append(out, FULL_BLOCK + EIGHTHS - eighths);
 	buf_repeat(out, ' ', BAR_WIDTH - whole - (eighths > 0));
 }
 
@@ -194,7 +194,7 @@ void histogram_add_packed(struct buf *out, const struct d_options *options, cons
 		else if (count < 0)
 			buf_putc(out, falling[rounded_share(&scale, count, strlen(falling) - 1)]);
 		else if (blocks)
-			utf8_encode(out, LOWEST_BLOCK + rounded_share(&scale, count, EIGHTHS - 1));
+			utf8_append(out, LOWEST_BLOCK + rounded_share(&scale, count, EIGHTHS - 1));
 		else
 			buf_putc(out, rising[rounded_share(&scale, count, strlen(rising) - 1)]);
 	}

@@ -163,7 +163,7 @@ static void add_character(const struct pen *pen, const struct conversion *how, u
 		add_escaped(pen, how, &byte, 1);
 	} else if (how->has_length && code <= 0x10ffff) {
 		AUTO_BUF struct buf text = { 0 };
-		utf8_encode(&text, code);
+		utf8_append(&text, code);
 		pen_add_string(pen, text.data, text.size, is_literal, how->width);
 	} else {
 		pen_add_string(pen, &byte, 1, is_literal, how->width);
