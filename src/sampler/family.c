@@ -1,7 +1,5 @@
 #include "sampler/family.h"
 
-#include <sys/resource.h>
-
 #include "base/clock.h"
 
 /* A new id is given out a moment before its thread can be found, and a container may hide the latest one. */
@@ -9,15 +7,8 @@
 
 enum { SCAN_REST_FACTOR = 8 };
 
-struct family_process {
-	uint64_t used_ns;
-	bool is_waited_for; /* By dowse or by another of the family, whose clock then takes over its time. */
-};
-
 void family_deinit(struct family *family)
 {
-	TABLE_FOR (entry, &family->processes)
-		free(entry->pointer);
 	TABLE_FOR (entry, &family->threads)
 		free(entry->pointer);
 	table_deinit(&family->processes);
@@ -39,10 +30,29 @@ void family_forget(struct family *family, pid_t tid)
 	}
 }
 
-uint64_t family_thread_cpu_time(const struct family_thread *thread)
+static uint64_t cpu_time_of(const struct family_thread *thread)
 {
 	uint64_t exact;
 	return thread_cpu_time(thread->pid, thread->tid, &exact) ? exact : thread->status.cpu_ns;
+}
+
+struct sample_thread family_identify(const struct family_thread *thread)
+{
+	struct sample_thread identity = { .pid = thread->pid, .tid = thread->tid };
+	memcpy(identity.name, thread->status.name, sizeof(identity.name));
+	return identity;
+}
+
+void family_charge(struct family *family, struct family_thread *thread)
+{
+	const uint64_t used_ns = cpu_time_of(thread), now = monotonic_ns();
+	if (used_ns > thread->charged_ns) {
+		const uint64_t ns = used_ns - thread->charged_ns;
+		const struct sample_thread identity = family_identify(thread);
+		charges_add_thread_time(family->charges, &identity, ns, MIN(thread->charged_at, now - ns), now);
+		thread->charged_ns = used_ns;
+	}
+	thread->charged_at = now;
 }
 
 bool family_look_at(struct family_thread *thread)
@@ -52,18 +62,18 @@ bool family_look_at(struct family_thread *thread)
 		return false;
 	/* Another thread that execs takes this one's id, and brings its own clock. */
 	if (thread->has_had_siblings && old_stack && old_stack != thread->status.stack_start) {
-		thread->counted_ns = family_thread_cpu_time(thread);
+		thread->counted_ns = thread->charged_ns = cpu_time_of(thread);
 		thread->has_had_siblings = thread->is_seized = thread->is_interrupted = false;
 	}
 	return true;
 }
 
-static void add_process(struct family *family, pid_t pid, bool is_waited_for)
+static void add_process(struct family *family, pid_t pid, pid_t parent)
 {
-	struct table_entry *entry = table_insert(&family->processes, &pid, sizeof(pid), NULL);
-	if (!entry->pointer)
-		entry->pointer = NEW(struct family_process);
-	((struct family_process *)entry->pointer)->is_waited_for |= is_waited_for;
+	bool is_new;
+	table_insert(&family->processes, &pid, sizeof(pid), &is_new);
+	if (is_new)
+		charges_add_process(family->charges, pid, parent);
 }
 
 static struct family_thread *get_thread(struct family *family, pid_t pid, pid_t tid)
@@ -71,7 +81,9 @@ static struct family_thread *get_thread(struct family *family, pid_t pid, pid_t 
 	struct table_entry *entry = table_insert(&family->threads, &tid, sizeof(tid), NULL);
 	if (!entry->pointer) {
 		struct family_thread *thread = entry->pointer = NEW(struct family_thread);
-		*thread = (struct family_thread){ .tid = tid, .pid = pid, .was_running = true };
+		*thread = (struct family_thread){
+			.tid = tid, .pid = pid, .charged_at = monotonic_ns(), .was_running = true
+		};
 	}
 	return entry->pointer;
 }
@@ -95,8 +107,8 @@ static void scan_process(struct family *family, pid_t pid)
 		thread->is_beside_parent = has_careless_parent && !thread->has_had_children;
 	}
 	VEC_FOR (child, &children) {
-		if (*child != getpid())
-			add_process(family, *child, true);
+		if (family->has_children && *child != getpid())
+			add_process(family, *child, pid);
 	}
 }
 
@@ -105,23 +117,20 @@ static pid_t pid_of(const struct table_entry *entry)
 	return *(const pid_t *)entry->key;
 }
 
-static void read_clocks(struct family *family)
+static void forget_ended(struct family *family)
 {
 	for (size_t i = family->processes.entries.count; i--;) {
 		struct table_entry *entry = &family->processes.entries.items[i];
-		struct family_process *process = entry->pointer;
-		if (process_cpu_time(pid_of(entry), &process->used_ns))
+		if (process_cpu_time(pid_of(entry), &(uint64_t){ 0 }))
 			continue;
-		family->ended_ns += process->is_waited_for ? 0 : process->used_ns;
 		spaces_end(family->spaces, pid_of(entry));
-		free(process);
 		table_remove(&family->processes, entry);
 	}
 }
 
 static void scan(struct family *family)
 {
-	read_clocks(family);
+	forget_ended(family);
 	/* Children are added at the end, and get their turn. */
 	for (size_t i = 0; i < family->processes.entries.count; i++)
 		scan_process(family, pid_of(&family->processes.entries.items[i]));
@@ -143,27 +152,15 @@ void family_update(struct family *family, uint64_t now)
 	family->latest_pid = latest;
 }
 
-uint64_t family_cpu_time(struct family *family)
+void family_start(struct family *family, const struct live_run *run)
 {
-	read_clocks(family);
-	struct rusage waited_for;
-	getrusage(RUSAGE_CHILDREN, &waited_for);
-	uint64_t total = family->ended_ns + (waited_for.ru_utime.tv_sec + waited_for.ru_stime.tv_sec) * NS_PER_SECOND +
-			 (waited_for.ru_utime.tv_usec + waited_for.ru_stime.tv_usec) * NS_PER_US;
-	TABLE_FOR (entry, &family->processes)
-		total += ((const struct family_process *)entry->pointer)->used_ns;
-	return total - MIN(total, family->start_ns);
-}
-
-void family_start(struct family *family, const pid_t *pids, size_t count, bool is_child)
-{
-	for (size_t i = 0; i < count; i++)
-		add_process(family, pids[i], is_child);
+	family->has_children = !run->options->no_children;
+	VEC_FOR (pid, &run->pids)
+		add_process(family, *pid, 0);
 	scan(family);
 	TABLE_FOR (entry, &family->threads) {
 		struct family_thread *thread = entry->pointer;
 		if (family_look_at(thread))
-			thread->counted_ns = family_thread_cpu_time(thread);
+			thread->counted_ns = thread->charged_ns = cpu_time_of(thread);
 	}
-	family->start_ns = family_cpu_time(family);
 }

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "base/table.h"
-#include "stack/spaces.h"
-#include "system/process/proc.h"
+#include "sampler/charges.h"
 
 struct family_thread {
 	pid_t tid;
 	pid_t pid;
 	struct thread_status status; /* As it was last read. */
 	uint64_t counted_ns;	     /* The part of its CPU time that needs no more samples. */
+	uint64_t charged_ns;	     /* The part that has been added to the charges. */
+	uint64_t charged_at;
 	bool has_had_siblings;
 	bool has_had_children;
 	bool is_beside_parent; /* Another thread of its process has children, and ignores their ends. */
@@ -20,21 +21,21 @@ struct family_thread {
 	bool is_interrupted;
 };
 
-/* Set `spaces`, and zero the rest. */
+/* Set the first two, and zero the rest. */
 struct family {
-	struct spaces *spaces; /* Is told of the processes that end. */
-	struct table processes;
-	struct table threads; /* From an id to a struct family_thread. */
-	uint64_t ended_ns;    /* Used by processes that have gone, and that none of the others has waited for. */
-	uint64_t start_ns;    /* What family_cpu_time() leaves out. */
+	struct spaces *spaces;	 /* Is told of the processes that end. */
+	struct charges *charges; /* Is told of those that begin, and of each thread's time. */
+	bool has_children;
+	struct table processes; /* A set of ids. */
+	struct table threads;	/* From an id to a struct family_thread. */
 	pid_t latest_pid;
 	uint64_t earliest_scan, latest_scan;
 };
 
 void family_deinit(struct family *family);
 
-/* The time that they have used so far is not counted. `is_child` says that dowse will wait for them. */
-void family_start(struct family *family, const pid_t *pids, size_t count, bool is_child);
+/* The time that they have used so far is not counted. */
+void family_start(struct family *family, const struct live_run *run);
 /* Looks for new threads and processes, if there may be some, and if it has not lately taken too long. */
 void family_update(struct family *family, uint64_t now);
 
@@ -45,6 +46,6 @@ MUST_USE bool family_look_at(struct family_thread *thread);
 /* Moves the last entry of `threads` into its place. */
 void family_forget(struct family *family, pid_t tid);
 
-uint64_t family_thread_cpu_time(const struct family_thread *thread);
-/* What they have all used since the start, by the kernel's count. */
-uint64_t family_cpu_time(struct family *family);
+struct sample_thread family_identify(const struct family_thread *thread);
+/* Adds what the thread has used to the charges. */
+void family_charge(struct family *family, struct family_thread *thread);

@@ -4,15 +4,17 @@
  * The kernel copies the registers and the top of the stack into a ring, and the walk is done here. Each sample takes
  * 64 KB of the ring however little of that is stack, and the locked-memory limit may allow a ring of only a few. So the
  * rings are emptied promptly, on a thread of their own.
+ *
+ * Each thread has a sampling clock of its own, so one that ends within a period is never sampled. Its time is told as
+ * unsampled. Events on whole CPUs would catch it, but would copy the stacks of other processes too.
  */
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/helper_thread.h"
-#include "sampler/walker.h"
+#include "sampler/perf_threads.h"
 #include "system/kernel/descriptors.h"
 #include "system/kernel/privilege.h"
 
@@ -22,16 +24,12 @@ enum {
 	DRAIN_INTERVAL_MS = 5, /* A new mapping wakes nobody, and its file must be opened while it is there. */
 };
 
-struct thread {
-	char name[THREAD_NAME_SIZE];
-	bool is_in_exec; /* Its registers may still be those of the old program. */
-};
-
 struct perf_sampler {
 	struct walker walker;
 	struct perf_events *events;
 	int stop_request;
-	struct table threads;
+	struct perf_threads threads;
+	struct charges charges; /* Unused for the whole system, where no thread is too short for a sample. */
 	uint64_t sample_count;
 };
 
@@ -55,6 +53,7 @@ static struct perf_event_attr event_attributes(const struct sampler_options *opt
 		.sample_stack_user = STACK_COPY_SIZE,
 		.disabled = true,
 		.inherit = !options->all,
+		.context_switch = !options->all,
 		.enable_on_exec = options->command && !options->all,
 		.exclude_kernel = !with_kernel,
 		.exclude_hv = true,
@@ -99,48 +98,6 @@ static bool parse_sample(struct reader body, struct sample *out)
 	return true;
 }
 
-static struct thread *find_thread(struct perf_sampler *sampler, pid_t tid)
-{
-	struct table_entry *entry = table_insert(&sampler->threads, &tid, sizeof(tid), NULL);
-	if (entry->pointer)
-		return entry->pointer;
-	return entry->pointer = NEW(struct thread);
-}
-
-/* Records tell only of the names that change while we watch. */
-static const char *thread_name(struct perf_sampler *sampler, pid_t pid, pid_t tid)
-{
-	struct thread *thread = find_thread(sampler, tid);
-	if (thread->name[0] == '\0') {
-		struct thread_status status;
-		snprintf(thread->name, sizeof(thread->name), "%s",
-			 thread_status_read(pid, tid, &status) ? status.name : "[unknown]");
-	}
-	return thread->name;
-}
-
-static void track_threads(struct perf_sampler *sampler, const struct perf_record *record)
-{
-	struct reader body = record->body;
-	uint32_t ids[4]; /* In COMM: pid, tid. In FORK and EXIT: pid, parent's pid, tid, parent's tid. */
-	const char *name;
-	if (record->type == PERF_RECORD_COMM && read_bytes(&body, 2 * sizeof(ids[0]), ids) &&
-	    read_string(&body, &name)) {
-		struct thread *thread = find_thread(sampler, ids[1]);
-		snprintf(thread->name, sizeof(thread->name), "%s", name);
-		thread->is_in_exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
-	} else if (record->type == PERF_RECORD_FORK && read_bytes(&body, sizeof(ids), ids) && ids[2] != ids[3]) {
-		name = thread_name(sampler, ids[1], ids[3]);
-		memcpy(find_thread(sampler, ids[2])->name, name, THREAD_NAME_SIZE);
-	} else if (record->type == PERF_RECORD_EXIT && read_bytes(&body, sizeof(ids), ids)) {
-		struct table_entry *entry = table_find(&sampler->threads, &ids[2], sizeof(pid_t));
-		if (entry) {
-			free(entry->pointer);
-			table_remove(&sampler->threads, entry);
-		}
-	}
-}
-
 static enum stack_cut read_copy(void *context, uint64_t address, uint64_t *out)
 {
 	const struct sample *sample = context;
@@ -169,7 +126,7 @@ static enum stack_cut add_user_frames(struct perf_sampler *sampler, const struct
 	size_t kernel_count = walker->frames.count;
 	enum stack_cut cut = walker_walk(walker, &walk);
 	bool is_in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-	struct thread *thread = find_thread(sampler, record->tid);
+	struct perf_task *thread = perf_threads_get(&sampler->threads, record->tid);
 	thread->is_in_exec &= is_in_kernel && cut != CUT_NONE;
 	if (!thread->is_in_exec)
 		return cut;
@@ -189,27 +146,47 @@ static void add_sample(struct perf_sampler *sampler, const struct perf_record *r
 			   .duration = period,
 			   .weight = period,
 			   .count = 1,
-			   .cpu = EVENT_NO_CPU },
-		.thread = { .pid = record->pid, .tid = record->tid },
+			   .cpu = record->cpu },
+		.thread = perf_threads_identify(&sampler->threads, record->pid, record->tid),
 	};
-	memcpy(walked.thread.name, thread_name(sampler, record->pid, record->tid), THREAD_NAME_SIZE);
 	walker->frames.count = 0;
 	frames_add_kernel(&walker->frames, (const uint64_t *)sample.kernel_chain.at,
 			  reader_left(&sample.kernel_chain) / sizeof(uint64_t));
 	walked.event.cut = add_user_frames(sampler, record, &sample);
-	walker_add(walker, walked);
+	if (sampler->threads.charges)
+		ledger_add_sample(&sampler->charges.ledger, walked);
+	else
+		walker_add(walker, walked);
+}
+
+/* A child that inherits no event is announced all the same, and its end is not. */
+static bool is_unwanted_fork(const struct perf_sampler *sampler, const struct perf_record *record)
+{
+	struct perf_task_ids ids;
+	return sampler->walker.run->options->no_children && record->type == PERF_RECORD_FORK &&
+	       perf_record_task(record, &ids) && ids.pid != ids.parent_pid;
 }
 
 static void handle_record(void *context, const struct perf_record *record)
 {
 	struct perf_sampler *sampler = context;
+	if (is_unwanted_fork(sampler, record))
+		return;
+	perf_threads_apply(&sampler->threads, record);
 	if (record->type == PERF_RECORD_SAMPLE) {
 		sampler->sample_count++;
 		add_sample(sampler, record);
 	} else {
 		spaces_apply(sampler->walker.spaces, record);
-		track_threads(sampler, record);
 	}
+}
+
+static void drain(void *context, UNUSED bool will_settle)
+{
+	struct perf_sampler *sampler = context;
+	const uint64_t now = monotonic_ns();
+	perf_events_drain(sampler->events, handle_record, sampler);
+	perf_threads_run_until(&sampler->threads, now);
 }
 
 static void *read_rings(void *argument)
@@ -223,9 +200,43 @@ static void *read_rings(void *argument)
 	do {
 		poll(fds, ARRAY_LEN(fds), DRAIN_INTERVAL_MS);
 		uint64_t now = monotonic_ns();
-		perf_events_drain(sampler->events, handle_record, sampler);
+		drain(sampler, false);
+		if (sampler->threads.charges)
+			charges_update(&sampler->charges, now);
 		spaces_forget_before(sampler->walker.spaces, now);
 	} while (!fds[0].revents);
+	return NULL;
+}
+
+/* A descendant may have ended since it was listed, or be another user's. Its time is counted all the same. */
+static struct error *add_targets(struct perf_sampler *sampler)
+{
+	const struct live_run *run = sampler->walker.run;
+	perf_events_skip_children(sampler->events, run->options->no_children);
+	for (size_t i = 0; i < run->pids.count; i++) {
+		const pid_t pid = run->pids.items[i];
+		struct error *error = perf_events_add(sampler->events, pid);
+		if (!error)
+			continue;
+		const int code = error->code;
+		if (i < run->named_count || (code != ESRCH && code != EACCES && code != EPERM))
+			return error_wrap(error, "cannot sample pid %d", pid);
+		if (code != ESRCH)
+			notice(run->options->notices, NOTICE_DETAIL, "cannot sample pid %d: %s", pid, error->message);
+		error_free(error);
+	}
+	return NULL;
+}
+
+static struct error *read_spaces(struct perf_sampler *sampler)
+{
+	const struct live_run *run = sampler->walker.run;
+	for (size_t i = 0; i < run->pids.count; i++) {
+		struct error *error = spaces_read(sampler->walker.spaces, run->pids.items[i]);
+		if (error && i < run->named_count)
+			return error;
+		error_free(error); /* As in add_targets(). */
+	}
 	return NULL;
 }
 
@@ -244,18 +255,17 @@ static struct error *open_events(struct perf_sampler *sampler)
 		TRY(perf_events_add(sampler->events, PERF_EVERY_PROCESS));
 		spaces_see_everything(sampler->walker.spaces);
 	} else {
-		VEC_FOR (pid, &run->pids)
-			TRY(error_wrap(perf_events_add(sampler->events, *pid), "cannot sample pid %d", *pid));
+		TRY(add_targets(sampler));
+		sampler->threads.charges = &sampler->charges;
+		charges_start(&sampler->charges, &sampler->walker, drain, sampler);
 	}
 	if (attr.enable_on_exec) {
 		/* Its events start a moment before the record that tells of the exec. */
-		find_thread(sampler, run->pids.items[0])->is_in_exec = true;
+		perf_threads_get(&sampler->threads, run->pids.items[0])->is_in_exec = true;
 		return NULL;
 	}
 	perf_events_enable(sampler->events);
-	VEC_FOR (pid, &run->pids)
-		TRY(spaces_read(sampler->walker.spaces, *pid));
-	return NULL;
+	return read_spaces(sampler);
 }
 
 static struct error *open_source(struct live_run *run, void **state)
@@ -283,15 +293,28 @@ static void stop_reading(struct perf_sampler *sampler)
 	walker_join(&sampler->walker);
 }
 
+/* The kernel counts the records of every kind that it drops. No more of them were samples than there was time for. */
+static uint64_t count_lost(const struct perf_sampler *sampler)
+{
+	uint64_t dropped = perf_events_lost(sampler->events);
+	if (sampler->threads.charges) {
+		const struct ledger *ledger = &sampler->charges.ledger;
+		const uint64_t unsampled_ns = MAX(ledger->charged_ns - ledger->sampled_ns, 0);
+		dropped = MIN(dropped, 1 + unsampled_ns / (NS_PER_SECOND / sampler->walker.run->options->frequency));
+	}
+	return dropped + perf_events_missed(sampler->events, sampler->sample_count + dropped);
+}
+
 static struct error *finish(void *state)
 {
 	struct perf_sampler *sampler = state;
 	stop_reading(sampler);
 	perf_events_disable(sampler->events);
-	perf_events_drain(sampler->events, handle_record, sampler);
-	uint64_t dropped = perf_events_lost(sampler->events);
-	sampler->walker.run->result->lost +=
-		dropped + perf_events_missed(sampler->events, sampler->sample_count + dropped);
+	if (sampler->threads.charges)
+		charges_finish(&sampler->charges);
+	else
+		drain(sampler, false);
+	sampler->walker.run->result->lost += count_lost(sampler);
 	return collect(sampler);
 }
 
@@ -304,9 +327,8 @@ static void close_source(void *state)
 	}
 	perf_events_free(sampler->events);
 	walker_deinit(&sampler->walker);
-	TABLE_FOR (entry, &sampler->threads)
-		free(entry->pointer);
-	table_deinit(&sampler->threads);
+	perf_threads_deinit(&sampler->threads);
+	charges_deinit(&sampler->charges);
 	free(sampler);
 }
 

@@ -4,7 +4,7 @@
  * At each tick the threads that are running are stopped, and each stack is walked where it lies, so it can be of any
  * size. Sleeping threads are never stopped, since some calls would fail with EINTR. Ticks come late when the machine is
  * busy, and a "running" thread may only be waiting for a CPU, so a stack is weighed by the CPU time that its thread has
- * used since its last sample.
+ * used since its last sample. What a thread uses after its last one is told as unsampled.
  *
  * The kernel drops an ignored signal only if the thread that it is meant for is not traced. Otherwise the signal wakes
  * some thread, and cuts its call short. So a thread is traced only for the moment of its sample. A child's end can
@@ -23,13 +23,13 @@
 #include "base/helper_thread.h"
 #include "sampler/cut_call.h"
 #include "sampler/family.h"
-#include "sampler/walker.h"
 #include "system/kernel/privilege.h"
 #include "system/process/tracee.h"
 
 enum {
 	BLOCK_SIZE = 4096,	 /* No larger than a page, so that a block is there whole or not at all. */
 	SLEEPERS_EACH_TICK = 32, /* Looking at a thread costs some microseconds, and there can be thousands. */
+	LATE_PERIODS = 2,
 	REST_FACTOR = 4, /* Ticks are spaced out, so that threads run at least this much longer than they are held. */
 };
 
@@ -44,6 +44,7 @@ struct ptrace_sampler {
 	/* The tracer's, while it runs. */
 	uint64_t period_ns;
 	struct family family;
+	struct charges charges;
 	size_t tick_count;
 	uint64_t last_cost_ns; /* Of a sample. */
 	uint64_t rest_ns;      /* Earned by the samples of this tick. */
@@ -99,7 +100,8 @@ static bool walk_thread(struct walker *walker, const struct family_thread *threa
 
 static void take_sample(struct ptrace_sampler *sampler, struct family_thread *thread)
 {
-	uint64_t rounded_ns = family_thread_cpu_time(thread) + sampler->period_ns / 2;
+	family_charge(&sampler->family, thread);
+	uint64_t rounded_ns = thread->charged_ns + sampler->period_ns / 2;
 	uint64_t count = (rounded_ns - MIN(rounded_ns, thread->counted_ns)) / sampler->period_ns;
 	uint64_t weight = count * sampler->period_ns;
 	struct stack_sample sample = {
@@ -107,8 +109,8 @@ static void take_sample(struct ptrace_sampler *sampler, struct family_thread *th
 			   .duration = weight,
 			   .weight = weight,
 			   .count = count,
-			   .cpu = EVENT_NO_CPU },
-		.thread = { .pid = thread->pid, .tid = thread->tid },
+			   .cpu = thread->status.cpu },
+		.thread = family_identify(thread),
 	};
 	if (count == 0 || !cut_call_unwrap(thread->tid))
 		return;
@@ -121,8 +123,23 @@ static void take_sample(struct ptrace_sampler *sampler, struct family_thread *th
 	if (!is_alive)
 		return;
 	thread->counted_ns += weight;
-	memcpy(sample.thread.name, thread->status.name, THREAD_NAME_SIZE);
-	walker_add(&sampler->walker, sample);
+	ledger_add_sample(&sampler->charges.ledger, sample);
+}
+
+/* What is told as unsampled must not weigh on a later sample too. A thread keeps as much as a late tick explains. */
+static void charge_threads(void *context, bool will_settle)
+{
+	struct ptrace_sampler *sampler = context;
+	if (!will_settle)
+		return;
+	TABLE_FOR (entry, &sampler->family.threads) {
+		struct family_thread *thread = entry->pointer;
+		if (!thread->status.name[0] && !family_look_at(thread))
+			continue;
+		family_charge(&sampler->family, thread);
+		if (thread->charged_ns > thread->counted_ns + LATE_PERIODS * sampler->period_ns)
+			thread->counted_ns = thread->charged_ns;
+	}
 }
 
 static bool must_stay_traced(const struct family_thread *thread)
@@ -221,13 +238,13 @@ static void interrupt_running_threads(struct ptrace_sampler *sampler)
 	}
 }
 
-/* Each stop is announced by a SIGCHLD, which is blocked in every thread. */
-static void wait_for_stop(uint64_t timeout_ns)
+/* Each stop is announced by a SIGCHLD, which is blocked in every thread. False if none has come. */
+static bool wait_for_stop(uint64_t timeout_ns)
 {
 	sigset_t set;
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
-	sigtimedwait(&set, NULL, &(struct timespec){ .tv_nsec = MIN(timeout_ns, LIVE_TURN_MS * NS_PER_MS) });
+	return sigtimedwait(&set, NULL, &(struct timespec){ .tv_nsec = MIN(timeout_ns, LIVE_TURN_MS * NS_PER_MS) }) > 0;
 }
 
 static bool is_any_interrupted(const struct ptrace_sampler *sampler)
@@ -252,6 +269,7 @@ static void run_ticks(struct ptrace_sampler *sampler)
 			if (now >= give_up_at || !is_any_interrupted(sampler))
 				return;
 		} else if (now >= next_tick) {
+			charges_update(&sampler->charges, now);
 			family_update(&sampler->family, now);
 			interrupt_running_threads(sampler);
 			spaces_forget_before(sampler->walker.spaces, now);
@@ -260,7 +278,9 @@ static void run_ticks(struct ptrace_sampler *sampler)
 		}
 		struct tracee_stop stop;
 		if (!tracee_wait(0, false, &stop)) {
-			wait_for_stop(next_tick - MIN(next_tick, monotonic_ns()));
+			/* Where ticks are far apart. No thread is being held then. */
+			if (!wait_for_stop(next_tick - MIN(next_tick, monotonic_ns())))
+				charges_update(&sampler->charges, monotonic_ns());
 			continue;
 		}
 		if (!serve_stop(sampler, &stop))
@@ -313,7 +333,7 @@ static struct error *open_source(struct live_run *run, void **state)
 	struct ptrace_sampler *sampler = *state = NEW(struct ptrace_sampler);
 	*sampler = (struct ptrace_sampler){ .run = run, .period_ns = NS_PER_SECOND / run->options->frequency };
 	walker_init(&sampler->walker, run);
-	sampler->family.spaces = sampler->walker.spaces;
+	sampler->family = (struct family){ .spaces = sampler->walker.spaces, .charges = &sampler->charges };
 	sem_init(&sampler->may_begin, 0, 0);
 	sigset_t child_signal;
 	sigemptyset(&child_signal);
@@ -323,7 +343,8 @@ static struct error *open_source(struct live_run *run, void **state)
 
 	for (size_t i = 0; i < run->named_count; i++)
 		TRY(check_access(run->pids.items[i]));
-	family_start(&sampler->family, run->pids.items, run->pids.count, run->options->command);
+	charges_start(&sampler->charges, &sampler->walker, charge_threads, sampler);
+	family_start(&sampler->family, run);
 	return walker_start(&sampler->walker, trace, sampler);
 }
 
@@ -354,27 +375,12 @@ static void end_tracer(struct ptrace_sampler *sampler)
 	walker_join(&sampler->walker);
 }
 
-/* Every thread ends with a little that is missed, which is not worth a word. */
-static void report_missed_time(struct ptrace_sampler *sampler)
-{
-	const struct live_run *run = sampler->run;
-	const uint64_t used_ns = family_cpu_time(&sampler->family);
-	const uint64_t sampled_ns = (run->sample_count + run->result->lost) * sampler->period_ns;
-	const uint64_t missed_ns = used_ns - MIN(used_ns, sampled_ns);
-	if (missed_ns >= MAX(100 * NS_PER_MS, 20 * sampler->period_ns) && missed_ns >= used_ns / 10)
-		notice(run->options->notices, NOTICE_WARNING,
-		       "%d%% of the CPU time is not in the profile: threads ended before ptrace could stop them, or "
-		       "were "
-		       "not open to it",
-		       (int)(100 * missed_ns / used_ns));
-}
-
 static struct error *finish(void *state)
 {
-	end_tracer(state);
-	TRY(collect(state));
-	report_missed_time(state);
-	return NULL;
+	struct ptrace_sampler *sampler = state;
+	end_tracer(sampler);
+	charges_finish(&sampler->charges);
+	return collect(sampler);
 }
 
 static void close_source(void *state)
@@ -383,6 +389,7 @@ static void close_source(void *state)
 	end_tracer(sampler);
 	walker_deinit(&sampler->walker);
 	family_deinit(&sampler->family);
+	charges_deinit(&sampler->charges);
 	free(sampler);
 }
 

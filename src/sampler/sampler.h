@@ -48,8 +48,9 @@ struct sampling_result {
 	uint64_t elapsed_ns;
 	uint64_t cpu_ns;    /* The CPU time that the kernel charged to the targets, sampled or not. 0 if unknown. */
 	bool misses_kernel; /* Time spent in the kernel could not be sampled. */
-	bool command_ended; /* By itself or by the user's signal, and not because the duration was over. */
-	int wait_status;    /* Of the command, as waitpid() gives it. */
+	bool misses_short_threads; /* Nor could those that end within a period. */
+	bool command_ended;	   /* By itself or by the user's signal, and not because the duration was over. */
+	int wait_status;	   /* Of the command, as waitpid() gives it. */
 	struct handover *handover;
 };
 

@@ -86,11 +86,14 @@ enum stack_cut walker_walk(struct walker *walker, struct walk *walk)
 	return cut;
 }
 
-void walker_add(struct walker *walker, struct stack_sample sample)
+bool walker_add(struct walker *walker, struct stack_sample sample)
 {
 	sample.frames = walker->frames.items;
 	sample.frame_count = walker->frames.count;
 	pthread_mutex_lock(&walker->lock);
+	const size_t count_before = walker->queue.samples.count;
 	sample_queue_add(&walker->queue, &sample);
+	const bool is_queued = walker->queue.samples.count > count_before;
 	pthread_mutex_unlock(&walker->lock);
+	return is_queued;
 }

@@ -43,5 +43,5 @@ void walker_join(struct walker *walker);
  * of `walk` are filled in here.
  */
 enum stack_cut walker_walk(struct walker *walker, struct walk *walk);
-/* Queues the sample, with `frames` as its frames. The caller empties those before each. */
-void walker_add(struct walker *walker, struct stack_sample sample);
+/* Queues the sample, with `frames` as its frames. The caller empties those before each. False if it is lost. */
+bool walker_add(struct walker *walker, struct stack_sample sample);

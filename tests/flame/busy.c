@@ -2,7 +2,6 @@
  * Does what each argument says, in turn:
  *	first, second	spend 0.1 s of CPU time in the function of that name
  *	thread, child	run second() on a thread called "helper", or in a child process
- *	brief		spend 0.3 s in threads that last 0.2 ms each
  *	polls		work between short epoll_wait() calls, and print how many failed
  *	writes		call write() 25 times from first_writer()
  *	forever		say "ready", and run first() until killed
@@ -92,22 +91,6 @@ static void in_thread(void)
 	pthread_join(thread, NULL);
 }
 
-static void *moment(void *unused)
-{
-	while (cpu_seconds() < 0.0002)
-		add_up(1000);
-	return unused;
-}
-
-static void in_brief_threads(void)
-{
-	for (int i = 0; i < 1500; i++) {
-		pthread_t thread;
-		pthread_create(&thread, NULL, moment, NULL);
-		pthread_join(thread, NULL);
-	}
-}
-
 static void in_child(void)
 {
 	if (fork() == 0) {
@@ -123,9 +106,8 @@ int main(int argc, char **argv)
 		const char *word;
 		void (*run)(void);
 	} steps[] = {
-		{ "first", first },	{ "second", second }, { "thread", in_thread },
-		{ "child", in_child },	{ "polls", polls },   { "writes", first_writer },
-		{ "forever", forever }, { "abort", abort },   { "brief", in_brief_threads },
+		{ "first", first }, { "second", second },	{ "thread", in_thread }, { "child", in_child },
+		{ "polls", polls }, { "writes", first_writer }, { "forever", forever },	 { "abort", abort },
 	};
 	for (int i = 1; i < argc; i++) {
 		for (size_t j = 0; j < sizeof(steps) / sizeof(steps[0]); j++) {

@@ -83,7 +83,7 @@ def test_the_default_is_an_svg_and_a_summary():
     assert {"_start", "main", "first"} <= set(re.findall(r"<title>(\w+) \(", Path("flamegraph.svg").read_text()))
     assert len(re.findall(r"dowse: sampling with .* at 997 Hz", stderr)) == 1
     assert re.search(r"%.* add_up\b", stderr)
-    assert re.search(r"\d+ samples over [\d.]+ s, 0 lost, 0 cut", stderr)
+    assert re.search(r"\d+ samples over [\d.]+ s.* 0 lost, 0 cut", stderr)
     assert stderr.endswith("dowse: wrote flamegraph.svg\n")
 
 
@@ -103,15 +103,6 @@ def test_samples_stand_for_cpu_time(sampler, frequency):
     flame("--sampler", sampler, "-F", frequency, BUSY, *["first"] * 4, *["second"] * 6)
     assert weight(FIRST) == pytest.approx(0.4 * frequency, rel=0.05)
     assert weight("^flame-busy;_start;.*;main;second") == pytest.approx(0.6 * frequency, rel=0.05)
-
-
-def test_ptrace_says_how_much_time_it_missed():
-    ptrace = "--sampler", "ptrace", "-F", 200, BUSY
-    stderr = flame(*ptrace, "first", "brief").stderr
-    share = int(re.search(r"(\d+)% of the CPU time is not in the profile", stderr)[1]) / 100
-    sampled_s = weight("") / 200
-    assert share >= 0.3 / (0.3 + sampled_s) - 0.02
-    assert "not in the profile" not in flame(*ptrace, "first", "thread", "child").stderr
 
 
 def test_lines_and_inlined_frames_are_options():

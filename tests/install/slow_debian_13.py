@@ -36,7 +36,7 @@ def make(root, target):
 @needs_bpf
 def test_the_demo_has_whole_stacks_from_bpf(root):
     output = make(root, "demo")
-    assert "sampling with BPF" in output and ", 0 lost, 0 cut" in output
+    assert "sampling with BPF" in output and " 0 lost, 0 cut" in output
     graph = (root / "tmp/dowse/build/flamegraph.svg").read_text()
     assert "[truncated]" not in graph
     assert set(re.findall(r"<title>(\w+) \(", graph)) >= {"_start", "Py_BytesMain", "deflate", "lzma_code"}

@@ -72,7 +72,7 @@ class Profile:
         self.lost, self.cut = map(int, closing.groups())
         self.stacks = {stack: int(weight) for stack, weight in
                        (line.rsplit(" ", 1) for line in Path(path).read_text().splitlines())}
-        self.total = sum(self.stacks.values())
+        self.total = sum(weight for stack, weight in self.stacks.items() if not stack.endswith(";[unsampled]"))
 
     def weight(self, function):
         """Of the whole stacks that pass through it."""

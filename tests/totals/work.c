@@ -30,6 +30,7 @@ enum { US = 1000, MS = 1000 * US, BRIEF_NS = 300 * US, WORKERS = 3, UNWAITED_CHI
 static struct {
 	_Atomic uint64_t steady, brief, in_child;
 	_Atomic uint64_t unwaited; /* What getrusage() leaves out, since nobody waits for those children. */
+	_Atomic uint64_t earlier;  /* What it takes in late: the time of children from before "ready". */
 } * spent;
 
 static uint64_t budget_ns;
@@ -214,6 +215,34 @@ static void prefork(void)
 	wait(NULL);
 }
 
+/* Two children work before it is ready. One is a zombie by then, the other works on, and it reaps both afterwards. */
+static void latecomers(void)
+{
+	int started[2], go[2];
+	const pid_t zombie = start_child();
+	if (zombie == 0) {
+		spin(budget_ns / 4);
+		spent->earlier += used_by(RUSAGE_SELF);
+		_exit(0);
+	}
+	require(waitid(P_PID, zombie, &(siginfo_t){ 0 }, WEXITED | WNOWAIT) == 0, "waitid");
+	require(pipe(started) == 0 && pipe(go) == 0, "pipe");
+	if (start_child() == 0) {
+		spin(budget_ns / 4);
+		spent->earlier += used_by(RUSAGE_SELF);
+		close(started[1]);
+		wait_for_close(go);
+		in_child(budget_ns / 2);
+		_exit(0);
+	}
+	wait_for_close(started);
+	begin();
+	close(go[1]);
+	while (wait(NULL) > 0)
+		continue;
+	steady(budget_ns / 2);
+}
+
 static void run_unwaited_children(bool are_orphans)
 {
 	begin();
@@ -258,7 +287,7 @@ int main(int argc, char **argv)
 	} shapes[] = {
 		{ "long", long_threads }, { "short", short_threads },	   { "spawner", spawner },
 		{ "storm", fork_storm },  { "shell", shell_loop },	   { "prefork", prefork },
-		{ "orphans", orphans },	  { "ignored", ignored_children },
+		{ "orphans", orphans },	  { "ignored", ignored_children }, { "latecomers", latecomers },
 	};
 	spent = mmap(NULL, sizeof(*spent), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	require(spent != MAP_FAILED, "mmap");
@@ -268,7 +297,7 @@ int main(int argc, char **argv)
 		budget_ns = strtoull(argv[2], NULL, 10) * MS;
 		must_wait = argc > 3;
 		shapes[i].run();
-		report("total", used_in_all() - total_before);
+		report("total", used_in_all() - total_before - spent->earlier);
 		report("own", used_by(RUSAGE_SELF) - own_before);
 		report("steady", spent->steady);
 		report("brief", spent->brief);

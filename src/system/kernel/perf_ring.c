@@ -35,7 +35,7 @@ struct error *perf_ring_open(const struct perf_event_attr *attr, pid_t owner, in
 	if (memory == MAP_FAILED)
 		return error_hint(error_errno(errno == EPERM ? ENOMEM : errno, "cannot map a perf ring"),
 				  "raise `ulimit -l` or the sysctl kernel.perf_event_mlock_kb");
-	*out = (struct perf_ring){ .fd = take_fd(&fd), .page = memory, .size = size };
+	*out = (struct perf_ring){ .fd = take_fd(&fd), .cpu = cpu, .page = memory, .size = size };
 	return NULL;
 }
 
@@ -73,6 +73,12 @@ static bool parse_record(struct reader bytes, struct perf_record *out)
 	return true;
 }
 
+bool perf_record_task(const struct perf_record *record, struct perf_task_ids *out)
+{
+	struct reader body = record->body;
+	return read_bytes(&body, sizeof(*out), out);
+}
+
 void perf_ring_collect(struct perf_ring *ring, uint64_t until, struct perf_record_list *out)
 {
 	if (!ring->page)
@@ -93,6 +99,7 @@ void perf_ring_collect(struct perf_ring *ring, uint64_t until, struct perf_recor
 		if (parse_record(reader_of(bytes, size), &record)) {
 			if (record.time > until)
 				return;
+			record.cpu = ring->cpu;
 			VEC_PUSH(out, record);
 		}
 		ring->collected_to = size ? ring->collected_to + size : head;

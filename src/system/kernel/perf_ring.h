@@ -8,17 +8,26 @@
 struct perf_record {
 	uint32_t type; /* PERF_RECORD_ */
 	uint16_t misc;
-	pid_t pid; /* The task that was running. 0 for the idle task, and for one outside dowse's pid namespace. */
+	uint16_t cpu; /* That of its ring. */
+	pid_t pid;    /* The task that was running. 0 for the idle task, and for one outside dowse's pid namespace. */
 	pid_t tid;
 	uint64_t time;
 	struct reader body; /* What follows the header. In a sample, what follows the time. */
 };
+
+/* How the body of a PERF_RECORD_FORK or _EXIT begins. */
+struct perf_task_ids {
+	pid_t pid, parent_pid, tid, parent_tid;
+};
+
+MUST_USE bool perf_record_task(const struct perf_record *record, struct perf_task_ids *out);
 
 struct perf_record_list VEC_OF(struct perf_record);
 
 /* A zeroed one is closed. */
 struct perf_ring {
 	int fd;
+	int cpu;
 	struct perf_event_mmap_page *page;
 	size_t size;
 	uint64_t collected_to;

@@ -28,12 +28,9 @@ bool perf_targets_have(const struct perf_targets *targets, pid_t pid)
 
 void perf_targets_apply(struct perf_targets *targets, const struct perf_record *record)
 {
-	struct {
-		pid_t pid, parent_pid, tid, parent_tid;
-	} task;
-	struct reader body = record->body;
+	struct perf_task_ids task;
 	if ((record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT) ||
-	    !read_bytes(&body, sizeof(task), &task) || task.pid <= 0 || task.pid != task.tid)
+	    !perf_record_task(record, &task) || task.pid <= 0 || task.pid != task.tid)
 		return;
 	struct table_entry *entry = find(targets, task.pid);
 	const struct table_entry *parent = find(targets, task.parent_pid);

@@ -14,14 +14,14 @@ enum { LINE_SIZE = 1024, PROC_FILE_MAX = 1 << 20, PF_EXITING = 4 };
 /* Fields of a stat file, numbered as in proc(5). */
 enum {
 	STAT_STATE = 3,
+	STAT_PARENT,
 	STAT_FLAGS = 9,
 	STAT_USER_TIME = 14,
-	STAT_SYSTEM_TIME,
-	STAT_CHILD_USER_TIME,
-	STAT_CHILD_SYSTEM_TIME,
+	STAT_CHILD_USER_TIME = 16,
 	STAT_START_TIME = 22,
 	STAT_STACK_START = 28,
 	STAT_CAUGHT = 34,
+	STAT_CPU = 39,
 	STAT_FIELDS,
 };
 
@@ -124,12 +124,10 @@ static bool parse_stat(const char *line, struct stat_line *out)
 	return true;
 }
 
-static uint64_t sum_of_times(const struct stat_line *stat, int last_field)
+/* A field of time in user mode is followed by that of time in the kernel. */
+static uint64_t sum_of_times(const struct stat_line *stat, int user_field)
 {
-	uint64_t ticks = 0;
-	for (int field = STAT_USER_TIME; field <= last_field; field++)
-		ticks += stat->fields[field];
-	return ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+	return (stat->fields[user_field] + stat->fields[user_field + 1]) * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }
 
 /* Under task/, so that the kernel does not add up all the threads of the process. */
@@ -143,7 +141,8 @@ bool thread_status_read(pid_t pid, pid_t tid, struct thread_status *out)
 				       .is_stopped = stat.state == 'T' || stat.state == 't',
 				       .is_exiting = stat.fields[STAT_FLAGS] & PF_EXITING,
 				       .handles_sigchld = stat.fields[STAT_CAUGHT] >> (SIGCHLD - 1) & 1,
-				       .cpu_ns = sum_of_times(&stat, STAT_SYSTEM_TIME),
+				       .cpu = (int)stat.fields[STAT_CPU],
+				       .cpu_ns = sum_of_times(&stat, STAT_USER_TIME),
 				       .stack_start = stat.fields[STAT_STACK_START] };
 	memcpy(out->name, stat.name, sizeof(out->name));
 	return true;
@@ -160,11 +159,32 @@ bool thread_cpu_time(pid_t pid, pid_t tid, uint64_t *out)
 
 bool process_cpu_time(pid_t pid, uint64_t *out)
 {
+	clockid_t clock;
+	struct timespec time;
+	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+		return false;
+	*out = time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+	return true;
+}
+
+uint64_t kernel_tick_ns(void)
+{
+	struct timespec tick = { 0 };
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	return tick.tv_nsec;
+}
+
+/* The first thread's file has these too, and the kernel need not add up the threads for it. */
+bool process_status_read(pid_t pid, struct process_status *out)
+{
 	char line[LINE_SIZE];
 	struct stat_line stat;
-	if (!read_line(line, "/proc/%d/stat", pid) || !parse_stat(line, &stat))
+	if (!read_line(line, "/proc/%d/task/%d/stat", pid, pid) || !parse_stat(line, &stat))
 		return false;
-	*out = sum_of_times(&stat, STAT_CHILD_SYSTEM_TIME);
+	*out = (struct process_status){ .parent = (pid_t)stat.fields[STAT_PARENT],
+					.is_reaped = stat.state == 'X',
+					.children_ns = sum_of_times(&stat, STAT_CHILD_USER_TIME) };
+	memcpy(out->name, stat.name, sizeof(out->name));
 	return true;
 }
 

@@ -28,6 +28,7 @@ struct thread_status {
 	bool is_stopped;
 	bool is_exiting;
 	bool handles_sigchld;
+	int cpu;	      /* On which it last ran. */
 	uint64_t cpu_ns;      /* Only to the clock tick, which is 10 ms. */
 	uint64_t stack_start; /* An exec changes it. */
 };
@@ -36,10 +37,22 @@ struct thread_status {
 MUST_USE bool thread_status_read(pid_t pid, pid_t tid, struct thread_status *out);
 /* The thread's CPU time, which is exact while it is stopped. Fails on a kernel without CONFIG_SCHED_INFO. */
 MUST_USE bool thread_cpu_time(pid_t pid, pid_t tid, uint64_t *out);
-/* That of all its threads, past and present, and of the children that it has waited for. To the clock tick. */
+/* That of all its threads, past and present. Fails once the process has been reaped. */
 MUST_USE bool process_cpu_time(pid_t pid, uint64_t *out);
 /* On the real-time clock, rounded down to a clock tick. 0 if it has gone. */
 uint64_t process_start_ns(pid_t pid);
+/* By this much the CPU time of a thread that is running can lag. */
+uint64_t kernel_tick_ns(void);
+
+struct process_status {
+	char name[THREAD_NAME_SIZE];
+	pid_t parent;
+	bool is_reaped;	      /* Its parent has taken over its CPU time, and it is about to go. */
+	uint64_t children_ns; /* The CPU time of the descendants that have been waited for. To the clock tick. */
+};
+
+/* False if the process is gone. */
+MUST_USE bool process_status_read(pid_t pid, struct process_status *out);
 
 /* A live thread is one that has not begun to exit. */
 bool is_live_thread(pid_t pid, pid_t tid);
