@@ -60,16 +60,25 @@ static struct view_headers *headers_new(void)
 	return headers;
 }
 
+static bool fill(Elf_Data *data, struct reader bytes)
+{
+	if (!data)
+		return false;
+	data->d_buf = (void *)bytes.at;
+	data->d_size = reader_left(&bytes);
+	return true;
+}
+
 bool dwarf_view_open(struct dwarf_view *view)
 {
 	view->headers = headers_new();
 	view->handle = elf_memory((char *)view->headers, sizeof(*view->headers));
 	for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
-		Elf_Data *data = elf_getdata(elf_getscn(view->handle, FIRST_DEBUG_INDEX + i), NULL);
-		if (!data)
+		/* Which of the two libdw takes depends on its version. */
+		Elf_Scn *section = elf_getscn(view->handle, FIRST_DEBUG_INDEX + i);
+		if (!fill(elf_getdata(section, NULL), view->sections[i]) ||
+		    !fill(elf_rawdata(section, NULL), view->sections[i]))
 			return false;
-		data->d_buf = (void *)view->sections[i].at;
-		data->d_size = reader_left(&view->sections[i]);
 	}
 	view->dwarf = dwarf_begin_elf(view->handle, DWARF_C_READ, NULL);
 	return view->dwarf;

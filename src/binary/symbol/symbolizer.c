@@ -424,32 +424,17 @@ const struct function_list *symbolizer_functions(struct symbolizer *symbolizer, 
 	return list;
 }
 
-bool symbolizer_can_download(const struct symbolizer *symbolizer)
+bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file)
 {
-	return symbolizer->downloads;
-}
-
-bool symbolizer_is_downloading(const struct symbolizer *symbolizer)
-{
-	return symbolizer->has_pending;
-}
-
-void symbolizer_prepare(struct symbolizer *symbolizer, struct elf_file *file)
-{
+	if (!symbolizer->downloads)
+		return false;
 	struct module *module = module_of(symbolizer, file);
 	if (!module->has_sought_dwarf && is_usable(module)) {
 		if (!elf_find_section(file, ".symtab"))
 			debug_file(module);
 		dwarf(module);
 	}
-}
-
-bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file)
-{
-	if (!symbolizer->downloads)
-		return false;
-	symbolizer_prepare(symbolizer, file);
-	return module_of(symbolizer, file)->is_pending;
+	return module->is_pending;
 }
 
 static void start_anew(struct symbolizer *symbolizer, struct table_entry *entry)

@@ -63,17 +63,11 @@ const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *fi
 
 /*
  * With DOWNLOAD_IN_BACKGROUND, a file is named without its debug file until that has arrived and been taken in.
- * This starts the downloads that naming the file would.
+ * This starts the downloads that naming the file would, and says whether its names may still change.
  */
-void symbolizer_prepare(struct symbolizer *symbolizer, struct elf_file *file);
-/* Starts them too, and says whether this file's names may still change. Only the calls that take files in end that. */
 bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file);
 /* Takes in what has arrived. The result grows whenever names may have changed. Earlier names stay valid. */
 size_t symbolizer_refresh(struct symbolizer *symbolizer);
-/* Whether a file is still on its way. */
-bool symbolizer_is_downloading(const struct symbolizer *symbolizer);
-/* Whether DEBUGINFOD_URLS is set. */
-bool symbolizer_can_download(const struct symbolizer *symbolizer);
 /* Waits for what is on its way and takes it in. From then on the policy is DOWNLOAD_AND_WAIT. */
 void symbolizer_finish_downloads(struct symbolizer *symbolizer);
 /* Whatever the policy, waits for the symbols that the file lacks. Returns whether it has new ones. */
