@@ -1,6 +1,5 @@
-/* The programs of `dowse flame`. */
-#include "stack/parts.h"
-#include "stack/registers.h"
+/* The programs of `dowse flame` that take stacks. */
+#include "sampler.h"
 
 /* A perf event's context starts with the registers that it interrupted. */
 INLINE bool is_in_kernel(const volatile struct saved_registers *registers)
@@ -12,120 +11,88 @@ INLINE bool is_in_kernel(const volatile struct saved_registers *registers)
 #endif
 }
 
-INLINE u64 *target_word(u64 pid)
+/* The end of the ring is kept for changes of state: without its stack, a wait still has its time. */
+INLINE bool has_room(void)
 {
-	return &MAP_VALUE(struct pid_set, sampler_targets)->words[pinned(pid / 64) % (PID_LIMIT / 64)];
+	return !CONSTANT(sampler_times_waits) ||
+	       bpf_ringbuf_query(MAP(stack_ring), BPF_RB_AVAIL_DATA) < CONSTANT(stack_ring_size) / 8 * 7;
 }
 
-INLINE u64 pid_of(u64 task)
+/* Puts the kernel's frames after the user's, and returns the number of both. */
+INLINE u64 add_kernel_frames(void *context, struct stack_scratch *scratch)
 {
-	return stack_task_id(KERNEL_MEMBER(u64, task, task_struct, group_leader));
+	u64 count = at_most(scratch->header.id ? 0 : scratch->count, CONSTANT(stack_capacity) - MAX_KERNEL_FRAMES);
+	long size =
+		is_in_kernel(context) ? bpf_get_stack(context, &scratch->frames[count], 8 * MAX_KERNEL_FRAMES, 0) : 0;
+	scratch->sample.kernel_count = size > 0 ? (u64)size / 8 : 0;
+	return count + scratch->sample.kernel_count;
 }
 
-INLINE bool is_target(u64 pid)
+INLINE bool send_stack(void *context, enum thread_action action)
 {
-	return *target_word(pid) >> pid % 64 & 1;
-}
-
-/* sched_process_fork(parent, child). A pid's bit is settled as it is given out, so an exit needs no program. */
-u64 sample_forking(const struct bpf_raw_tracepoint_args *context)
-{
-	u64 child = stack_task_id(context->args[1]), bit = 1ULL << child % 64;
-	if (!child || child != pid_of(context->args[1]))
-		return 0;
-	if (is_target(pid_of(context->args[0])) != is_target(child))
-		__sync_fetch_and_add(target_word(child), is_target(child) ? -bit : bit);
-	return 0;
-}
-
-INLINE void send_sample(struct stack_scratch *scratch, u64 slot, u64 time)
-{
-	struct sample_header *sample = &scratch->sample;
-	sample->type = RECORD_SAMPLE;
-	const volatile u64 *name = &TYPED_MEMBER(u64, bpf_get_current_task_btf(), task_struct, comm);
-	((u64 *)sample->thread_name)[0] = name[0];
-	((u64 *)sample->thread_name)[1] = name[1];
-	scratch->header.slot = slot;
-	scratch->header.time = time;
-	scratch->header.pid = scratch->has_generated ? stack_current_pid() : 0;
-	u64 flags = stack_wakeup(false), count = scratch->header.id ? 0 : scratch->count;
-	u64 size = sizeof(*sample) + sizeof(scratch->header) + frames_size(count);
-	if (count > CONSTANT(stack_capacity) || bpf_ringbuf_output(MAP(stack_ring), sample, size, flags))
-		__sync_fetch_and_add(&SHARED->lost_samples, 1);
-	sample->earlier_cost_ns = bpf_ktime_get_ns() - time;
-}
-
-INLINE void take_sample(void *context, bool is_leaving)
-{
-	if (CONSTANT(sampler_filters) && !is_target(stack_current_pid()))
-		return;
-	u64 time = bpf_ktime_get_ns(), tid = 0, user = STACK_ID_EMPTY;
-	if (is_leaving) {
-		/* The idle task waits for nothing, and a task that has exited never returns. */
-		tid = stack_task_id(bpf_get_current_task());
-		if (!tid || TYPED_MEMBER(u32, bpf_get_current_task_btf(), task_struct, exit_state))
-			return;
-		/* Threads run at very many places, but wait at few, so these stacks are worth keeping by id. */
-		user = stack_user(CONSTANT(sampler_depth));
-	}
-	u64 kernel = is_in_kernel(context) ? stack_kernel(context, 0) : STACK_ID_EMPTY, slot = stack_claim();
+	u64 time = bpf_ktime_get_ns(), slot = has_room() ? stack_claim() : NO_SLOT;
 	struct stack_scratch *scratch = scratch_at(slot);
-	if (!scratch) {
-		__sync_fetch_and_add(&SHARED->lost_samples, 1);
-		return;
-	}
-	if (is_leaving) {
-		scratch->header.id = user;
-		scratch->header.cut = scratch->count = scratch->has_generated = 0;
-	} else {
+	if (!scratch)
+		return false;
+	if (is_exiting(bpf_get_current_task_btf()))
+		scratch->header.id = scratch->header.cut = scratch->count = 0;
+	else
 		stack_walk_sample(slot, CONSTANT(sampler_depth));
-	}
-	scratch->sample.leaving_tid = tid;
-	scratch->sample.kernel = kernel;
-	send_sample(scratch, slot, time);
+
+	struct sample_header *sample = &scratch->sample;
+	u64 task = bpf_get_current_task();
+	describe_thread(sample, task, SHARED->pid_level ? sample_ids(task) : bpf_get_current_pid_tgid(), action);
+	scratch->header.slot = slot;
+	scratch->header.pid = sample->pid;
+	scratch->header.time = sample->time = time;
+	u64 count = add_kernel_frames(context, scratch), flags = stack_wakeup(false);
+	u64 size = sizeof(*sample) + sizeof(scratch->header) + frames_size(count);
+	bool is_sent = bpf_ringbuf_output(MAP(stack_ring), sample, size, flags) == 0;
+	sample->earlier_cost_ns = bpf_ktime_get_ns() - time;
 	stack_release(scratch);
+	return is_sent;
 }
 
+/* On a CPU's clock. */
 u64 sample_running(void *context)
 {
-	take_sample(context, false);
+	if (is_target(current_process()) && !send_stack(context, THREAD_SAMPLED))
+		__sync_fetch_and_add(&SHARED->lost_samples, 1);
 	return 0;
 }
 
+/*
+ * On perf's event for context switches, whose kernel stack has none of a tracepoint's frames. A stack that is not sent
+ * needs no count, as its wait is then marked as cut.
+ */
 u64 sample_leaving(void *context)
 {
-	take_sample(context, true);
+	if (is_target(current_process()) && !SAMPLER->gap_at &&
+	    TYPED_MEMBER(u32, bpf_get_current_task_btf(), task_struct, __state) != TASK_DEAD)
+		send_stack(context, THREAD_LEAVING);
 	return 0;
 }
 
-struct task_iteration {
-	struct {
-		struct seq_file *file;
-	} * meta;
-	struct task_struct *task;
-};
-
-/* An iterator over tasks. A thread that sleeps from start to end is never seen leaving its CPU. */
-u64 sample_waiting(const volatile struct task_iteration *context)
+/* An iterator over tasks. A thread that sleeps or runs from start to end is never seen in a switch. */
+u64 sample_finding(const volatile struct task_iteration *context)
 {
 	struct task_struct *task = context->task;
-	u32 zero = 0;
-	struct waiting_thread *out = bpf_map_lookup_elem(MAP(sampler_waiting), &zero);
-	if (!task || !out || TYPED_MEMBER(u8, task, task_struct, on_cpu) ||
-	    TYPED_MEMBER(u32, task, task_struct, exit_state))
+	if (!task || !is_target(TYPED_MEMBER(u32, task, task_struct, tgid)))
 		return 0;
-	/* Through memory, so that the verifier forgets that it is a pointer. */
-	*(volatile u64 *)&out->kernel[0] = (u64)task;
-	u64 address = *(volatile u64 *)&out->kernel[0];
-	out->time = bpf_ktime_get_ns();
-	out->tid = stack_task_id(address);
-	out->pid = pid_of(address);
-	out->has_user_stack = has_user_stack(task);
+	u32 state = TYPED_MEMBER(u32, task, task_struct, __state);
+	if (state == TASK_DEAD)
+		return 0;
+	struct found_thread *out = &SAMPLER->found;
+	u64 address = address_of(task);
+	bool is_on_cpu = TYPED_MEMBER(u8, task, task_struct, on_cpu);
+	describe_thread(&out->header, address, sample_ids(address),
+			is_on_cpu		? THREAD_SCHEDULED
+			: state == TASK_RUNNING ? THREAD_PREEMPTED
+						: THREAD_BLOCKED);
+	out->header.cpu = TYPED_MEMBER(u32, task, task_struct, thread_info.cpu);
+	out->has_user_stack = has_user_stack(task) && !is_exiting(task);
 	out->is_32_bit = !stack_read_registers(&out->registers, task);
-	bpf_probe_read_kernel(out->thread_name, sizeof(out->thread_name),
-			      (void *)(address + KERNEL_OFFSET(task_struct, comm)));
-	out->kernel_size = bpf_get_task_stack(task, out->kernel, sizeof(out->kernel), 0);
-	if (out->tid)
-		bpf_seq_write(context->meta->file, out, sizeof(*out));
+	out->kernel_size = is_on_cpu ? 0 : bpf_get_task_stack(task, out->kernel, sizeof(out->kernel), 0);
+	bpf_seq_write(context->meta->file, out, sizeof(*out));
 	return 0;
 }

@@ -1,209 +1,234 @@
 /*
- * The BPF sampler: stacks are walked in the kernel. Its events are opened on the targets alone, and inherited, so no
- * other process pays for a profile. Targets with too many threads for that get events on whole CPUs, and a filter.
+ * The BPF sampler: stacks are walked in the kernel. Each CPU has one clock, whoever runs there, since a clock of a
+ * thread's own would never go off in a thread that lives for less than a period. BPF turns other processes away.
  */
-#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <errno.h>
 #include <inttypes.h>
 
+#include "abi/stack.h"
 #include "base/clock.h"
-#include "base/text.h"
-#include "sampler/bpf_filter.h"
-#include "sampler/bpf_off_cpu.h"
+#include "sampler/bpf_found.h"
+#include "sampler/bpf_programs.h"
 #include "system/kernel/descriptors.h"
 #include "system/kernel/perf_monitor.h"
 #include "system/kernel/privilege.h"
 
-/* The clock's ring gets no samples: only records of throttling, forks and exits. */
-enum { CLOCK_RING_SIZE = 64 << 10, SWITCH_RING_SIZE = 2 << 20, LONGEST_TURN_MS = 1000 };
+/* The clock's ring gets no samples: only records of throttling. */
+enum { CLOCK_RING_SIZE = 64 << 10, LONGEST_TURN_MS = 1000 };
 
 struct bpf_sampler {
 	struct live_run *run;
-	struct bpf_runtime *runtime;
-	struct kernel_btf btf;
+	struct sampler_programs programs;
 	struct stacks *stacks;
-	struct link_resolver resolver;
-	struct link_resolver *resolvers[5];
+	struct sample_batch batch;
+	uint64_t start;
+	uint64_t end;
+	uint64_t charged_before_ns;
 
-	int waiting_fd;
-	struct sample_queue taken;
-	struct process_filter filter;
 	struct perf_events *clock;
 	struct perf_monitor *clock_monitor;
-	uint64_t running_count;
-	struct perf_events *switches;
-	struct off_cpu off_cpu;
 	uint64_t period_ns;
+	uint64_t sample_count; /* With those that were lost on their way here. */
+
+	/* Only where waits are timed. */
+	struct perf_events *switches;
+	int finding;
+	struct lives lives;
 };
 
-static struct error *resolve(struct link_resolver *resolver, const char *name, struct link_value *out)
-{
-	const struct bpf_sampler *sampler = CONTAINER_OF(resolver, struct bpf_sampler, resolver);
-	if (text_equal(name, "sampler_waiting"))
-		*out = link_map(sampler->waiting_fd);
-	else if (text_equal(name, "sampler_depth"))
-		*out = link_constant(sampler->run->options->max_depth);
-	return NULL;
-}
-
-/* The events start disabled. */
 static struct error *open_events(struct bpf_sampler *sampler, const char *entry, struct perf_event_attr attr,
 				 size_t ring_size, struct perf_events **out)
 {
-	const struct live_run *run = sampler->run;
 	AUTO_CLOSE int program = -1;
-	TRY(program_load(sampler->runtime,
-			 &(struct program_spec){ entry, BPF_PROG_TYPE_PERF_EVENT, .resolvers = sampler->resolvers },
-			 &program));
+	TRY(programs_load(&sampler->programs, entry, BPF_PROG_TYPE_PERF_EVENT, &program));
 	attr.type = PERF_TYPE_SOFTWARE;
-	attr.disabled = true;
-	attr.inherit = !run->options->all;
-	attr.enable_on_exec = run->options->command && !run->options->all;
 	TRY(perf_events_new(&attr, ring_size, out));
 	perf_events_set_program(*out, take_fd(&program));
-	bool is_filtered = process_filter_is_on(&sampler->filter);
-	/* A thread's return counts only after its departure, so BPF's filter is enough for switches. */
-	if (run->options->all || (is_filtered && attr.context_switch))
-		return perf_events_add(*out, PERF_EVERY_PROCESS);
-	if (is_filtered)
-		TRY(perf_events_widen(*out));
-	VEC_FOR (pid, &run->pids)
-		TRY(error_wrap(perf_events_add(*out, *pid), "cannot sample process %d", *pid));
-	return NULL;
+	return perf_events_add(*out, PERF_EVERY_PROCESS);
 }
 
-static struct error *filter_if_needed(struct bpf_sampler *sampler)
+static struct error *open_all_events(struct bpf_sampler *sampler)
 {
-	const struct live_run *run = sampler->run;
-	AUTO_VEC struct int_list threads = { 0 };
-	/* A process that cannot be listed fails later, with a better message. */
-	VEC_FOR (pid, &run->pids)
-		error_free(process_threads(*pid, &threads));
-	if (run->options->all || !perf_threads_are_too_many(threads.count))
-		return NULL;
-	notice(run->options->notices, NOTICE_DETAIL,
-	       "sampling whole CPUs, and keeping the samples of these %zu threads", threads.count);
-	return process_filter_start(&sampler->filter, &run->pids, sampler->runtime, sampler->resolvers);
-}
-
-static struct error *follow_targets(struct bpf_sampler *sampler)
-{
-	if (sampler->run->options->all)
-		return stacks_follow(sampler->stacks, 0, FOLLOW_EVERYTHING);
-	VEC_FOR (pid, &sampler->run->pids)
-		TRY(stacks_follow(sampler->stacks, *pid, FOLLOW_DESCENDANTS));
-	return NULL;
-}
-
-static struct error *start_events(struct bpf_sampler *sampler)
-{
-	const struct sampler_options *options = sampler->run->options;
+	enum sample_mode mode = sampler->run->options->mode;
 	struct perf_event_attr clock = { .config = PERF_COUNT_SW_CPU_CLOCK,
 					 .sample_period = sampler->period_ns,
-					 .exclude_idle = true };
-	struct perf_event_attr switches = { .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
-					    .sample_period = 1,
-					    .context_switch = true };
-	TRY(filter_if_needed(sampler));
-	if (options->mode != SAMPLE_OFF_CPU)
+					 .exclude_idle = true,
+					 .disabled = true };
+	struct perf_event_attr switches = { .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1 };
+	if (mode != SAMPLE_OFF_CPU)
 		TRY(open_events(sampler, "sample_running", clock, CLOCK_RING_SIZE, &sampler->clock));
-	if (options->mode != SAMPLE_ON_CPU)
-		TRY(open_events(sampler, "sample_leaving", switches, SWITCH_RING_SIZE, &sampler->switches));
-	TRY(follow_targets(sampler));
-	if (options->command && !options->all)
-		return NULL;
-	if (sampler->clock)
+	if (mode != SAMPLE_ON_CPU)
+		TRY(open_events(sampler, "sample_leaving", switches, 0, &sampler->switches));
+	return NULL;
+}
+
+/* A descendant that cannot be followed is sampled all the same, and its stacks say if they are cut. */
+static void follow_descendant(struct bpf_sampler *sampler, pid_t pid)
+{
+	notice_error(sampler->run->options->notices, stacks_follow(sampler->stacks, pid, FOLLOW_DESCENDANTS));
+}
+
+static bool is_listed(const struct live_run *run, pid_t wanted)
+{
+	VEC_FOR (pid, &run->pids) {
+		if (*pid == wanted)
+			return true;
+	}
+	return false;
+}
+
+/* Mappings are followed first, so that a child which becomes a target by its birth has inherited that too. */
+static struct error *take_targets(struct bpf_sampler *sampler)
+{
+	const struct live_run *run = sampler->run;
+	const struct sampler_options *options = run->options;
+	if (options->all)
+		TRY(stacks_follow(sampler->stacks, 0, FOLLOW_EVERYTHING));
+	for (size_t i = 0; !options->all && i < run->pids.count; i++) {
+		if (i < run->named_count)
+			TRY(stacks_follow(sampler->stacks, run->pids.items[i],
+					  options->no_children ? FOLLOW_PROCESS : FOLLOW_DESCENDANTS));
+		else
+			follow_descendant(sampler, run->pids.items[i]);
+	}
+	AUTO_VEC struct pid_list adopted = { 0 };
+	TRY(programs_attach(&sampler->programs, run, &adopted));
+	VEC_FOR (pid, &adopted) {
+		if (!is_listed(run, *pid))
+			follow_descendant(sampler, *pid);
+	}
+	return NULL;
+}
+
+static struct error *start_lives(struct bpf_sampler *sampler)
+{
+	sampler->lives.start = UINT64_MAX;
+	sampler->lives.end = sampler->end;
+	__atomic_store_n(&sampler->programs.shared->gap_at, 0, __ATOMIC_SEQ_CST);
+	if (!sampler->programs.shared->held_pid)
+		TRY(find_threads(sampler->finding, sampler->stacks, &sampler->lives));
+	sampler->lives.start = monotonic_ns();
+	return NULL;
+}
+
+static struct error *start(struct bpf_sampler *sampler)
+{
+	struct live_run *run = sampler->run;
+	if (sampler->switches)
+		TRY(programs_load_iterator(&sampler->programs, "sample_finding", &sampler->finding));
+	programs_end_loading(&sampler->programs);
+	if (sampler->clock) {
 		perf_events_enable(sampler->clock);
-	if (!sampler->switches)
-		return NULL;
-	perf_events_enable(sampler->switches);
-	notice_error(
-		options->notices,
-		error_wrap(off_cpu_find_waiting(&sampler->off_cpu, sampler->runtime, &sampler->btf, sampler->resolvers),
-			   "threads that are asleep now will not be seen until they have woken"));
+		TRY(perf_monitor_start(sampler->clock, &sampler->clock_monitor));
+	}
+	TRY(require_spare_descriptors());
+	VEC_PUSH(&run->urgent_fds, stacks_fd(sampler->stacks));
+	if (sampler->switches) {
+		VEC_PUSH(&run->urgent_fds, perf_events_fd(sampler->switches));
+		TRY(start_lives(sampler));
+	}
+	sampler->charged_before_ns = programs_charged_ns(&sampler->programs);
+	sampler->start = monotonic_ns();
 	return NULL;
 }
 
 static struct error *open_sampler(struct live_run *run, void **state)
 {
+	const struct sampler_options *options = run->options;
 	struct bpf_sampler *sampler = *state = NEW(struct bpf_sampler);
-	sampler->run = run;
-	sampler->resolver.resolve = resolve;
-	sampler->waiting_fd = -1;
-	sampler->period_ns = NS_PER_SECOND / run->options->frequency;
-	process_filter_init(&sampler->filter);
-	kernel_btf_init(&sampler->btf);
-	TRY(bpf_runtime_open(&sampler->runtime));
-	sampler->stacks = stacks_new(&(struct stacks_options){ .runtime = sampler->runtime,
-							       .btf = &sampler->btf,
-							       .names.notices = run->options->notices,
-							       .max_frames = run->options->max_depth });
+	*sampler = (struct bpf_sampler){
+		.run = run,
+		.end = UINT64_MAX,
+		.period_ns = NS_PER_SECOND / options->frequency,
+		.finding = -1,
+		.lives.run = run,
+	};
+	programs_init(&sampler->programs, options);
+	TRY(programs_open(&sampler->programs));
+	sampler->stacks = stacks_new(&(struct stacks_options){ .runtime = sampler->programs.runtime,
+							       .btf = &sampler->programs.btf,
+							       .names.notices = options->notices,
+							       .max_frames = options->max_depth + MAX_KERNEL_FRAMES });
+	programs_use_stacks(&sampler->programs, sampler->stacks);
 	live_expect_kernel(run);
-	sampler->off_cpu = (struct off_cpu){ .run = run, .stacks = sampler->stacks };
-	sampler->resolvers[0] = &sampler->resolver;
-	sampler->resolvers[1] = stacks_resolver(sampler->stacks);
-	sampler->resolvers[2] = &sampler->btf.resolver;
-	sampler->resolvers[3] = &sampler->filter.resolver;
-	sampler->waiting_fd =
-		bpf_map_create(BPF_MAP_TYPE_ARRAY, "sampler_waiting", 4, sizeof(struct waiting_thread), 1, NULL);
-	if (sampler->waiting_fd < 0)
-		return error_errno(errno, "cannot create the sampler's BPF map");
-	TRY(start_events(sampler));
-	if (sampler->clock)
-		TRY(perf_monitor_start(sampler->clock, &sampler->clock_monitor));
-	TRY(require_spare_descriptors());
-	/* Its 10 MB are of no more use. */
-	kernel_btf_deinit(&sampler->btf);
-	kernel_btf_init(&sampler->btf);
-	VEC_PUSH(&run->urgent_fds, stacks_fd(sampler->stacks));
-	if (sampler->switches)
-		VEC_PUSH(&run->urgent_fds, perf_events_fd(sampler->switches));
-	return NULL;
+	TRY(open_all_events(sampler));
+	TRY(take_targets(sampler));
+	return start(sampler);
 }
 
-static void take_samples(struct bpf_sampler *sampler, uint64_t until)
+static void add_cpu_samples(struct bpf_sampler *sampler)
 {
-	struct sample_queue *taken = &sampler->taken;
-	stacks_take_samples(sampler->stacks, until, taken);
-	size_t running = 0;
-	VEC_FOR (sample, &taken->samples) {
-		if (sample->event.state != EVENT_RUNNING) {
-			off_cpu_leave(&sampler->off_cpu, sample);
+	VEC_FOR (sample, &sampler->batch.stacks.samples) {
+		if (sample->event.time < sampler->start || sample->event.time > sampler->end)
 			continue;
-		}
 		sample->event.time -= sampler->period_ns;
 		sample->event.duration = sample->event.weight = sampler->period_ns;
 		live_add(sampler->run, sample);
-		running++;
 	}
-	sampler->run->result->lost += taken->lost;
-	sampler->running_count += running + taken->lost;
+}
+
+/* Once a change of state has been dropped no thread's state is known, so all lives end there and are found anew. */
+static struct error *follow_lives(struct bpf_sampler *sampler, uint64_t now)
+{
+	struct sampler_shared *shared = sampler->programs.shared;
+	struct lives *lives = &sampler->lives;
+	const uint64_t gaps[] = { __atomic_load_n(&shared->gap_at, __ATOMIC_SEQ_CST), sampler->batch.gap_at };
+	for (size_t i = 0; i < ARRAY_LEN(gaps); i++)
+		lives->end = gaps[i] ? MIN(lives->end, gaps[i]) : lives->end;
+	const struct stack_sample *stack = sampler->batch.stacks.samples.items;
+	VEC_FOR (record, &sampler->batch.records)
+		lives_apply(lives, &record->header, record->has_stack ? stack++ : NULL);
+	sampler->run->result->lost += __atomic_exchange_n(&shared->lost_waits, 0, __ATOMIC_RELAXED);
+	if (now < lives->end) {
+		lives_flush(lives, now);
+		return NULL;
+	}
+	lives_finish(lives);
+	sampler->run->result->lost += lives->end < sampler->end;
+	return now < sampler->end ? start_lives(sampler) : NULL;
 }
 
 static struct error *collect(void *state)
 {
 	struct bpf_sampler *sampler = state;
 	uint64_t now = monotonic_ns();
-	if (sampler->switches)
-		perf_events_drain(sampler->switches, off_cpu_note_switch, &sampler->off_cpu);
-	take_samples(sampler, now);
-	off_cpu_settle(&sampler->off_cpu, now);
+	stacks_take_samples(sampler->stacks, now, &sampler->batch);
+	sampler->run->result->lost += sampler->batch.stacks.lost;
+	sampler->sample_count += sampler->batch.stacks.lost;
+	VEC_FOR (sample, &sampler->batch.stacks.samples)
+		sampler->sample_count += sample->event.count;
+	if (sampler->switches) {
+		perf_events_drain(sampler->switches, NULL, NULL);
+		TRY(follow_lives(sampler, now));
+	} else {
+		add_cpu_samples(sampler);
+	}
 	stacks_drain(sampler->stacks);
 	return NULL;
+}
+
+/* The clocks know for how long they were throttled or absent, and the kernel's charge says whose time that was. */
+static uint64_t missed_samples(const struct bpf_sampler *sampler)
+{
+	struct perf_coverage coverage = perf_events_coverage(sampler->clock);
+	uint64_t due = sampler->run->result->cpu_ns / sampler->period_ns;
+	return MIN(due - MIN(due, sampler->sample_count),
+		   (coverage.throttled_ns + coverage.absent_ns) / sampler->period_ns);
 }
 
 static struct error *finish(void *state)
 {
 	struct bpf_sampler *sampler = state;
-	uint64_t end = monotonic_ns();
+	sampler->end = monotonic_ns();
+	sampler->lives.end = MIN(sampler->lives.end, sampler->end);
+	sampler->run->result->cpu_ns = programs_charged_ns(&sampler->programs) - sampler->charged_before_ns;
+	programs_detach(&sampler->programs);
 	perf_monitor_stop(TAKE(sampler->clock_monitor));
 	if (sampler->switches)
 		perf_events_disable(sampler->switches);
 	TRY(collect(sampler));
-	off_cpu_finish(&sampler->off_cpu, end);
 	if (sampler->clock)
-		sampler->run->result->lost += perf_events_missed(sampler->clock, sampler->running_count);
+		sampler->run->result->lost += missed_samples(sampler);
 
 	struct stack_costs costs = stacks_costs(sampler->stacks);
 	struct notices *notices = sampler->run->options->notices;
@@ -218,13 +243,11 @@ static void close_sampler(void *state)
 	perf_monitor_stop(sampler->clock_monitor);
 	perf_events_free(sampler->clock);
 	perf_events_free(sampler->switches);
-	process_filter_deinit(&sampler->filter);
-	off_cpu_deinit(&sampler->off_cpu);
-	sample_queue_deinit(&sampler->taken);
-	close_at_scope_end(&sampler->waiting_fd);
+	close_at_scope_end(&sampler->finding);
+	lives_deinit(&sampler->lives);
+	sample_batch_deinit(&sampler->batch);
 	stacks_free(sampler->stacks);
-	kernel_btf_deinit(&sampler->btf);
-	bpf_runtime_close(sampler->runtime);
+	programs_deinit(&sampler->programs);
 	free(sampler);
 }
 

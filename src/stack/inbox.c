@@ -264,7 +264,7 @@ void inbox_deinit(struct inbox *inbox)
 	free(inbox->copies);
 	TABLE_FOR (entry, &inbox->arrivals)
 		free(entry->pointer);
-	sample_queue_deinit(&inbox->samples);
+	sample_batch_deinit(&inbox->samples);
 	table_deinit(&inbox->arrivals);
 	vec_deinit(&inbox->frames);
 	vec_deinit(&inbox->sample_frames);

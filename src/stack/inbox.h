@@ -1,7 +1,7 @@
 /* Reading what bpf/stack sends: finished stacks, late copies to walk, samples, and the tokens of addresses. */
 #pragma once
 
-#include "stack/samples.h"
+#include "stack/inbox_samples.h"
 #include "stack/store.h"
 #include "stack/tables.h"
 
@@ -27,7 +27,7 @@ struct inbox {
 
 	struct cut_counts late_cuts;
 	uint64_t late_count;
-	struct sample_queue samples;
+	struct sample_batch samples;
 	uint64_t latest_sample_time;
 	uint64_t sampling_ns;
 	struct ring_buffer *ring;
@@ -56,4 +56,4 @@ enum stack_cut inbox_add_user_frames(struct inbox *inbox, const struct stack_hea
 /* inbox_samples.c */
 void inbox_read_sample(struct inbox *inbox, const struct sample_header *sent, size_t size);
 /* See sample_queue_take(). */
-void inbox_take_samples(struct inbox *inbox, struct sample_queue *out);
+void inbox_take_samples(struct inbox *inbox, struct sample_batch *out);

@@ -1,64 +1,74 @@
-/* Reading what bpf/sampler.c sends. */
+#include "stack/inbox_samples.h"
+
 #include "stack/inbox.h"
 
-static void forget(struct inbox *inbox, uint64_t id)
+enum { MAX_RECORDS = 1 << 20 };
+
+struct sample_thread sample_thread_of(const struct sample_header *header)
 {
-	struct table_entry *entry = table_find(&inbox->arrivals, &id, sizeof(id));
-	if (entry) {
-		free(entry->pointer);
-		table_remove(&inbox->arrivals, entry);
-	}
+	struct sample_thread thread = { .pid = header->pid, .tid = header->tid };
+	memcpy(thread.name, header->thread_name, strnlen(header->thread_name, THREAD_NAME_SIZE - 1));
+	return thread;
 }
 
-/* Its record came earlier. */
-static const struct stack *take_stack(struct inbox *inbox, uint64_t id)
+void sample_batch_deinit(struct sample_batch *batch)
 {
-	const struct arrival *arrival = id == STACK_ID_EMPTY ? NULL : inbox_find(inbox, id);
-	if (!arrival)
-		return stack_intern(inbox->store, NULL, 0, id == STACK_ID_EMPTY ? CUT_NONE : CUT_LOST);
-	const struct stack *stack = arrival->stack;
-	if (id & STACK_ID_SERIAL)
-		forget(inbox, id);
-	return stack;
+	vec_deinit(&batch->records);
+	sample_queue_deinit(&batch->stacks);
 }
 
-static enum stack_cut add_stack(struct frame_list *frames, const struct stack *stack)
+size_t sample_batch_size(const struct sample_batch *batch)
 {
-	for (const struct stack *rest = stack; rest->count; rest = rest->caller)
-		VEC_PUSH(frames, rest->frame);
-	return stack->cut;
+	return batch->records.count * sizeof(struct thread_record) + sample_queue_size(&batch->stacks);
 }
 
-static enum stack_cut add_user_frames(struct inbox *inbox, const struct stack_header *header, size_t size)
+/* False if there is no room for it. */
+static bool queue_stack(struct inbox *inbox, const struct sample_header *sent, size_t size)
 {
-	if (header->id != STACK_ID_EMPTY && (header->id & STACK_ID_SAMPLE) != STACK_ID_SAMPLE)
-		return add_stack(&inbox->sample_frames, take_stack(inbox, header->id));
-	return inbox_add_user_frames(inbox, header, (size - sizeof(*header)) / sizeof(uint64_t), &inbox->sample_frames);
+	const struct stack_header *header = (const struct stack_header *)(sent + 1);
+	const uint64_t *words = (const uint64_t *)(header + 1);
+	size_t user_count = (size - sizeof(*sent) - sizeof(*header)) / sizeof(*words) - sent->kernel_count;
+	struct stack_sample sample = {
+		/* A wait that loses its stack is not lost itself. */
+		.event = { .time = sent->time, .count = sent->action == THREAD_SAMPLED, .cpu = sent->cpu },
+		.thread = sample_thread_of(sent),
+		.is_kernel_cut = sent->kernel_count == MAX_KERNEL_FRAMES,
+	};
+	inbox->sample_frames.count = 0;
+	frames_add_kernel(&inbox->sample_frames, words + user_count, sent->kernel_count);
+	sample.event.cut = inbox_add_user_frames(inbox, header, user_count, &inbox->sample_frames);
+	sample.frames = inbox->sample_frames.items;
+	sample.frame_count = inbox->sample_frames.count;
+
+	struct sample_queue *stacks = &inbox->samples.stacks;
+	size_t count_before = stacks->samples.count;
+	sample_queue_add(stacks, &sample);
+	return stacks->samples.count > count_before;
 }
 
 void inbox_read_sample(struct inbox *inbox, const struct sample_header *sent, size_t size)
 {
-	const struct stack_header *header = (const struct stack_header *)(sent + 1);
-	struct stack_sample sample = {
-		.event = { .time = header->time,
-			   .count = 1,
-			   .cpu = EVENT_NO_CPU,
-			   .state = sent->leaving_tid ? EVENT_BLOCKED : EVENT_RUNNING },
-		.thread = { .pid = header->pid, .tid = sent->leaving_tid },
-	};
-	memcpy(sample.thread.name, sent->thread_name, THREAD_NAME_SIZE - 1);
-	inbox->sample_frames.count = 0;
-	sample.is_kernel_cut = add_stack(&inbox->sample_frames, take_stack(inbox, sent->kernel)) != CUT_NONE;
-	sample.event.cut = add_user_frames(inbox, header, size - sizeof(*sent));
-	sample.frames = inbox->sample_frames.items;
-	sample.frame_count = inbox->sample_frames.count;
-	sample_queue_add(&inbox->samples, &sample);
-	inbox->latest_sample_time = header->time;
+	struct sample_batch *batch = &inbox->samples;
+	inbox->latest_sample_time = sent->time;
 	inbox->sampling_ns += sent->earlier_cost_ns;
+	if (batch->records.count < MAX_RECORDS) {
+		bool has_stack = size > sizeof(*sent) && queue_stack(inbox, sent, size);
+		VEC_PUSH(&batch->records, { .header = *sent, .has_stack = has_stack });
+		return;
+	}
+	batch->gap_at = batch->gap_at ? batch->gap_at : sent->time;
+	batch->stacks.lost += sent->action == THREAD_SAMPLED || sent->action == THREAD_SCHEDULED;
 }
 
-void inbox_take_samples(struct inbox *inbox, struct sample_queue *out)
+void inbox_take_samples(struct inbox *inbox, struct sample_batch *out)
 {
-	sample_queue_take(&inbox->samples, out);
-	out->lost += __atomic_exchange_n(&inbox->maps->shared->lost_samples, 0, __ATOMIC_RELAXED);
+	struct sample_batch *batch = &inbox->samples;
+	__auto_type spare = out->records;
+	spare.count = 0;
+	out->records = batch->records;
+	batch->records = spare;
+	out->gap_at = batch->gap_at;
+	batch->gap_at = 0;
+	sample_queue_take(&batch->stacks, &out->stacks);
+	out->stacks.lost += __atomic_exchange_n(&inbox->maps->shared->lost_samples, 0, __ATOMIC_RELAXED);
 }

@@ -136,7 +136,7 @@ static bool take_turn(struct stacks *stacks, int *records_fd)
 	*records_fd = stacks->inbox.records ? perf_events_fd(stacks->inbox.records) : -1;
 	inbox_read_records(&stacks->inbox);
 	bool has_stacks = inbox_read(&stacks->inbox, monotonic_ns() + 2 * TURN_NS);
-	if (sample_queue_size(&stacks->inbox.samples) > SAMPLES_WORTH_A_CALL)
+	if (sample_batch_size(&stacks->inbox.samples) > SAMPLES_WORTH_A_CALL)
 		wake_caller(stacks);
 	return tables_build(stacks->inbox.tables, monotonic_ns() + TURN_NS) || has_stacks;
 }
@@ -319,7 +319,7 @@ const struct stack *stacks_get(struct stacks *stacks, uint64_t id)
 	return arrival.max_frames ? trim_kernel_stack(stacks, id, &arrival) : arrival.stack;
 }
 
-void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_queue *out)
+void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_batch *out)
 {
 	for (bool is_behind = true; is_behind;) {
 		HOLD_LOCK(stacks);

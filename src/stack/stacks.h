@@ -14,7 +14,7 @@
 #pragma once
 
 #include "bpfgen/program.h"
-#include "stack/samples.h"
+#include "stack/inbox_samples.h"
 #include "stack/store.h"
 #include "system/kernel/btf.h"
 
@@ -65,7 +65,7 @@ void stacks_drain(struct stacks *stacks);
  */
 const struct stack *stacks_get(struct stacks *stacks, uint64_t id);
 /* Replaces what `out` holds with the samples that bpf/sampler.c has sent since the last call, at least to `time`. */
-void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_queue *out);
+void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_batch *out);
 /* Names an address by the token that stack_space() returned for it, even after the process has exited. */
 struct address_name stacks_user_name(struct stacks *stacks, uint64_t token, uint64_t address);
 /* Names an address with no token, by the latest mappings of a followed process. */

@@ -1,0 +1,31 @@
+/*
+ * --off-cpu and --wall: from the scheduler's changes of state to events that cover each thread's life once.
+ *
+ * Off the CPU is all the time in which a thread exists and does not run. tools/offcpu.d measures the same.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "sampler/live.h"
+#include "stack/inbox_samples.h"
+
+DEFINE_MAP_TYPE(life_map, uint64_t, struct life *);
+
+/* Set `run`, and zero the rest. */
+struct lives {
+	struct live_run *run;
+	struct life_map by_task;
+	/* Time outside these is left out. A record from before `start` still says what state its thread is in. */
+	uint64_t start;
+	uint64_t end;
+	uint64_t flushed_at;
+};
+
+void lives_deinit(struct lives *lives);
+
+/* `stack` is NULL for an action that has none. */
+void lives_apply(struct lives *lives, const struct sample_header *record, const struct stack_sample *stack);
+/* Emits what has been held for about a second. All that happened before `time` must have been applied. */
+void lives_flush(struct lives *lives, uint64_t time);
+/* Emits all up to `end`, and forgets the threads. */
+void lives_finish(struct lives *lives);

@@ -1,0 +1,48 @@
+/*
+ * The BPF sampler's side in the kernel: the memory that its programs share, the set of processes that they keep to, and
+ * the CPU time that the kernel charges to those.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "sampler/live.h"
+#include "stack/stacks.h"
+
+struct sampler_programs {
+	const struct sampler_options *options;
+	struct link_resolver resolver;
+	struct link_resolver *resolvers[4];
+	struct bpf_runtime *runtime;
+	struct kernel_btf btf;
+
+	int shared_fd;
+	struct sampler_shared *shared;
+	size_t cpu_count;
+	VEC(int) links;
+	int charging;
+};
+
+void programs_init(struct sampler_programs *programs, const struct sampler_options *options);
+void programs_deinit(struct sampler_programs *programs);
+
+MUST_USE struct error *programs_open(struct sampler_programs *programs);
+/* Before any program is loaded. */
+void programs_use_stacks(struct sampler_programs *programs, struct stacks *stacks);
+MUST_USE struct error *programs_load(struct sampler_programs *programs, const char *entry, enum bpf_prog_type type,
+				     int *out);
+MUST_USE struct error *programs_load_iterator(struct sampler_programs *programs, const char *entry, int *out);
+/* Runs an iterator on the threads of `pid`, or for 0 on all, and adds what it writes. */
+MUST_USE struct error *programs_iterate(int program, pid_t pid, struct buf *out);
+
+/*
+ * Attaches to the scheduler, and makes targets of the run's processes: of a command from its exec on, and of others at
+ * once. Those others are added to `adopted`, with the descendants that they turn out to have.
+ */
+MUST_USE struct error *programs_attach(struct sampler_programs *programs, const struct live_run *run,
+				       struct pid_list *adopted);
+/* No program can be loaded after this. */
+void programs_end_loading(struct sampler_programs *programs);
+void programs_detach(struct sampler_programs *programs);
+
+/* The CPU time that the kernel has charged to the targets so far. It interrupts each CPU. */
+uint64_t programs_charged_ns(const struct sampler_programs *programs);
