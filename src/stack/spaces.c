@@ -211,8 +211,10 @@ void spaces_end(struct spaces *spaces, pid_t pid)
 static bool is_up_to_date(const struct space *space, uint64_t time)
 {
 	const struct spaces *spaces = space->spaces;
+	/* At a setuid exec the kernel removes inherited events, and their last record is that of an exit. */
+	bool is_recorded = space->is_recorded && (!space->leader_exited || time < space->leader_exited);
 	return time <= space->read_at ||
-	       ((space->is_recorded || spaces->sees_everything) && spaces->lost_at <= space->read_at);
+	       ((is_recorded || spaces->sees_everything) && spaces->lost_at <= space->read_at);
 }
 
 struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time)

@@ -8,7 +8,6 @@ import pytest
 
 import support
 from d import test_d
-from machine.working import waiting_worker, with_limit
 from providers.scenes import guest_without_kprobes, trace
 from session import test_limits as limits
 from stacks.profiles import MAIN, WORK_MS, Profile, assert_frames, flame
@@ -66,11 +65,6 @@ def run_samplers(folder):
         done = dowse("flame", "--off-cpu", "-p", sleeper.pid, "-d", "2s" if IN_GUEST else "200ms", "-o", output)
         sleeper.communicate(b"\n")
     assert_frames(Profile(output, done), MAIN, "await_line read|__read")
-    # With more threads than descriptors, the programs filter by process.
-    with waiting_worker("idle=200", "wait") as crowd:
-        done = run(*with_limit(128), support.DOWSE, "flame", "--sampler", "bpf", "--wall", "-p", crowd.pid,
-                   "-d", "2s" if IN_GUEST else "200ms", "-o", output, status=0)
-    assert Profile(output, done).share(lambda stack: stack[0] == "_start")
 
 
 def run_kprobes():

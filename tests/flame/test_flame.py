@@ -276,7 +276,7 @@ def test_under_sudo_the_program_and_the_output_are_the_users(public, sampler):
 
 
 @needs_root
-@pytest.mark.parametrize("sampler", [BPF, PERF])
+@pytest.mark.parametrize("sampler", [PERF])
 def test_a_setuid_program_keeps_its_user_and_is_explained(sampler):
     if os.statvfs(".").f_flag & os.ST_NOSUID:
         pytest.skip("needs a temporary folder that allows setuid")

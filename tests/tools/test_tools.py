@@ -265,8 +265,10 @@ class TestOffcpu:
     @pytest.mark.one_cpu
     def test_waits_by_stack(self):
         result = tool("offcpu", job="offcpu")
+        # The thread can also be preempted on its way in or out.
         found = {frames[1]: re.fullmatch(r"([\d,]+) ns in (\d+) waits of tool-subject", title).groups()
-                 for title, frames in stacks(result.stdout) if frames[:1] == ["work_nap"]}
+                 for (title, frames), (_, kernel) in zip(stacks(result.stdout), stacks(result.stdout, "vmlinux"))
+                 if frames[:1] == ["work_nap"] and kernel[1:3] == ["schedule", "do_nanosleep"]}
         assert {name: waits for name, (_, waits) in found.items()} == {"nap_long": "1", "nap_often": "4"}
         assert int(found["nap_long"][0].replace(",", "")) == pytest.approx(int(result.stderr), rel=0.05)
 

@@ -1,0 +1,148 @@
+"""--wall and --off-cpu cover each thread's life once, in the state that it was in."""
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from bpf_events import (BLOCKED, MS, RATE, RUNNABLE, RUNNING, SCENES, Recording, attached, children_of, ready, record,
+                        roles_in, seams, time_in)
+from machine.working import go_on, sampling, started
+from support import DOWSE, TIMEOUT_S, needs_bpf
+
+pytestmark = needs_bpf
+
+
+@pytest.fixture(scope="module")
+def lives(tmp_path_factory):
+    recording = record(tmp_path_factory.mktemp("lives"), "--wall", "-F", RATE, SCENES, "lives", 2200)
+    assert recording.lost == 0
+    return [(role, recording.threads[role.tid]) for role in roles_in(recording.stdout)]
+
+
+def life_of(name, lives):
+    return next((role, events) for role, events in lives if role.name == name)
+
+
+@pytest.mark.guest
+def test_every_moment_of_a_life_is_in_exactly_one_event(lives):
+    assert len(lives) == 54
+    for role, events in lives:
+        assert role.created < events[0].time < role.start and role.end < events[-1].end
+        assert seams(events) == []
+        assert all(event.weight == event.duration and event.pid == role.pid for event in events)
+        assert (events[0].state, events[-1].state) == (RUNNABLE, RUNNING)
+        assert {event.cpu for event in events[1:]} == {role.cpu}
+
+
+@pytest.mark.guest
+def test_a_long_wait_comes_in_pieces_and_counts_once(lives):
+    _, events = life_of("sleeper", lives)
+    pieces = [event for event in events if event.state == BLOCKED and event.duration > 10 * MS]
+    assert time_in(events, BLOCKED) >= 2190 * MS
+    assert len(pieces) >= 2 and pieces[0].number == 1 and sum(piece.number for piece in pieces) == 1
+    woken = events[events.index(pieces[-1]) + 1:]
+    assert next((event.state, event.number) for event in woken if event.state != BLOCKED) == (RUNNABLE, 0)
+
+
+@pytest.mark.parametrize("name", ["spinner", "rival"])
+def test_a_thread_that_shares_its_cpu_is_runnable_and_not_blocked(lives, name):
+    role, events = life_of(name, lives)
+    assert time_in(events, RUNNING) == pytest.approx(role.cpu_ns, rel=0.05)
+    assert time_in(events, RUNNABLE) > role.cpu_ns / 2 and time_in(events, BLOCKED) < role.cpu_ns / 10
+
+
+def test_a_thread_with_no_sample_has_its_time_as_unsampled(lives):
+    briefs = [[event for event in events if event.state == RUNNING] for role, events in lives if role.name == "brief"]
+    for events in briefs:
+        assert time_in(events, RUNNING) >= 0.25 * MS
+        assert {event.is_unsampled for event in events} == {not any(event.number for event in events)}
+    assert {events[0].is_unsampled for events in briefs} == {False, True}
+
+
+def test_bursts_shorter_than_a_period_are_shared_out_fairly(tmp_path):
+    recording = record(tmp_path, "--wall", "-F", 1499, SCENES, "two-bursts", 2000)
+    short_ns, long_ns = map(int, recording.stdout.split())
+    short, long = (sum(weight for stack, weight in recording.profile.stacks.items()
+                       if f";{function}" in stack and "schedule_[k]" not in stack)
+                   for function in ("short_burst", "long_burst"))
+    assert short / (short + long) == pytest.approx(short_ns / (short_ns + long_ns), abs=0.05)
+    assert sum(event.weight for event in recording.events if event.is_unsampled) < short_ns / 10
+
+
+@pytest.mark.guest
+def test_a_thread_that_never_wakes_is_covered_from_start_to_end(tmp_path):
+    with ready(SCENES, "bereaved") as target:
+        recording = record(tmp_path, "--wall", "-d", "1s", "-p", target.pid)
+    assert seams(recording.events) == [] and {event.state for event in recording.events} == {BLOCKED}
+    assert recording.profile.weight("await_line") == pytest.approx(recording.elapsed_ns, rel=0.02)
+
+
+def test_a_thread_that_never_sleeps_is_covered_from_start_to_end(tmp_path):
+    with started("sh", "-c", "echo; while :; do :; done") as target:
+        target.stdout.readline()
+        recording = record(tmp_path, "--wall", "-d", "1s", "-p", target.pid)
+    assert seams(recording.events) == [] and BLOCKED not in {event.state for event in recording.events}
+    assert recording.profile.total == pytest.approx(recording.elapsed_ns, rel=0.02)
+
+
+@pytest.mark.guest
+def test_a_thread_that_takes_the_first_one_s_id_in_an_exec_goes_on(tmp_path):
+    recording = record(tmp_path, "--wall", "-F", RATE, SCENES, "exec-by-thread")
+    assert recording.lost == 0 and len(recording.threads) == 2
+    assert recording.profile.weight("run_again") >= 19 * MS
+    assert 49 * MS <= recording.profile.weight("nap") - 19 * MS
+    assert time_in(recording.events, RUNNING, RUNNABLE, BLOCKED) < 2 * recording.elapsed_ns
+
+
+def await_saved(folder, since):
+    """The events in the file of a dowse that is still recording, once one of them starts after that time."""
+    deadline = time.monotonic() + TIMEOUT_S
+    while time.monotonic() < deadline:
+        events = Recording(folder).events if (folder / "out.dowse").exists() else []
+        if events and events[-1].time > since:
+            return events
+        time.sleep(0.2)
+    raise TimeoutError
+
+
+def test_a_wait_is_saved_before_it_is_over(tmp_path):
+    with ready(SCENES, "bereaved") as target, attached(tmp_path, target, "--off-cpu"):
+        event = await_saved(tmp_path, 0)[-1]
+    assert (event.tid, event.state) == (target.pid, BLOCKED)
+
+
+def test_states_that_are_lost_leave_a_gap_and_no_wrong_time(tmp_path):
+    """dowse is stopped while its ring fills, and while one thread ends."""
+    with ready(SCENES, "chatter", 60000) as target, attached(tmp_path, target, "--wall") as flame:
+        flame.process.send_signal(signal.SIGSTOP)
+        go_on(target)
+        assert target.stdout.readline() == "ready\n"
+        ended = time.monotonic_ns()
+        flame.process.send_signal(signal.SIGCONT)
+        await_saved(tmp_path, ended)
+        go_on(target)
+        flame.profile()
+    recording = Recording(tmp_path)
+    (before, after), = seams(recording.threads[target.pid])
+    assert before.end < ended < after.time and after.state == BLOCKED and recording.lost > 10000
+    assert all(event.end < ended for event in recording.events if event.tid != target.pid)
+
+
+def test_offcpu_and_flame_agree(tmp_path):
+    """Both watch the same run, in which threads sleep, are preempted, and wait for their first turn."""
+    tool = [DOWSE, "offcpu", "-o", tmp_path / "tool.folded", "--", SCENES, "awaited-lives", 400]
+    with ready(*tool) as tracer:
+        pid = next(pid for pid in children_of(tracer.pid) if Path(f"/proc/{pid}/exe").resolve() == SCENES)
+        with sampling(tmp_path, "--off-cpu", "-p", pid) as flame:
+            tracer.communicate("\n")
+            profile = flame.profile()
+    stacks = [line.rsplit(" ", 1) for line in (tmp_path / "tool.folded").read_text().splitlines()]
+
+    def is_first_turn(stack):
+        return stack == SCENES.name
+
+    kinds = [lambda stack, name=name: stack.startswith(name + ";") for name in ("sleeper", "spinner", "bursts")]
+    for is_kind in kinds + [is_first_turn]:
+        by_tool = sum(int(weight) for stack, weight in stacks if is_kind(stack))
+        by_flame = sum(weight for stack, weight in profile.stacks.items() if is_kind(stack))
+        assert by_tool == pytest.approx(by_flame, rel=0.02, abs=MS) and by_flame > 0 < by_tool
