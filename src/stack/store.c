@@ -1,7 +1,20 @@
 #include "stack/store.h"
 
-#include "base/hash.h"
 #include "stack/store_parts.h"
+
+struct call {
+	const struct stack *caller;
+	struct stack_frame frame;
+};
+
+static inline bool is_call(const struct stack *stack, const struct stack *caller, struct stack_frame frame)
+{
+	return stack->caller == caller && memcmp(&stack->frame, &frame, sizeof(frame)) == 0;
+}
+
+#define matches(stack, call) is_call(*(stack), (call)->caller, (call)->frame)
+
+DEFINE_MAP_SEARCH(stack_set, struct call, map_hash_bytes, matches);
 
 struct stack_store *stack_store_new(const struct symbolizer_options *options)
 {
@@ -20,54 +33,26 @@ void stack_store_free(struct stack_store *store)
 	if (!store)
 		return;
 	arena_deinit(&store->arena);
-	free(store->slots);
+	stack_set_deinit(&store->stacks);
 	vec_deinit(&store->latest);
 	symbolizer_free(store->symbolizer);
 	kallsyms_free(store->kallsyms);
 	free(store);
 }
 
-static bool is_call(const struct stack *stack, const struct stack *caller, struct stack_frame frame)
-{
-	return stack->caller == caller && memcmp(&stack->frame, &frame, sizeof(frame)) == 0;
-}
-
-static const struct stack **find_slot(const struct stack_store *store, const struct stack *caller,
-				      struct stack_frame frame)
-{
-	size_t mask = store->slot_count - 1;
-	for (size_t i = hash_mix(hash_bytes(&frame, sizeof(frame)), (uintptr_t)caller) & mask;; i = (i + 1) & mask) {
-		const struct stack *stack = store->slots[i];
-		if (!stack || is_call(stack, caller, frame))
-			return &store->slots[i];
-	}
-}
-
-static void grow(struct stack_store *store)
-{
-	AUTO_FREE const struct stack **old = store->slots;
-	size_t old_count = store->slot_count;
-	store->slot_count = MAX(2 * old_count, 1024);
-	store->slots = xcalloc(store->slot_count, sizeof(*store->slots));
-	for (size_t i = 0; i < old_count; i++)
-		if (old[i])
-			*find_slot(store, old[i]->caller, old[i]->frame) = old[i];
-}
-
 static const struct stack *intern_call(struct stack_store *store, const struct stack *caller, struct stack_frame frame)
 {
-	if (3 * store->stack_count >= 2 * store->slot_count)
-		grow(store);
-	const struct stack **slot = find_slot(store, caller, frame);
-	if (!*slot) {
+	bool is_new = false;
+	struct stack_set_entry *entry =
+		stack_set_claim(&store->stacks, (struct call){ .caller = caller, .frame = frame }, &is_new);
+	if (is_new) {
 		struct stack stack = {
 			.caller = caller, .frame = frame, .count = caller->count + 1, .cut = caller->cut
 		};
-		*slot = arena_copy(&store->arena, &stack, sizeof(stack));
-		store->stack_count++;
+		entry->key = arena_copy(&store->arena, &stack, sizeof(stack));
 		image_ref(frame.image);
 	}
-	return *slot;
+	return entry->key;
 }
 
 const struct stack *stack_intern(struct stack_store *store, const struct stack_frame *frames, size_t count,
