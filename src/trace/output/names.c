@@ -3,14 +3,23 @@
 #include "base/text.h"
 #include "stack/stacks.h"
 
+/* A frame, or else an address. */
+struct source {
+	struct stack_frame frame;
+	uint64_t kind; /* An enum type_kind. */
+	uint64_t token;
+	uint64_t address;
+};
+
+DEFINE_MAP_FUNCTIONS(named_stacks, const struct stack *, map_hash_bytes, map_equal_bytes);
+
 void names_deinit(struct names *names)
 {
 	arena_deinit(&names->arena);
 	table_deinit(&names->by_text);
-	table_deinit(&names->by_frame);
-	table_deinit(&names->by_address);
 	table_deinit(&names->stacks_by_frames);
-	table_deinit(&names->stacks_by_pointer);
+	table_deinit(&names->by_source);
+	named_stacks_deinit(&names->by_stack);
 }
 
 static const struct name *intern(struct names *names, const char *text, struct address_name parts)
@@ -35,11 +44,31 @@ static const struct name *intern_module(struct names *names, const char *module)
 	return intern(names, buf_text(&text), (struct address_name){ .module = module });
 }
 
-static const struct name *name_frame(struct names *names, const struct stack_frame *frame)
+static const struct name *name_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
 {
-	struct table_entry *entry = table_insert(&names->by_frame, frame, sizeof(*frame), NULL);
+	struct address_name parts = kind == TYPE_SYMBOL || kind == TYPE_MODULE
+					    ? stack_kernel_name(stacks_store(names->stacks), address)
+					    : stacks_user_name(names->stacks, token, address);
+	if (kind == TYPE_MODULE || kind == TYPE_UMODULE)
+		return parts.module ? intern_module(names, parts.module)
+				    : intern_address(names, (struct address_name){ .offset = address });
+	if (kind != TYPE_UADDR && parts.function)
+		parts.offset = 0;
+	return intern_address(names, parts);
+}
+
+static const struct name *name_anew(struct names *names, const struct source *source)
+{
+	if (source->frame.image)
+		return intern_address(names, stack_frame_name(stacks_store(names->stacks), &source->frame));
+	return name_symbol(names, source->kind, source->token, source->address);
+}
+
+static const struct name *name_of(struct names *names, const struct source *source)
+{
+	struct table_entry *entry = table_insert(&names->by_source, source, sizeof(*source), NULL);
 	if (!entry->pointer)
-		entry->pointer = (void *)intern_address(names, stack_frame_name(stacks_store(names->stacks), frame));
+		entry->pointer = (void *)name_anew(names, source);
 	return entry->pointer;
 }
 
@@ -48,7 +77,7 @@ static const struct named_stack *name_stack(struct names *names, const struct st
 	AUTO_FREE const struct name **frames = xcalloc(stack->count + 1, sizeof(*frames));
 	size_t count = 0;
 	for (const struct stack *rest = stack; rest->count; rest = rest->caller)
-		frames[count++] = name_frame(names, &rest->frame);
+		frames[count++] = name_of(names, &(struct source){ .frame = rest->frame });
 	if (stack->cut != CUT_NONE)
 		frames[count++] = intern(names, TRUNCATED_FRAME, (struct address_name){ .function = TRUNCATED_FRAME });
 
@@ -63,32 +92,15 @@ static const struct named_stack *name_stack(struct names *names, const struct st
 const struct named_stack *names_stack(struct names *names, uint64_t id)
 {
 	const struct stack *stack = stacks_get(names->stacks, id);
-	struct table_entry *entry = table_insert(&names->stacks_by_pointer, &stack, sizeof(stack), NULL);
-	if (!entry->pointer)
-		entry->pointer = (void *)name_stack(names, stack);
-	return entry->pointer;
-}
-
-static const struct name *name_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
-{
-	struct address_name parts = kind == TYPE_SYMBOL || kind == TYPE_MODULE
-					    ? stack_kernel_name(stacks_store(names->stacks), address)
-					    : stacks_user_name(names->stacks, token, address);
-	if (kind == TYPE_MODULE || kind == TYPE_UMODULE)
-		return parts.module ? intern_module(names, parts.module)
-				    : intern_address(names, (struct address_name){ .offset = address });
-	if (kind != TYPE_UADDR && parts.function)
-		parts.offset = 0;
-	return intern_address(names, parts);
+	struct named_stacks_entry *entry = named_stacks_insert(&names->by_stack, stack, NULL);
+	if (!entry->value)
+		entry->value = name_stack(names, stack);
+	return entry->value;
 }
 
 const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
 {
-	const uint64_t key[] = { kind, token, address };
-	struct table_entry *entry = table_insert(&names->by_address, key, sizeof(key), NULL);
-	if (!entry->pointer)
-		entry->pointer = (void *)name_symbol(names, kind, token, address);
-	return entry->pointer;
+	return name_of(names, &(struct source){ .kind = kind, .token = token, .address = address });
 }
 
 /* Aggregations hold the old object, so that one takes the new text. */
@@ -106,13 +118,8 @@ void names_refresh(struct names *names)
 	if (version == names->version)
 		return;
 	names->version = version;
-	TABLE_FOR (entry, &names->by_frame)
-		rename_as(names, entry->pointer,
-			  intern_address(names, stack_frame_name(stacks_store(names->stacks), entry->key)));
-	TABLE_FOR (entry, &names->by_address) {
-		const uint64_t *key = entry->key;
-		rename_as(names, entry->pointer, name_symbol(names, key[0], key[1], key[2]));
-	}
+	TABLE_FOR (entry, &names->by_source)
+		rename_as(names, entry->pointer, name_anew(names, entry->key));
 }
 
 void names_add_kernel_address(struct names *names, struct buf *out, uint64_t address)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "base/table.h"
 #include "d/lang/type.h"
 #include "stack/store.h"
@@ -23,16 +24,17 @@ struct named_stack {
 	const struct name *const *frames; /* Leaf first, with any [truncated] frame last. */
 };
 
+DEFINE_MAP_TYPE(named_stacks, const struct stack *, const struct named_stack *);
+
 struct names {
 	struct stacks *stacks;
 	pid_t target;
 	size_t version; /* Of the stack store's names. */
 	struct arena arena;
-	struct table by_text;
-	struct table by_frame;
-	struct table by_address;
+	struct table by_text; /* These two make one object of all that print alike. */
 	struct table stacks_by_frames;
-	struct table stacks_by_pointer;
+	struct table by_source;	      /* What each name was made from, for names_refresh(). */
+	struct named_stacks by_stack; /* Aggregations ask for each key's stack whenever they are read. */
 };
 
 void names_deinit(struct names *names);
