@@ -169,6 +169,7 @@ void images_drop_unused(struct images *images)
 	if (kept < unused.count) {
 		forget_dropped(images, &images->by_mapping);
 		forget_dropped(images, &images->by_file);
+		file_cache_drop_unused(images->files);
 	}
 }
 
@@ -217,11 +218,6 @@ static int find_root(struct images *images, pid_t pid)
 static bool is_memfd(const char *path)
 {
 	return text_starts_with(path, "/memfd:");
-}
-
-static uint64_t modified_ns(const struct stat *status)
-{
-	return (uint64_t)status->st_mtim.tv_sec * NS_PER_SECOND + status->st_mtim.tv_nsec;
 }
 
 /* Whether a file's time stamp is from before the mapping was made. */
@@ -341,17 +337,20 @@ static int open_original(const struct mapped_file *mapped, const char *path, int
 /* Takes over `fd`. NULL if the file is not ELF: some runtimes keep generated code in a file. */
 static struct image *image_of_file(struct images *images, int fd, const char *path, int root, bool is_copy)
 {
-	struct stat status = { 0 };
-	fstat(fd, &status);
-	uint64_t key[] = { status.st_dev, status.st_ino, status.st_size, modified_ns(&status), is_copy };
-	struct table_entry *entry = table_insert(&images->by_file, key, sizeof(key), NULL);
+	const struct file_identity identity = file_identify(fd, is_copy);
+	struct table_entry *entry = table_insert(&images->by_file, &identity, sizeof(identity), NULL);
 	struct image *image = images_by_id(images, entry->number);
 	if (image) {
 		close(fd);
 		return image;
 	}
 	struct elf_file *elf = NULL;
-	struct error *problem = elf_file_from_fd(fd, path, &elf);
+	bool stays_open =
+		images->keeps_files_open || (images->open_count < MAX_OPEN_FILES && !descriptor_is_scarce(fd));
+	const struct file_source source = {
+		.fd = fd, .path = path, .root = stays_open ? root : -1, .is_copy = is_copy
+	};
+	struct error *problem = file_cache_open(stays_open ? images->files : NULL, &source, &elf);
 	if (problem && problem->code == ENOEXEC) {
 		error_free(problem);
 		return NULL;
@@ -360,15 +359,10 @@ static struct image *image_of_file(struct images *images, int fd, const char *pa
 	entry->number = image->id;
 	image->elf = elf;
 	image->problem = problem;
-	if (elf)
-		elf->is_copy = is_copy;
-	if (elf && !images->keeps_files_open && (images->open_count >= MAX_OPEN_FILES || descriptor_is_scarce(fd))) {
-		elf_file_close_fd(elf);
-	} else if (elf) {
+	if (elf && stays_open)
 		images->open_count++;
-		if (root >= 0)
-			elf_file_set_root(elf, root);
-	}
+	else if (elf)
+		elf_file_close_fd(elf);
 	return image;
 }
 

@@ -10,7 +10,7 @@
 
 #include "base/notice.h"
 #include "base/table.h"
-#include "binary/object/elf.h"
+#include "stack/file_cache.h"
 #include "system/process/proc_maps.h"
 
 enum image_kind {
@@ -60,14 +60,15 @@ struct image_watcher {
 struct images {
 	struct table by_id;
 	struct table by_mapping; /* By the kernel's description of the file. */
-	struct table by_file;	 /* By what fstat() says. */
+	struct table by_file;	 /* By file_identity. */
 	VEC(int) roots;		 /* The root folders of containers, for the files of processes that have gone. */
 	size_t open_count;
 	bool keeps_files_open;
 	uint32_t latest_id;
 	uint32_t vdso;
 	struct perf_map_watcher *perf_maps; /* From the first generated code on. */
-	struct image_watcher *watcher;	    /* May be NULL. */
+	struct image_watcher *watcher;	    /* These two may be NULL. */
+	struct file_cache *files;
 };
 
 void images_deinit(struct images *images);

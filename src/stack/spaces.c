@@ -84,6 +84,11 @@ void spaces_keep_files_open(struct spaces *spaces)
 	raise_descriptor_limit();
 }
 
+void spaces_share_files(struct spaces *spaces, struct file_cache *files)
+{
+	spaces->images.files = files;
+}
+
 void spaces_watch_images(struct spaces *spaces, struct image_watcher *watcher)
 {
 	spaces->images.watcher = watcher;

@@ -33,6 +33,9 @@ void spaces_free(struct spaces *spaces);
 /* Keeps every image's descriptor, which is what a probe is attached through. Otherwise only 256 are kept. */
 void spaces_keep_files_open(struct spaces *spaces);
 
+/* Opens files by way of the cache, which may be NULL. */
+void spaces_share_files(struct spaces *spaces, struct file_cache *files);
+
 /* The watcher is told of each image that is dropped, until spaces_free(). */
 void spaces_watch_images(struct spaces *spaces, struct image_watcher *watcher);
 

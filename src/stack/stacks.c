@@ -97,7 +97,8 @@ struct stacks *stacks_new(const struct stacks_options *options)
 			options->max_frames ? options->max_frames : DEFAULT_MAX_FRAMES);
 	/* Perf maps keep these notices, and use them only when they are asked for a name. */
 	stacks->inbox.spaces = spaces_new(options->names.notices);
-	stacks->inbox.store = stack_store_new(&options->names);
+	spaces_share_files(stacks->inbox.spaces, options->files);
+	stacks->inbox.store = options->store ?: stack_store_new(&options->names);
 	return stacks;
 }
 

@@ -26,6 +26,8 @@ struct stacks_options {
 	struct kernel_btf *btf;
 
 	struct symbolizer_options names; /* Its `notices` get the service's messages too. */
+	struct stack_store *store;	 /* Taken over. If it is NULL, one is made with `names`. */
+	struct file_cache *files;	 /* May be NULL. */
 	size_t ring_size;		 /* For new stacks, samples and late copies. 0 means 8 MiB. */
 	size_t max_frames;		 /* Deeper stacks take the late path. 0 means 1,024. */
 	bool reports_depth;		 /* Whether a stack that is cut at max_frames is worth a warning. */

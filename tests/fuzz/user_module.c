@@ -39,7 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	module_match_functions(&module, "*", &functions);
 	VEC_FOR (function, &functions)
 		read_function(&module, *function);
-	elf_file_unref(module.debug_file);
 	symbolizer_free(module.symbolizer);
 	return 0;
 }

@@ -34,7 +34,6 @@ static void print_sites(struct elf_file *elf)
 	VEC_FOR (note, module_notes(&module))
 		printf("%s:%s\t%" PRIx64 "\t%s\t\n", note->provider, note->name, note->address,
 		       confirm_note(&module, note) ?: "ok");
-	elf_file_unref(module.debug_file);
 	symbolizer_free(module.symbolizer);
 }
 

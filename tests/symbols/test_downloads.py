@@ -134,6 +134,16 @@ def test_names_are_fetched_for_a_description_only_if_it_would_fail(built, home, 
         assert (count("hid*"), len(requests)) == ("3", 1)
 
 
+@needs_bpf
+def test_a_file_that_was_searched_for_probes_gets_its_names_for_stacks(built, home, tmp_path):
+    program, files = built
+    script = "pid$target::through_library:entry { @[ustack(2)] = count(); }"
+    with serving(files, home, lambda: True) as (environment, requests):
+        result = dowse("-qn", script, "-c", f"{program} {tmp_path}/done 3", env=environment)
+    assert "spinner`main+" in result.stdout
+    assert len(requests) == len(set(requests))
+
+
 def test_a_library_that_cannot_be_loaded_is_reported_once_in_its_own_words(built, home, tmp_path):
     program, files = built
     (tmp_path / "libdebuginfod.so.1").write_text("no library")

@@ -37,6 +37,7 @@ struct module {
 	bool is_go;
 	bool is_overwritten;
 	bool lacks_debug; /* No whole debug file was found. */
+	bool is_offline;  /* Its debug file is looked for with no download. */
 	bool is_pending;  /* It has done without a file that may yet arrive. */
 };
 
@@ -56,6 +57,11 @@ struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
 	symbolizer->options = *options;
 	symbolizer->downloads = downloads_new(options->notices);
 	return symbolizer;
+}
+
+void symbolizer_set_mangled(struct symbolizer *symbolizer, bool is_mangled)
+{
+	symbolizer->options.mangled = is_mangled;
 }
 
 /* Only the oldest module of a file has a reference to it. */
@@ -100,7 +106,16 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
-static struct module *module_of(struct symbolizer *symbolizer, struct elf_file *file)
+static void start_anew(struct symbolizer *symbolizer, struct table_entry *entry)
+{
+	struct module *old = entry->pointer;
+	struct module *module = entry->pointer = NEW(struct module);
+	*module = (struct module){
+		.symbolizer = symbolizer, .file = old->file, .older = old, .is_overwritten = old->is_overwritten
+	};
+}
+
+static struct table_entry *entry_of(struct symbolizer *symbolizer, struct elf_file *file)
 {
 	struct table_entry *entry = table_insert(&symbolizer->modules, &file, sizeof(file), NULL);
 	if (!entry->pointer) {
@@ -108,7 +123,25 @@ static struct module *module_of(struct symbolizer *symbolizer, struct elf_file *
 		*module = (struct module){ .symbolizer = symbolizer, .file = elf_file_ref(file) };
 		entry->pointer = module;
 	}
+	return entry;
+}
+
+/* For naming, which tries for a debug file that an offline call has done without. */
+static struct module *module_of(struct symbolizer *symbolizer, struct elf_file *file)
+{
+	struct table_entry *entry = entry_of(symbolizer, file);
+	struct module *module = entry->pointer;
+	if (module->is_offline && module->lacks_debug && symbolizer->downloads)
+		start_anew(symbolizer, entry);
+	module->is_offline = false;
 	return entry->pointer;
+}
+
+static struct module *offline_module_of(struct symbolizer *symbolizer, struct elf_file *file)
+{
+	struct module *module = entry_of(symbolizer, file)->pointer;
+	module->is_offline |= !module->has_sought_debug;
+	return module;
 }
 
 static bool is_usable(struct module *module)
@@ -127,7 +160,8 @@ static struct elf_file *download(struct module *module, const char *name, struct
 	/* The vDSO has all the names that it needs. */
 	if (!symbolizer->downloads || module->file->path[0] == '[')
 		return NULL;
-	struct elf_file *file = downloads_get(symbolizer->downloads, name, build_id, symbolizer->options.downloads,
+	struct elf_file *file = downloads_get(symbolizer->downloads, name, build_id,
+					      module->is_offline ? DOWNLOAD_NOTHING : symbolizer->options.downloads,
 					      &module->is_pending);
 	symbolizer->has_pending |= module->is_pending;
 	return file;
@@ -416,12 +450,17 @@ const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *fi
 
 const struct function_list *symbolizer_functions(struct symbolizer *symbolizer, struct elf_file *file)
 {
-	struct module *module = module_of(symbolizer, file);
+	struct module *module = offline_module_of(symbolizer, file);
 	const struct function_list *list = symbols(module, SYMBOLS_FUNCTIONS);
 	if (!module->is_tidy)
 		symbol_list_tidy(&module->symbols[SYMBOLS_FUNCTIONS], &module->arena);
 	module->is_tidy = true;
 	return list;
+}
+
+struct elf_file *symbolizer_debug_file(struct symbolizer *symbolizer, struct elf_file *file)
+{
+	return elf_find_section(file, ".symtab") ? NULL : debug_file(offline_module_of(symbolizer, file));
 }
 
 bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file)
@@ -435,15 +474,6 @@ bool symbolizer_awaits(struct symbolizer *symbolizer, struct elf_file *file)
 		dwarf(module);
 	}
 	return module->is_pending;
-}
-
-static void start_anew(struct symbolizer *symbolizer, struct table_entry *entry)
-{
-	struct module *old = entry->pointer;
-	struct module *module = entry->pointer = NEW(struct module);
-	*module = (struct module){
-		.symbolizer = symbolizer, .file = old->file, .older = old, .is_overwritten = old->is_overwritten
-	};
 }
 
 size_t symbolizer_refresh(struct symbolizer *symbolizer)
@@ -471,7 +501,7 @@ void symbolizer_finish_downloads(struct symbolizer *symbolizer)
 
 bool symbolizer_download(struct symbolizer *symbolizer, struct elf_file *file)
 {
-	struct module *module = module_of(symbolizer, file);
+	struct module *module = offline_module_of(symbolizer, file);
 	if (!symbolizer->downloads || elf_find_section(file, ".symtab"))
 		return false;
 	debug_file(module);

@@ -34,6 +34,8 @@ struct code_name {
 };
 
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
+/* For one who learns that option late. Call it before anything is named. */
+void symbolizer_set_mangled(struct symbolizer *symbolizer, bool is_mangled);
 /* Accepts NULL. */
 void symbolizer_free(struct symbolizer *symbolizer);
 /* Frees all that it holds, names too, for each file to which nobody else has a reference. It makes no system call
@@ -86,5 +88,8 @@ struct function_list VEC_OF(struct function_symbol);
 /*
  * Every named function of the file, from its own tables, its debug file, MiniDebugInfo and Go's table. They are sorted
  * by address, and of several names for one address the best comes first. No name comes twice for one address.
+ * Whatever the policy, it starts no download.
  */
 const struct function_list *symbolizer_functions(struct symbolizer *symbolizer, struct elf_file *file);
+/* The file that has the symbols that were stripped from this one, or NULL. It starts no download either. */
+struct elf_file *symbolizer_debug_file(struct symbolizer *symbolizer, struct elf_file *file);

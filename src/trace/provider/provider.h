@@ -71,6 +71,8 @@ struct provider_host {
 	const struct d_options *options;
 	struct kernel_btf *btf;
 	struct kallsyms *kallsyms;
+	struct symbolizer *symbolizer; /* These two also serve the stacks, so that no file is read twice. */
+	struct file_cache *files;
 	VEC(pid_t) targets;  /* Of -c and -p. The first is $target. */
 	VEC(pid_t) launched; /* Those of -c. */
 	bool listing;	     /* Nothing will be enabled. */

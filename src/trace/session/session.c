@@ -2,6 +2,7 @@
 
 #include "binary/symbol/kallsyms.h"
 #include "bpfgen/disassemble.h"
+#include "stack/file_cache.h"
 #include "stack/stacks.h"
 #include "system/kernel/closer.h"
 #include "system/kernel/privilege.h"
@@ -16,8 +17,8 @@ struct error *session_open(const struct session_config *config, struct session *
 	struct session *session = *out = NEW(struct session);
 	session->options = config->options;
 	session->notices = config->notices;
-	session->inlines = config->inlines;
-	session->lines = config->lines;
+	session->store = stack_store_new(&(struct symbolizer_options){
+		.inlines = config->inlines, .lines = config->lines, .notices = config->notices });
 	run_init(&session->run, &(struct run_options){ .duration_ns = config->duration_ns,
 						       .ends_at_first_signal = config->ends_at_first_signal,
 						       .can_be_stuck = true });
@@ -28,6 +29,8 @@ struct error *session_open(const struct session_config *config, struct session *
 		.options = config->options,
 		.btf = &session->btf,
 		.kallsyms = kallsyms_new(NULL),
+		.symbolizer = stack_store_symbolizer(session->store),
+		.files = file_cache_new(),
 		.listing = config->will_not_trace,
 	};
 	catalog_init(&session->catalog, &session->provider_host);
@@ -53,6 +56,8 @@ void session_close(struct session *session)
 	if (session->lang)
 		lang_free(session->lang);
 	kallsyms_free(session->provider_host.kallsyms);
+	stack_store_free(session->store);
+	file_cache_free(session->provider_host.files);
 	kernel_btf_deinit(&session->btf);
 	vec_deinit(&session->lang_host.builtins);
 	table_deinit(&session->probes);
@@ -115,13 +120,13 @@ struct error *session_prepare(struct session *session)
 {
 	TRY(compile_script(session->lang, session->program, session->options, &session->compiled));
 	TRY(bpf_runtime_open(&session->runtime));
+	symbolizer_set_mangled(session->provider_host.symbolizer, session->options->mangled);
 	session->stacks = stacks_new(&(struct stacks_options){
 		.runtime = session->runtime,
 		.btf = &session->btf,
-		.names = { .inlines = session->inlines,
-			   .lines = session->lines,
-			   .mangled = session->options->mangled,
-			   .notices = session->notices },
+		.names.notices = session->notices,
+		.store = TAKE(session->store),
+		.files = session->provider_host.files,
 		.max_frames = session->compiled.deepest_ustack,
 		.reports_depth = !session->compiled.limits_stacks,
 	});

@@ -23,8 +23,6 @@ struct session {
 	struct arena arena;
 	struct d_options *options;
 	struct notices *notices;
-	bool inlines;
-	bool lines;
 	struct run run;
 
 	struct kernel_btf btf;
@@ -41,6 +39,7 @@ struct session {
 
 	struct bpf_runtime *runtime;
 	struct maps maps;
+	struct stack_store *store; /* Until `stacks` takes it over. */
 	struct stacks *stacks;
 	struct table followed; /* What the stack service has been told. */
 	VEC(struct loaded_hook) hooks;

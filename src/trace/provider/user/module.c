@@ -1,10 +1,9 @@
 #include "trace/provider/user/module.h"
 
-#include <sys/stat.h>
+#include <errno.h>
+#include <fcntl.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "binary/symbol/debug_file.h"
 #include "trace/provider/provider.h"
 
 #ifdef __x86_64__
@@ -17,10 +16,8 @@ void modules_deinit(struct modules *modules)
 {
 	TABLE_FOR (entry, &modules->by_identity) {
 		struct module *module = entry->pointer;
-		elf_file_unref(module->debug_file);
 		elf_file_unref(module->elf);
 	}
-	symbolizer_free(modules->symbolizer);
 	table_deinit(&modules->by_identity);
 	arena_deinit(&modules->arena);
 }
@@ -46,27 +43,15 @@ static const char *plain_name(struct arena *arena, const char *name)
 			     strlen(name) - (text_ends_with(name, " (deleted)") ? strlen(" (deleted)") : 0));
 }
 
-static struct file_identity identify(const struct elf_file *elf)
-{
-	struct stat status;
-	if (fstat(elf->fd, &status) < 0)
-		return (struct file_identity){ 0 };
-	return (struct file_identity){ status.st_dev, status.st_ino, status.st_size,
-				       status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec, elf->is_copy };
-}
-
 bool module_is_file(const struct module *module, const struct elf_file *elf)
 {
-	const struct file_identity identity = identify(elf);
+	const struct file_identity identity = file_identify(elf->fd, elf->is_copy);
 	return memcmp(&identity, &module->identity, sizeof(identity)) == 0;
 }
 
 static struct module *module_new(struct modules *modules, struct elf_file *elf, struct file_identity identity)
 {
 	struct arena *arena = &modules->arena;
-	if (!modules->symbolizer)
-		modules->symbolizer = symbolizer_new(
-			&(struct symbolizer_options){ .notices = modules->notices, .downloads = DOWNLOAD_NOTHING });
 	AUTO_VEC struct string_list sonames = { 0 };
 	elf_dynamic_strings(elf, DT_SONAME, &sonames);
 	struct module *module = ARENA_NEW(arena, struct module);
@@ -91,7 +76,7 @@ struct error *modules_get(struct modules *modules, struct elf_file *elf, struct 
 				 elf_machine_name(OUR_MACHINE));
 	if (elf->type != ET_EXEC && elf->type != ET_DYN)
 		return error_new("%s is neither an executable nor a shared library", elf->path);
-	const struct file_identity identity = identify(elf);
+	const struct file_identity identity = file_identify(elf->fd, elf->is_copy);
 	if (!identity.inode)
 		return error_new("%s is not a file", elf->path);
 	struct table_entry *entry = table_insert(&modules->by_identity, &identity, sizeof(identity), NULL);
@@ -106,7 +91,11 @@ struct error *modules_open(struct modules *modules, const char *path, struct mod
 	AUTO_ELF struct elf_file *elf = NULL;
 	/* A debug file is looked for beside the file itself, not beside a link to it. */
 	AUTO_FREE char *real_path = realpath(path, NULL);
-	TRY(elf_file_open(real_path ?: path, &elf));
+	struct file_source source = { .path = real_path ?: path, .root = -1 };
+	source.fd = open(source.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (source.fd < 0)
+		return error_errno(errno, "cannot open %s", source.path);
+	TRY(file_cache_open(modules->files, &source, &elf));
 	return modules_get(modules, elf, out);
 }
 
@@ -168,13 +157,7 @@ const struct usdt_notes *module_notes(struct module *module)
 
 struct elf_file *module_debug_file(struct module *module)
 {
-	if (!module->has_sought_debug_file && !elf_find_section(module->elf, ".symtab")) {
-		module->debug_file = debug_file_find(module->elf);
-		if (!module->debug_file)
-			module->debug_file = debug_file_embedded(module->elf);
-	}
-	module->has_sought_debug_file = true;
-	return module->debug_file;
+	return symbolizer_debug_file(module->symbolizer, module->elf);
 }
 
 bool module_is_stripped(struct module *module)

@@ -4,15 +4,7 @@
 #include "base/table.h"
 #include "binary/object/usdt.h"
 #include "binary/symbol/symbolizer.h"
-
-/* A file that is rewritten in place keeps its inode. */
-struct file_identity {
-	uint64_t device;
-	uint64_t inode;
-	uint64_t size;
-	uint64_t modified_ns;
-	uint64_t is_copy;
-};
+#include "stack/file_cache.h"
 
 /* The fields are for reading. */
 struct module {
@@ -26,8 +18,6 @@ struct module {
 	struct symbolizer *symbolizer;
 
 	/* Each is read when first asked for. */
-	struct elf_file *debug_file;
-	bool has_sought_debug_file;
 	struct usdt_notes notes;
 	bool has_read_notes;
 	const struct function_list *functions;
@@ -38,12 +28,11 @@ struct module {
 
 struct module_list VEC_OF(struct module *);
 
-/* Zeroed, it is empty. */
 struct modules {
+	struct symbolizer *symbolizer; /* These two are the trace's. */
+	struct file_cache *files;
 	struct table by_identity;
 	struct arena arena;
-	struct notices *notices; /* May be set. */
-	struct symbolizer *symbolizer;
 };
 
 void modules_deinit(struct modules *modules);

@@ -10,7 +10,13 @@
 
 void process_sets_init(struct process_sets *sets, struct provider_host *host)
 {
-	*sets = (struct process_sets){ .host = host, .spaces = spaces_new(NULL), .closer = closer_new() };
+	*sets = (struct process_sets){
+		.host = host,
+		.modules = { .symbolizer = host->symbolizer, .files = host->files },
+		.spaces = spaces_new(NULL),
+		.closer = closer_new(),
+	};
+	spaces_share_files(sets->spaces, host->files);
 	spaces_keep_files_open(sets->spaces);
 }
 

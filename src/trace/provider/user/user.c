@@ -22,7 +22,6 @@ static struct process_sets *sets_of(struct provider_context *context)
 	struct user_state *state = context->state;
 	if (!state->is_started)
 		process_sets_init(&state->sets, context->host);
-	state->sets.modules.notices = context->host->notices;
 	state->is_started = true;
 	return &state->sets;
 }
