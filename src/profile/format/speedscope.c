@@ -9,8 +9,6 @@
 #include "base/json.h"
 #include "profile/format/import.h"
 
-#define MOST_MEMORY ((size_t)4 << 30)
-
 struct speedscope_reader {
 	struct import *import;
 	struct index_list frames; /* Ours, by speedscope's index. */
@@ -201,7 +199,7 @@ static struct error *parse(struct import *import, struct arena *arena, const jso
 	struct json_source source = { .read = feed_parser,
 				      .state = &feed,
 				      .lines_before = count_newlines(import->head.data, feed.skip),
-				      .most_memory = MOST_MEMORY };
+				      .most_memory = (size_t)sysconf(_SC_PHYS_PAGES) / 4 * 3 * sysconf(_SC_PAGESIZE) };
 	struct error *error = json_read(arena, &source, out);
 	if (!feed.error)
 		return error;
