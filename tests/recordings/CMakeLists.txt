@@ -1,1 +1,1 @@
-dowse_fixture(recordings-subject subject.c FLAGS -Wl,--build-id)
+dowse_fixture(recordings-subject subject.c)

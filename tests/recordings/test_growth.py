@@ -28,8 +28,8 @@ def held_by(pid):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_deleted_programs_are_named_and_released(sampler, tmp_path):
     out = tmp_path / "out.folded"
-    with subprocess.Popen([DOWSE, "flame", "--sampler", sampler, "-o", out, "--", "sh", "-c", SHORT_LIVES], cwd=tmp_path,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT) as profiler:
+    with subprocess.Popen([DOWSE, "flame", "--sampler", sampler, "-o", out, "--", "sh", "-c", SHORT_LIVES],
+                          cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT) as profiler:
         assert profiler.stdout.readline() == b"done\n"
         deadline = time.monotonic() + TIMEOUT_S
         while (held := held_by(profiler.pid)) and time.monotonic() < deadline:
