@@ -56,7 +56,11 @@ INLINE bool send_stack(void *context, enum thread_action action)
 /* On a CPU's clock. */
 u64 sample_running(void *context)
 {
-	if (is_target(current_process()) && !send_stack(context, THREAD_SAMPLED))
+	if (!is_target(current_process()))
+		return 0;
+	sample_charge(bpf_get_current_task());
+	this_account()->samples++;
+	if (!send_stack(context, THREAD_SAMPLED))
 		__sync_fetch_and_add(&SHARED->lost_samples, 1);
 	return 0;
 }

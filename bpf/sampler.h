@@ -33,6 +33,11 @@ INLINE bool is_target(u64 process)
 	return CONSTANT(sampler_filters) ? *target_word(process) >> process % 64 & 1 : process != 0;
 }
 
+INLINE struct cpu_account *this_account(void)
+{
+	return &SAMPLER->cpus[at_most(bpf_get_smp_processor_id(), CONSTANT(sampler_last_cpu))];
+}
+
 /* What a thread's memory holds once it has begun to exit is no longer its stack: whoever joins it may reuse that. */
 INLINE bool is_exiting(struct task_struct *task)
 {

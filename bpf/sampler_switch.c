@@ -2,18 +2,15 @@
  */
 #include "sampler.h"
 
-INLINE struct cpu_account *this_account(void)
-{
-	return &SAMPLER->cpus[at_most(bpf_get_smp_processor_id(), CONSTANT(sampler_last_cpu))];
-}
-
-/* The kernel's figure is exact at a switch, and otherwise up to a tick old. */
+/* The kernel's figure is exact at a switch. Otherwise it is from the last tick, which can be a second ago. */
 NOINLINE u64 sample_charge(u64 task)
 {
 	struct cpu_account *account = this_account();
 	u64 task_ns = KERNEL_MEMBER(u64, task, task_struct, se.sum_exec_runtime);
-	if (account->task == task)
+	if (account->task == task && account->task_ns != task_ns) {
 		account->charged_ns += task_ns - account->task_ns;
+		account->charged_samples = account->samples;
+	}
 	account->task = task;
 	account->task_ns = task_ns;
 	return 0;

@@ -50,7 +50,9 @@ struct cpu_account {
 	uint64_t charged_ns;
 	uint64_t task;	  /* The target that is running, or 0. */
 	uint64_t task_ns; /* Its CPU time, as far as that is in `charged_ns`. */
-	uint64_t padding[5];
+	uint64_t samples;
+	uint64_t charged_samples; /* Those whose time is known to be in `charged_ns`, which can lag. */
+	uint64_t padding[3];
 };
 
 enum { PID_BITS = 22, PID_LIMIT = 1 << PID_BITS, REMEMBERED_IDS = 1 << 14 };

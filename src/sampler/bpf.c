@@ -23,12 +23,13 @@ struct bpf_sampler {
 	struct sample_batch batch;
 	uint64_t start;
 	uint64_t end;
-	uint64_t charged_before_ns;
+	struct charge charge_before;
 
 	struct perf_events *clock;
 	struct perf_monitor *clock_monitor;
 	uint64_t period_ns;
 	uint64_t sample_count; /* With those that were lost on their way here. */
+	uint64_t dropped_count;
 
 	/* Only where waits are timed. */
 	struct perf_events *switches;
@@ -127,7 +128,8 @@ static struct error *start(struct bpf_sampler *sampler)
 		VEC_PUSH(&run->urgent_fds, perf_events_fd(sampler->switches));
 		TRY(start_lives(sampler));
 	}
-	sampler->charged_before_ns = programs_charged_ns(&sampler->programs);
+	programs_update_charge(&sampler->programs);
+	sampler->charge_before = programs_charge(&sampler->programs);
 	sampler->start = monotonic_ns();
 	return NULL;
 }
@@ -156,9 +158,32 @@ static struct error *open_sampler(struct live_run *run, void **state)
 	return start(sampler);
 }
 
+/*
+ * A clock also goes off in time that the kernel does not charge to the thread that it finds: what a hypervisor steals,
+ * on some kernels interrupts, and the moments in which a thread makes way for one that it has woken, such as dowse's.
+ * The allowance is for chance, so that a profile without such time keeps its samples.
+ */
+static uint64_t surplus_samples(const struct bpf_sampler *sampler)
+{
+	struct charge charge = programs_charge(&sampler->programs);
+	uint64_t due = (charge.ns - sampler->charge_before.ns) / sampler->period_ns;
+	uint64_t allowed = due + due / 50 + 2 * charge.cpu_count + sampler->dropped_count;
+	uint64_t taken = charge.samples - sampler->charge_before.samples;
+	return taken - MIN(taken, allowed);
+}
+
 static void add_cpu_samples(struct bpf_sampler *sampler)
 {
+	const size_t count = sampler->batch.stacks.samples.count, surplus = MIN(surplus_samples(sampler), count / 2);
+	size_t owed = 0;
 	VEC_FOR (sample, &sampler->batch.stacks.samples) {
+		/* The surplus is taken evenly from all. */
+		owed += surplus;
+		if (owed >= count) {
+			owed -= count;
+			sampler->dropped_count++;
+			continue;
+		}
 		if (sample->event.time < sampler->start || sample->event.time > sampler->end)
 			continue;
 		sample->event.time -= sampler->period_ns;
@@ -221,7 +246,8 @@ static struct error *finish(void *state)
 	struct bpf_sampler *sampler = state;
 	sampler->end = monotonic_ns();
 	sampler->lives.end = MIN(sampler->lives.end, sampler->end);
-	sampler->run->result->cpu_ns = programs_charged_ns(&sampler->programs) - sampler->charged_before_ns;
+	programs_update_charge(&sampler->programs);
+	sampler->run->result->cpu_ns = programs_charge(&sampler->programs).ns - sampler->charge_before.ns;
 	programs_detach(&sampler->programs);
 	perf_monitor_stop(TAKE(sampler->clock_monitor));
 	if (sampler->switches)

@@ -178,14 +178,23 @@ void programs_detach(struct sampler_programs *programs)
 	vec_deinit(&programs->links);
 }
 
-uint64_t programs_charged_ns(const struct sampler_programs *programs)
+void programs_update_charge(const struct sampler_programs *programs)
 {
-	uint64_t sum = 0;
 	for (size_t cpu = 0; cpu < programs->cpu_count; cpu++) {
 		LIBBPF_OPTS(bpf_test_run_opts, run, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
 		/* It fails for a CPU that is offline, where nothing is running. */
 		(void)bpf_prog_test_run_opts(programs->charging, &run);
-		sum += __atomic_load_n(&programs->shared->cpus[cpu].charged_ns, __ATOMIC_RELAXED);
+	}
+}
+
+struct charge programs_charge(const struct sampler_programs *programs)
+{
+	struct charge sum = { 0 };
+	for (size_t cpu = 0; cpu < programs->cpu_count; cpu++) {
+		const volatile struct cpu_account *account = &programs->shared->cpus[cpu];
+		sum.samples += account->charged_samples;
+		sum.ns += account->charged_ns;
+		sum.cpu_count += account->charged_ns != 0;
 	}
 	return sum;
 }

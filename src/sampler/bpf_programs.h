@@ -44,5 +44,13 @@ MUST_USE struct error *programs_attach(struct sampler_programs *programs, const 
 void programs_end_loading(struct sampler_programs *programs);
 void programs_detach(struct sampler_programs *programs);
 
-/* The CPU time that the kernel has charged to the targets so far. It interrupts each CPU. */
-uint64_t programs_charged_ns(const struct sampler_programs *programs);
+/* The CPU time that the kernel has charged to the targets, and the samples that were taken in it. */
+struct charge {
+	uint64_t ns;
+	uint64_t samples;
+	size_t cpu_count; /* Of those that the targets have used. */
+};
+
+/* Interrupts each CPU, so that the charge includes the threads that are running now. */
+void programs_update_charge(const struct sampler_programs *programs);
+struct charge programs_charge(const struct sampler_programs *programs);
