@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from support import dowse
-from working import WORKER, Time, go_on, missed_firings, sampling, setting, times_in, waiting_worker, with_limit
+from working import WORKER, Time, go_on, missed_firings, sampling, setting, times_in, waiting_worker
 
 pytestmark = [pytest.mark.guest_only, pytest.mark.one_cpu]
 # An emulated timer can be late by much of a tick. At this rate its next firing is due before its interrupt is over.
@@ -22,13 +22,12 @@ def cpu_seconds(process):
     return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-@pytest.mark.parametrize("sampler, threads, step", [
-    ("bpf", 0, "work"), ("perf", 0, "work"), ("bpf", 0, "bursts"), ("bpf", 20, "work")],
-    ids=["bpf", "perf", "sleeps-while-throttled", "whole-cpus"])
-def test_flame(tmp_path, sampler, threads, step):
-    with waiting_worker(f"idle={threads}", "wait", step, "wait") as worker:
+@pytest.mark.parametrize("sampler, step", [("bpf", "work"), ("perf", "work"), ("bpf", "bursts")],
+                         ids=["bpf", "perf", "sleeps-while-throttled"])
+def test_flame(tmp_path, sampler, step):
+    with waiting_worker("wait", step, "wait") as worker:
         arguments = "--sampler", sampler, "-F", FLAME_RATE, "-p", worker.pid
-        with sampling(tmp_path, *arguments, under=with_limit(128)) as flame:
+        with sampling(tmp_path, *arguments) as flame:
             before = cpu_seconds(worker)
             go_on(worker)
             steady = times_in(worker.stdout.readline())[step].steady

@@ -92,3 +92,7 @@ class Role(NamedTuple):
 
 def roles_in(output):
     return [Role(name, *map(int, numbers)) for name, *numbers in map(str.split, output.splitlines())]
+
+
+def report_in(output):
+    return {name: int(ns) for name, ns in map(str.split, output.splitlines())}

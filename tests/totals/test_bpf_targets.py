@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from bpf_events import MS, RATE, SCENES, WORK, Recording, attached, children_of, ready, record, roles_in
+from bpf_events import MS, RATE, SCENES, WORK, Recording, attached, children_of, ready, record, report_in, roles_in
 from machine.working import go_on, started
 from support import CAP_SYS_ADMIN, IN_GUEST, dowse, has_capability, needs_bpf, run
 
@@ -12,10 +12,6 @@ needs_admin = pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="need
 each_mode = pytest.mark.parametrize("mode", [[], ["--off-cpu"], ["--wall"]], ids=["on-cpu", "off-cpu", "wall"])
 NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
 NOBODY = 65534
-
-
-def report_in(output):
-    return {name: int(ns) for name, ns in map(str.split, output.splitlines())}
 
 
 @each_mode
@@ -87,7 +83,7 @@ def test_a_setuid_child_is_sampled_with_whole_stacks(public):
     os.chmod(program, 0o4755)
     recording = record(public, "-F", 4999, "sh", "-c", f"{program} long 400; true")
     steady_ns = report_in(recording.stdout)["steady"]
-    assert recording.profile.weight("steady") / 4999 == pytest.approx(steady_ns / 1e9, rel=0.05)
+    assert recording.profile.weight("steady_thread") / 4999 == pytest.approx(steady_ns / 1e9, rel=0.05)
 
 
 @pytest.mark.parametrize("shape, size", [("short", 300), ("storm", 300), ("shell", 400), ("ignored", 300)])

@@ -15,10 +15,13 @@ enum { FEW_PERIODS = 20 };
 #define SETUID_CAUSE "the kernel stops sampling when it runs a setuid or setgid program"
 #define SETUID_REMEDY "Start %s first, and then use --root -p PID."
 
-static bool is_setuid(const char *program)
+/* Only a sampler that follows each thread is shaken off. */
+static bool is_lost_at_setuid(const struct sampler_options *options, const struct sampling_result *result)
 {
+	if (!options->command || !result->misses_short_threads)
+		return false;
 	AUTO_FREE char *path = NULL;
-	error_free(launch_find_program(program, &path));
+	error_free(launch_find_program(options->command[0], &path));
 	struct stat status;
 	return path && stat(path, &status) == 0 && (status.st_mode & (S_ISUID | S_ISGID));
 }
@@ -30,7 +33,7 @@ struct error *flame_explain_no_samples(const struct sampler_options *options, co
 		return error_new("no samples: all %" PRIu64 " were lost", result->lost);
 	if (options->mode == SAMPLE_PROBE)
 		return error_new("no samples: %s never fired", options->probe);
-	if (options->command && is_setuid(options->command[0])) {
+	if (is_lost_at_setuid(options, result)) {
 		return error_hint(error_new("no samples: " SETUID_CAUSE), SETUID_REMEDY, options->command[0]);
 	}
 	if (options->mode == SAMPLE_OFF_CPU)
@@ -47,7 +50,7 @@ struct error *flame_explain_no_samples(const struct sampler_options *options, co
 static void add_cause(struct buf *out, const struct sampler_options *options, const struct sampling_result *result,
 		      double unsampled_periods)
 {
-	if (options->command && is_setuid(options->command[0])) {
+	if (is_lost_at_setuid(options, result)) {
 		buf_printf(out, ": " SETUID_CAUSE ". " SETUID_REMEDY, options->command[0]);
 	} else if ((double)result->lost > unsampled_periods / 2) {
 		buf_puts(out, ", mostly because samples were lost. Sample less often, with -F.");
@@ -65,7 +68,9 @@ static void explain_unsampled(const struct sampler_options *options, const struc
 	if (samples && (share >= GOOD_SHARE || periods - samples < FEW_PERIODS))
 		return;
 	AUTO_BUF struct buf text = { 0 };
-	if (samples)
+	if (!result->misses_short_threads)
+		buf_printf(&text, "%.0f%% of the CPU time has no samples", 100 - share);
+	else if (samples)
 		buf_printf(&text, "%.0f%% of the CPU time is [unsampled]", 100 - share);
 	else
 		buf_puts(&text, "no samples: all of the CPU time is [unsampled]");

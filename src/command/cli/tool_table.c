@@ -166,7 +166,7 @@ static const struct tool tools[] = {
 	  "bytes", choose_allocs },
 	{ "io", NULL, "Show the operations, bytes and latency of each file and socket, for a program and its children.",
 	  no_specs, .choose = choose_io },
-	{ "offcpu", NULL, "Show where a program and its children block, and for how long.", offcpu_specs, "ns",
+	{ "offcpu", NULL, "Show where a program and its children wait, and for how long.", offcpu_specs, "ns",
 	  choose_offcpu, .measures_waits = true },
 	{ "tasks", NULL,
 	  "Show when the threads of a program and its children start and exit, and their CPU time and context "

@@ -12,7 +12,7 @@ static const struct {
 	{ "latency", "Show how long a function takes, or the time between two probes" },
 	{ "allocs", "Show allocations by stack and by size, and find leaks" },
 	{ "io", "Show operations, bytes and latency by file or socket" },
-	{ "offcpu", "Show blocked time by stack" },
+	{ "offcpu", "Show time off the CPU by stack" },
 	{ "tasks", "Show CPU time and context switches by thread" },
 	{ "panics", "Show Rust panics, C++ throws and fatal signals, with their stacks" },
 };

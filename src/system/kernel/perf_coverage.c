@@ -137,8 +137,7 @@ void note_throttling(struct perf_events *events, struct cpu_events *cpu, const s
 {
 	if (record->type != PERF_RECORD_THROTTLE && record->type != PERF_RECORD_UNTHROTTLE)
 		return;
-	bool is_busy = events->scope == SCOPE_FILTERED_CPUS ? perf_targets_have(&events->targets, record->pid)
-							    : record->pid != 0;
+	bool is_busy = record->pid != 0;
 	if (record->type == PERF_RECORD_THROTTLE) {
 		events->past.throttle_count++;
 		cpu->throttled_at = record->time;

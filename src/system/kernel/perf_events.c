@@ -224,15 +224,11 @@ static struct error *use_whole_cpus(struct perf_events *events, enum perf_scope 
 	return NULL;
 }
 
-bool perf_threads_are_too_many(size_t thread_count)
+/* Whether events on them would take more than a fair share of descriptors and of the kernel's memory. */
+static bool threads_are_too_many(size_t thread_count)
 {
 	size_t event_count = thread_count * sysconf(_SC_NPROCESSORS_ONLN);
 	return thread_count > 1 && event_count > MIN(descriptor_limit() / SHARES_OF_DESCRIPTORS, MOST_THREAD_EVENTS);
-}
-
-struct error *perf_events_widen(struct perf_events *events)
-{
-	return use_whole_cpus(events, SCOPE_FILTERED_CPUS);
 }
 
 static struct error *add_threads(struct perf_events *events, const struct perf_thread_list *threads, bool *has_added)
@@ -255,8 +251,8 @@ struct error *perf_events_add(struct perf_events *events, pid_t pid)
 		return use_whole_cpus(events, SCOPE_EVERYTHING);
 	AUTO_VEC struct perf_thread_list threads = { 0 };
 	TRY(perf_list_threads(pid, events->attr.inherit_thread, &threads));
-	if (!events->attr.sample_period && perf_threads_are_too_many(events->thread_count + threads.count))
-		TRY(perf_events_widen(events));
+	if (!events->attr.sample_period && threads_are_too_many(events->thread_count + threads.count))
+		TRY(use_whole_cpus(events, SCOPE_FILTERED_CPUS));
 	bool has_added = events->scope != SCOPE_THREADS && threads.count;
 	if (events->scope == SCOPE_THREADS)
 		TRY(add_threads(events, &threads, &has_added));

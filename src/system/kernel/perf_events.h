@@ -34,15 +34,10 @@ void perf_events_set_program(struct perf_events *events, int program);
 /* Says whether inherited events that are added from now on go only to new threads, and not to new processes. */
 void perf_events_skip_children(struct perf_events *events, bool skip);
 
-/* Whether events on so many threads would take more than a fair share of descriptors and of the kernel's memory. */
-bool perf_threads_are_too_many(size_t thread_count);
 /*
- * Puts one event on each CPU in place of those on threads, which takes the right to trace the whole system. The set
- * drops the records of processes that were not added, and its BPF program must do the same for samples. A set that
- * takes no samples does this by itself when its threads are too many.
+ * Opens the event on each thread of `pid`, or on PERF_EVERY_PROCESS. The error's code is the kernel's errno. A set that
+ * takes no samples moves to whole CPUs when its threads are too many, and then drops the records of other processes.
  */
-MUST_USE struct error *perf_events_widen(struct perf_events *events);
-/* Opens the event on each thread of `pid`, or on PERF_EVERY_PROCESS. The error's code is the kernel's errno. */
 MUST_USE struct error *perf_events_add(struct perf_events *events, pid_t pid);
 
 void perf_events_enable(struct perf_events *events);
