@@ -1,6 +1,7 @@
 """--wall and --off-cpu cover each thread's life once, in the state that it was in."""
 import signal
 import time
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -37,11 +38,12 @@ def test_every_moment_of_a_life_is_in_exactly_one_event(lives):
 @pytest.mark.guest
 def test_a_long_wait_comes_in_pieces_and_counts_once(lives):
     _, events = life_of("sleeper", lives)
-    pieces = [event for event in events if event.state == BLOCKED and event.duration > 10 * MS]
-    assert time_in(events, BLOCKED) >= 2190 * MS
-    assert len(pieces) >= 2 and pieces[0].number == 1 and sum(piece.number for piece in pieces) == 1
-    woken = events[events.index(pieces[-1]) + 1:]
-    assert next((event.state, event.number) for event in woken if event.state != BLOCKED) == (RUNNABLE, 0)
+    spells = [list(spell) for _, spell in groupby(events, lambda event: event.state)]
+    pieces = max(spells, key=lambda spell: time_in(spell, BLOCKED))
+    assert time_in(pieces, BLOCKED) >= 2190 * MS
+    assert len(pieces) >= 2 and [piece.number for piece in pieces] == [1] + [0] * (len(pieces) - 1)
+    woken = spells[spells.index(pieces) + 1][0]
+    assert (woken.state, woken.number) == (RUNNABLE, 0)
 
 
 @pytest.mark.parametrize("name", ["spinner", "rival"])
