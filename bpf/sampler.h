@@ -51,8 +51,14 @@ u64 sample_ids(u64 task);
 /* sampler_switch.c */
 /* Brings this CPU's account up to date with the target that is running. */
 u64 sample_charge(u64 task);
-/* Sends an action that has no stack, if waits are being timed. */
+/* Sends an action that has no stack. */
 u64 sample_send_change(u64 task, u64 action);
+
+INLINE void note_change(u64 task, enum thread_action action)
+{
+	if (CONSTANT(sampler_times_waits))
+		sample_send_change(task, action);
+}
 
 INLINE void describe_thread(struct sample_header *out, u64 task, u64 ids, enum thread_action action)
 {

@@ -26,9 +26,9 @@ u64 sample_charging(UNUSED void *context)
 
 NOINLINE u64 sample_send_change(u64 task, u64 action)
 {
-	u64 ids = CONSTANT(sampler_times_waits) ? sample_ids(task) : 0;
+	u64 ids = sample_ids(task);
 	/* With no ids, the task is outside dowse's namespace, or has been reaped and forgotten. */
-	if (!CONSTANT(sampler_times_waits) || (!ids && action != THREAD_EXITED))
+	if (!ids && action != THREAD_EXITED)
 		return 0;
 	struct sample_header change = { .time = bpf_ktime_get_ns() };
 	describe_thread(&change, task, ids, action);
@@ -55,12 +55,11 @@ u64 sample_switching(const struct bpf_raw_tracepoint_args *context)
 	if (is_target(current_process())) {
 		sample_charge(previous);
 		this_account()->task = 0;
-		if (CONSTANT(sampler_times_waits))
-			sample_send_change(previous, way_of_leaving(context->args[0]));
+		note_change(previous, way_of_leaving(context->args[0]));
 	}
 	if (is_target(process_of(next))) {
 		sample_charge(next);
-		sample_send_change(next, THREAD_SCHEDULED);
+		note_change(next, THREAD_SCHEDULED);
 	}
 	return 0;
 }

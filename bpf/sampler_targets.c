@@ -43,8 +43,9 @@ u64 sample_creating(const struct bpf_raw_tracepoint_args *context)
 	if (CONSTANT(sampler_filters) && process != parent)
 		set_target(process, CONSTANT(sampler_follows_children) && is_target(parent));
 	if (is_target(process)) {
+		/* They are remembered now, in case it is first sampled in its last moment. */
 		sample_ids(child);
-		sample_send_change(child, THREAD_CREATED);
+		note_change(child, THREAD_CREATED);
 	}
 	return 0;
 }
@@ -58,7 +59,7 @@ u64 sample_executing(UNUSED void *context)
 	SAMPLER->held_pid = 0;
 	set_target(current_process(), true);
 	sample_charge(task);
-	sample_send_change(task, THREAD_SCHEDULED);
+	note_change(task, THREAD_SCHEDULED);
 	return 0;
 }
 
