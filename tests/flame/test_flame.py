@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from stacks.profiles import BPF, PERF, each_sampler, needs_perf
+from stacks.profiles import PERF, each_sampler, needs_perf
 from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, TIMEOUT_S, dowse, has_capability, needs_bpf, run
 
 BUSY = FIXTURES / "flame-busy"
