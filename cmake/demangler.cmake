@@ -24,6 +24,9 @@ target_include_directories(dowse-demangler PRIVATE src)
 
 get_target_property(options dowse-core COMPILE_OPTIONS)
 list(FILTER options EXCLUDE REGEX "-prototypes$")
+if(DOWSE_SANITIZE AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+  list(APPEND options -fno-sanitize=function) # It needs the C++ library's type information.
+endif()
 # -idirafter, since the folder may be this machine's /usr/include. The C++ library's assertions would need that library.
 target_compile_options(dowse-demangler PRIVATE -xc++ -std=c++17 -fno-exceptions -fno-rtti -fno-sized-deallocation
   -U_GLIBCXX_ASSERTIONS -D_GLIBCXX_NO_ASSERTIONS -idirafter${DOWSE_LLVM_HEADERS} ${options})
