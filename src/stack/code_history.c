@@ -1,14 +1,15 @@
 /*
  * A map is lines of "START SIZE NAME", which a runtime appends as it compiles. Code is moved and replaced, so ranges
  * overlap. Each line is listed under every chunk of memory that it touches, oldest first, so that neither adding nor
- * finding one has to sort. A line that has been wholly overwritten is kept only while samples from before that may
- * come.
+ * finding one has to sort. A line that has been wholly overwritten, or whose memory has been unmapped,
+ * is kept only while samples from before that may come.
  */
 #include "stack/code_history.h"
 
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/search.h"
 #include "base/text.h"
 
 #define KEPT_NS (8 * NS_PER_SECOND)
@@ -35,6 +36,7 @@ struct chunk {
 	VEC(struct line *) lines;
 	size_t swept_count;	  /* So many of the first lines do not hide each other. */
 	uint64_t forgotten_until; /* Before then, code was here whose line has gone. */
+	uint64_t unmapped_at;	  /* 0, or when it was seen to be, until its lines from before then have gone. */
 };
 
 static size_t memory_of(const struct line *line)
@@ -51,15 +53,24 @@ static void unlist(struct code_history *history, struct line *line)
 	free(line);
 }
 
+static void chunk_free(struct code_history *history, struct chunk *chunk)
+{
+	VEC_FOR (line, &chunk->lines)
+		unlist(history, *line);
+	vec_deinit(&chunk->lines);
+	free(chunk);
+	history->memory -= MEMORY_OF_CHUNK;
+}
+
+static uint64_t start_of(const struct table_entry *entry)
+{
+	return *(const uint64_t *)entry->key * CHUNK_SIZE;
+}
+
 void code_history_deinit(struct code_history *history)
 {
-	TABLE_FOR (entry, &history->chunks) {
-		struct chunk *chunk = entry->pointer;
-		VEC_FOR (line, &chunk->lines)
-			unlist(history, *line);
-		vec_deinit(&chunk->lines);
-		free(chunk);
-	}
+	TABLE_FOR (entry, &history->chunks)
+		chunk_free(history, entry->pointer);
 	table_deinit(&history->chunks);
 	buf_deinit(&history->line);
 }
@@ -80,13 +91,16 @@ static void sweep_chunk(struct code_history *history, struct chunk *chunk, uint6
 	size_t old = chunk->swept_count;
 	while (old < chunk->lines.count && lines[old]->appearance.present <= cutoff)
 		old++;
-	if (old == chunk->swept_count)
+	uint64_t gone_at = chunk->unmapped_at <= cutoff ? chunk->unmapped_at : 0;
+	if (gone_at)
+		chunk->unmapped_at = 0;
+	if (old == 0 || (old == chunk->swept_count && !gone_at))
 		return;
 	uint8_t covered[CHUNK_SIZE] = { 0 };
 	size_t first_kept = old;
-	uint64_t newest = lines[old - 1]->appearance.present;
+	uint64_t newest = MAX(lines[old - 1]->appearance.present, gone_at);
 	for (size_t i = old; i-- > 0;) {
-		if (cover(covered, chunk_start, lines[i]))
+		if ((!gone_at || lines[i]->appearance.present > gone_at) && cover(covered, chunk_start, lines[i]))
 			lines[--first_kept] = lines[i];
 		else
 			unlist(history, lines[i]);
@@ -104,8 +118,15 @@ static void sweep_if_due(struct code_history *history, uint64_t now)
 	if (!is_crowded && now < history->swept_at + SWEEP_PERIOD_NS)
 		return;
 	uint64_t cutoff = is_crowded ? now : now - MIN(now, KEPT_NS);
-	TABLE_FOR (entry, &history->chunks)
-		sweep_chunk(history, entry->pointer, *(const uint64_t *)entry->key * CHUNK_SIZE, cutoff);
+	for (size_t i = history->chunks.entries.count; i-- > 0;) {
+		struct table_entry *entry = &history->chunks.entries.items[i];
+		struct chunk *chunk = entry->pointer;
+		sweep_chunk(history, chunk, start_of(entry), cutoff);
+		if (chunk->lines.count == 0) {
+			chunk_free(history, chunk);
+			table_remove(&history->chunks, entry);
+		}
+	}
 	history->swept_at = now;
 	history->swept_memory = history->memory;
 	history->is_full = history->memory > MEMORY_MAX;
@@ -154,6 +175,16 @@ void code_history_add(struct code_history *history, const char *text, size_t siz
 void code_history_drop_partial_line(struct code_history *history)
 {
 	buf_resize(&history->line, 0);
+}
+
+void code_history_note_mapped(struct code_history *history, const struct mapped_ranges *mapped, uint64_t time)
+{
+	TABLE_FOR (entry, &history->chunks) {
+		struct chunk *chunk = entry->pointer;
+		size_t count = VEC_COUNT_UP_TO(mapped, start, start_of(entry));
+		if (!chunk->unmapped_at && (count == 0 || mapped->items[count - 1].end <= start_of(entry)))
+			chunk->unmapped_at = time;
+	}
 }
 
 /*

@@ -16,6 +16,13 @@ struct appearance {
 	uint64_t present;
 };
 
+struct mapped_range {
+	uint64_t start;
+	uint64_t end;
+};
+
+struct mapped_ranges VEC_OF(struct mapped_range);
+
 /* A zeroed one is empty. */
 struct code_history {
 	struct table chunks;
@@ -32,5 +39,7 @@ void code_history_deinit(struct code_history *history);
 void code_history_add(struct code_history *history, const char *text, size_t size, struct appearance appearance);
 /* For when the map starts again from its first line. */
 void code_history_drop_partial_line(struct code_history *history);
+/* All that the process had mapped at `time`, in order. Earlier lines for other places will be forgotten. */
+void code_history_note_mapped(struct code_history *history, const struct mapped_ranges *mapped, uint64_t time);
 /* The name is valid until the next addition. */
 struct generated_name code_history_find(const struct code_history *history, uint64_t address, uint64_t time);

@@ -15,6 +15,7 @@
 #include "base/helper_thread.h"
 #include "binary/object/untrusted.h"
 #include "system/process/proc.h"
+#include "system/process/proc_maps.h"
 
 #define LOOK_PERIOD_NS (5 * NS_PER_MS)
 #define SEARCH_PERIOD_NS (100 * NS_PER_MS) /* For a file that does not exist, as most never will. */
@@ -24,6 +25,7 @@ enum {
 	BYTES_AT_FIRST = 256 << 20,
 	BYTES_PER_SECOND = 16 << 20,
 	READ_STEP = 1 << 16,
+	BYTES_PER_SURVEY = 1 << 19,
 	TAIL_SIZE = 128,
 	START_SLACK_SECONDS = 2,
 };
@@ -42,6 +44,7 @@ struct perf_map {
 	struct notices *notices;
 	char *path;
 	int root; /* -1 if it is ours. */
+	pid_t pid;
 	uid_t owner;
 	time_t process_start;
 	uint64_t created_at;
@@ -55,6 +58,7 @@ struct perf_map {
 	char tail[TAIL_SIZE]; /* The last bytes that were read. */
 	size_t tail_size;
 	uint64_t bytes_read;
+	uint64_t bytes_at_survey;
 
 	struct code_history history;
 	struct buf answer;
@@ -158,6 +162,23 @@ static void look(struct perf_map *map)
 	map->looked_at = start;
 }
 
+/* node names its bytecode too, in pages that it maps at random and soon gives back, so no line overwrites those. */
+static void survey_if_due(struct perf_map *map)
+{
+	if (map->bytes_read - map->bytes_at_survey < BYTES_PER_SURVEY)
+		return;
+	map->bytes_at_survey = map->bytes_read;
+	uint64_t time = monotonic_ns();
+	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
+	AUTO_VEC struct mapped_ranges ranges = { 0 };
+	/* A process that has gone writes no more lines, and its last ones are still wanted. */
+	error_free(proc_maps_read(map->pid, &maps));
+	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);)
+		VEC_PUSH(&ranges, { .start = mapped.start, .end = mapped.end });
+	if (ranges.count > 0)
+		code_history_note_mapped(&map->history, &ranges, time);
+}
+
 static void *watch(void *argument)
 {
 	struct perf_map_watcher *watcher = argument;
@@ -169,6 +190,7 @@ static void *watch(void *argument)
 			struct perf_map *map = *item;
 			if (map->fd >= 0 || monotonic_ns() - map->looked_at >= SEARCH_PERIOD_NS)
 				look(map);
+			survey_if_due(map);
 			if (map->fd >= 0 && !map->is_refused)
 				period = LOOK_PERIOD_NS;
 		}
@@ -229,6 +251,7 @@ struct perf_map *perf_map_new(struct perf_map_watcher *watcher, pid_t pid, struc
 	error_free(file_read_all(path, 1 << 20, &status));
 	map->watcher = watcher;
 	map->notices = notices;
+	map->pid = pid;
 	map->fd = -1;
 	map->owner = last_field(buf_text(&status), "\nUid:", geteuid());
 	map->path = xasprintf("/tmp/perf-%ld.map", last_field(buf_text(&status), "\nNSpid:", pid));

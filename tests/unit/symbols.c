@@ -225,6 +225,23 @@ TEST(overwritten_lines_are_forgotten)
 	assert_named(&history, 100, "lasting?");
 }
 
+TEST(lines_for_unmapped_memory_are_forgotten)
+{
+	AUTO(code_history_deinit) struct code_history history = { 0 };
+	add_between(&history, 0, 0, "1000 10 lasting\n");
+	struct mapped_ranges mapped = { .items = &(struct mapped_range){ .start = 0x1000, .end = 0x2000 }, .count = 1 };
+	size_t early = 0;
+	for (uint64_t second = 2; second <= 600; second++) {
+		AUTO_FREE char *line = xasprintf("%x 10 passing\n", (unsigned)second * 0x1000);
+		add_between(&history, second - 1, second, line);
+		code_history_note_mapped(&history, &mapped, second * NS_PER_SECOND);
+		early = second <= 30 ? MAX(early, history.memory) : early;
+	}
+	assert_in_range(history.memory, 1, early);
+	assert_named(&history, 600, "lasting");
+	assert_string_equal(code_history_find(&history, 597 * 0x1000UL, 597 * NS_PER_SECOND).name, "passing");
+}
+
 TEST(a_perf_map_of_an_earlier_process_is_ignored)
 {
 	struct map_test *test = *state;
@@ -261,6 +278,7 @@ int main(void)
 		cmocka_unit_test(code_is_named_as_of_a_time),
 		cmocka_unit_test(lines_that_come_together_are_unsure_until_then),
 		cmocka_unit_test(overwritten_lines_are_forgotten),
+		cmocka_unit_test(lines_for_unmapped_memory_are_forgotten),
 		cmocka_unit_test_setup_teardown(a_perf_map_of_an_earlier_process_is_ignored, set_up_map, tear_down_map),
 		cmocka_unit_test_setup_teardown(a_symlink_is_no_perf_map, set_up_map, tear_down_map),
 		cmocka_unit_test_setup_teardown(a_fifo_is_no_perf_map, set_up_map, tear_down_map),
