@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from stacks.profiles import PERF, each_sampler, needs_perf
+from stacks.profiles import each_sampler, needs_perf
 from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, TIMEOUT_S, dowse, has_capability, needs_bpf, run
 
 BUSY = FIXTURES / "flame-busy"
@@ -276,14 +276,14 @@ def test_under_sudo_the_program_and_the_output_are_the_users(public, sampler):
 
 
 @needs_root
-@pytest.mark.parametrize("sampler", [PERF])
-def test_a_setuid_program_keeps_its_user_and_is_explained(sampler):
+@needs_perf
+def test_a_setuid_program_keeps_its_user_and_is_explained():
     if os.statvfs(".").f_flag & os.ST_NOSUID:
         pytest.skip("needs a temporary folder that allows setuid")
     program = Path(shutil.copy("/usr/bin/id", "id")).resolve()
     os.chown(program, NOBODY, NOBODY)
     program.chmod(0o4755)
-    result = flame("--sampler", sampler, "-F", 1, program, "-u", status=1)
+    result = flame("--sampler", "perf", "-F", 1, program, "-u", status=1)
     assert result.stdout == f"{NOBODY}\n"
     assert "setuid" in result.stderr
 
