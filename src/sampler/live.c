@@ -51,17 +51,22 @@ static bool contains(const struct pid_list *pids, pid_t wanted)
 	return false;
 }
 
-/* Children are added at the end, and get their turn. A named process may be the descendant of another. */
+/* A named process may be the descendant of another. */
+void pids_add_children(struct pid_list *pids, pid_t parent)
+{
+	AUTO_VEC struct int_list children = { 0 };
+	list_children(parent, &children);
+	VEC_FOR (child, &children) {
+		if (*child != getpid() && !contains(pids, *child) && has_live_thread(*child))
+			VEC_PUSH(pids, *child);
+	}
+}
+
+/* Children are added at the end, and get their turn. */
 static void add_descendants(struct pid_list *pids)
 {
-	for (size_t i = 0; i < pids->count; i++) {
-		AUTO_VEC struct int_list children = { 0 };
-		list_children(pids->items[i], &children);
-		VEC_FOR (child, &children) {
-			if (*child != getpid() && !contains(pids, *child) && has_live_thread(*child))
-				VEC_PUSH(pids, *child);
-		}
-	}
+	for (size_t i = 0; i < pids->count; i++)
+		pids_add_children(pids, pids->items[i]);
 }
 
 static struct error *open_targets(struct sampling *sampling)

@@ -28,6 +28,9 @@ void live_add(struct live_run *run, const struct stack_sample *sample);
 /* Says, early, that samples will have kernel frames. */
 void live_expect_kernel(struct live_run *run);
 
+/* Adds the children of `parent` that are alive and not in the list, but never dowse. */
+void pids_add_children(struct pid_list *pids, pid_t parent);
+
 struct live_source {
 	/* Starts sampling. A command has not been exec'd yet. If this fails, the next sampler gets its turn. */
 	MUST_USE struct error *(*open)(struct live_run *run, void **state);

@@ -209,33 +209,47 @@ static void *read_rings(void *argument)
 }
 
 /* A descendant may have ended since it was listed, or be another user's. Its time is counted all the same. */
-static struct error *add_targets(struct perf_sampler *sampler)
+static struct error *add_process(struct perf_sampler *sampler, pid_t pid, bool is_named)
+{
+	struct error *error = perf_events_add(sampler->events, pid);
+	if (!error)
+		return NULL;
+	const int code = error->code;
+	if (is_named || (code != ESRCH && code != EACCES && code != EPERM))
+		return error_wrap(error, "cannot sample pid %d", pid);
+	if (code != ESRCH)
+		notice(sampler->walker.run->options->notices, NOTICE_WARNING, "cannot sample pid %d: %s", pid,
+		       strerror(code));
+	error_free(error);
+	return NULL;
+}
+
+/*
+ * A child that begins after its parent has the events inherits them, and must not get a second set. One that begins
+ * between the listing and then would get none, so the children are listed anew at the last moment.
+ */
+static struct error *add_targets(struct perf_sampler *sampler, struct pid_list *pids)
 {
 	const struct live_run *run = sampler->walker.run;
 	perf_events_skip_children(sampler->events, run->options->no_children);
-	for (size_t i = 0; i < run->pids.count; i++) {
-		const pid_t pid = run->pids.items[i];
-		struct error *error = perf_events_add(sampler->events, pid);
-		if (!error)
-			continue;
-		const int code = error->code;
-		if (i < run->named_count || (code != ESRCH && code != EACCES && code != EPERM))
-			return error_wrap(error, "cannot sample pid %d", pid);
-		if (code != ESRCH)
-			notice(run->options->notices, NOTICE_DETAIL, "cannot sample pid %d: %s", pid, error->message);
-		error_free(error);
+	TRY(perf_events_open_rings(sampler->events));
+	for (size_t i = 0; i < run->named_count; i++)
+		VEC_PUSH(pids, run->pids.items[i]);
+	for (size_t i = 0; i < pids->count; i++) {
+		if (!run->options->no_children)
+			pids_add_children(pids, pids->items[i]);
+		TRY(add_process(sampler, pids->items[i], i < run->named_count));
 	}
 	return NULL;
 }
 
-static struct error *read_spaces(struct perf_sampler *sampler)
+static struct error *read_spaces(struct perf_sampler *sampler, const struct pid_list *pids)
 {
-	const struct live_run *run = sampler->walker.run;
-	for (size_t i = 0; i < run->pids.count; i++) {
-		struct error *error = spaces_read(sampler->walker.spaces, run->pids.items[i]);
-		if (error && i < run->named_count)
+	for (size_t i = 0; i < pids->count; i++) {
+		struct error *error = spaces_read(sampler->walker.spaces, pids->items[i]);
+		if (error && i < sampler->walker.run->named_count)
 			return error;
-		error_free(error); /* As in add_targets(). */
+		error_free(error); /* As in add_process(). */
 	}
 	return NULL;
 }
@@ -251,11 +265,12 @@ static struct error *open_events(struct perf_sampler *sampler)
 
 	struct perf_event_attr attr = event_attributes(run->options, !run->result->misses_kernel);
 	TRY(perf_events_new(&attr, RING_SIZE, &sampler->events));
+	AUTO_VEC struct pid_list pids = { 0 };
 	if (run->options->all) {
 		TRY(perf_events_add(sampler->events, PERF_EVERY_PROCESS));
 		spaces_see_everything(sampler->walker.spaces);
 	} else {
-		TRY(add_targets(sampler));
+		TRY(add_targets(sampler, &pids));
 		sampler->threads.charges = &sampler->charges;
 		charges_start(&sampler->charges, &sampler->walker, drain, sampler);
 	}
@@ -265,7 +280,7 @@ static struct error *open_events(struct perf_sampler *sampler)
 		return NULL;
 	}
 	perf_events_enable(sampler->events);
-	return read_spaces(sampler);
+	return read_spaces(sampler, run->options->all ? &run->pids : &pids);
 }
 
 static struct error *open_source(struct live_run *run, void **state)

@@ -231,10 +231,14 @@ static bool threads_are_too_many(size_t thread_count)
 	return thread_count > 1 && event_count > MIN(descriptor_limit() / SHARES_OF_DESCRIPTORS, MOST_THREAD_EVENTS);
 }
 
+struct error *perf_events_open_rings(struct perf_events *events)
+{
+	return events->cpus.count ? NULL : open_cpus(events);
+}
+
 static struct error *add_threads(struct perf_events *events, const struct perf_thread_list *threads, bool *has_added)
 {
-	if (!events->cpus.count)
-		TRY(open_cpus(events));
+	TRY(perf_events_open_rings(events));
 	events->thread_count += threads->count;
 	VEC_FOR (cpu, &events->cpus) {
 		size_t before = cpu->fds.count;

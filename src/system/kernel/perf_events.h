@@ -39,6 +39,8 @@ void perf_events_skip_children(struct perf_events *events, bool skip);
  * takes no samples moves to whole CPUs when its threads are too many, and then drops the records of other processes.
  */
 MUST_USE struct error *perf_events_add(struct perf_events *events, pid_t pid);
+/* Optional, for a set on threads: does the slow part of the first perf_events_add() ahead of it. */
+MUST_USE struct error *perf_events_open_rings(struct perf_events *events);
 
 void perf_events_enable(struct perf_events *events);
 /* For good. */
