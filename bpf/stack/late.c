@@ -138,7 +138,11 @@ NOINLINE u64 stack_send_late(u64 slot, u64 kind)
 	late->header.pid = stack_current_pid();
 	late->header.time = bpf_ktime_get_ns();
 	stack_read_registers(&late->registers, bpf_get_current_task_btf());
+	stack_back_over_breakpoint(&late->registers);
 	bpf_probe_read_user(&late->code, sizeof(late->code), (void *)late->registers.value[UNWIND_PC]);
 	send_memory(slot, scratch->mm, late->registers.value[UNWIND_SP]);
-	return bpf_ringbuf_output(MAP(stack_ring), late, sizeof(*late), stack_wakeup(true)) ? 0 : late->header.id;
+	stack_read_uprobes(slot);
+	u64 size = offsetof(struct late_stack, uprobes.returns) +
+		   sizeof(struct hidden_return) * at_most(late->uprobes.count, MAX_HIDDEN_RETURNS);
+	return bpf_ringbuf_output(MAP(stack_ring), late, size, stack_wakeup(true)) ? 0 : late->header.id;
 }

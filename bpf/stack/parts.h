@@ -92,6 +92,24 @@ u64 stack_enter_code(u64 slot, u64 found);
 /* The index of the rule for a frame's word. */
 u64 stack_find_rule(u64 word, u64 levels);
 
+/* saved.c: after a step by scratch->rule, gives the cursor the caller's kept registers. */
+u64 stack_restore_saved(u64 slot, u64 callee_fp);
+
+INLINE u64 kept_register_bits(void)
+{
+	u64 bits = 0;
+#pragma unroll
+	for (u64 i = 0; i < KEPT_REGISTERS; i++)
+		bits |= 1ULL << KEPT_REGISTER(i);
+	return bits;
+}
+
+/* uprobes.c */
+/* Fills in scratch->late.uprobes, unless this walk has. */
+u64 stack_read_uprobes(u64 slot);
+/* If the cursor is in the kernel's page for uprobes, moves it to where the program really is, and returns 1. */
+u64 stack_undo_uprobe(u64 slot);
+
 /* user.c: sets the header's id to a late copy's, or else to 0, with the cut and the frames. */
 u64 stack_walk_sample(u64 slot, u64 max_frames);
 

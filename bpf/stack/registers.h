@@ -38,3 +38,17 @@ INLINE bool stack_read_registers(struct unwind_registers *out, struct task_struc
 	return !(saved->pstate & PSR_MODE32);
 #endif
 }
+
+/*
+ * For the current task. On x86-64 a uprobe's breakpoint leaves pc one byte on until the kernel has found the probe. At
+ * a function's entry that would pass for a push having been made, which the alignment of sp shows that it has not.
+ */
+INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
+{
+	enum { BREAKPOINT = 0xcc };
+	u64 pc = registers->value[UNWIND_PC];
+	u8 before;
+	if (UNWIND_RA == UNWIND_PC && pc % 16 == 1 && registers->value[UNWIND_SP] % 16 == 8 &&
+	    !bpf_probe_read_user(&before, sizeof(before), (void *)(pc - 1)) && before == BREAKPOINT)
+		registers->value[UNWIND_PC] = pc - 1;
+}

@@ -50,6 +50,10 @@ NOINLINE u64 stack_enter_code(u64 slot, u64 found)
 	if (!scratch)
 		return 0;
 	u64 address = code_address(&scratch->cursor);
+	/* For a moment as a probe begins or ends, the kernel has the real address nowhere that can be found. */
+	u64 page = scratch->late.uprobes.page;
+	if (page && scratch->cursor.registers.value[UNWIND_PC] - page < CONSTANT(stack_page_size))
+		return stop(scratch, CUT_UPROBE);
 	if (found == VMA_HOLE || (found == VMA_FOUND && !scratch->vma.is_executable))
 		return stop(scratch, CUT_NO_CODE);
 	if (found != VMA_FOUND || (scratch->vma.is_special && !scratch->vma.file.inode))

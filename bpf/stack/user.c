@@ -2,6 +2,7 @@
 #include "provider/syscall.h"
 #include "stack/plain.h"
 #include "stack/registers.h"
+#include "stack/uprobes.h"
 
 #define unwind_memory stack_window
 #include "abi/unwind.h"
@@ -73,16 +74,17 @@ INLINE bool find_frame(struct stack_scratch *scratch)
 		scratch->header.cut = CUT_NO_FILE;
 		return false;
 	}
-	if (!plain_recall(scratch, word)) {
+	if (scratch->tracks_saved || !plain_recall(scratch, word)) {
 		scratch->rule = SHARED->rules[pinned(cached_rule(word, range->table.levels)) % MAX_RULES];
-		plain_remember(scratch, word);
+		if (!scratch->tracks_saved)
+			plain_remember(scratch, word);
 	}
 	add_frame(scratch, rule_is_trampoline(&scratch->rule) ? word & ~FRAME_WORD_RETURN : word);
 	scratch->is_late = scratch->rule.kind == RULE_UNKNOWN;
 	return !scratch->is_late;
 }
 
-enum progress { WALK_ON, WALK_OVER, WALK_LEFT_RANGE };
+enum progress { WALK_ON, WALK_OVER, WALK_LEFT_RANGE, WALK_AGAIN };
 
 /* Takes one frame of any kind, and the plain ones after it. */
 NOINLINE u64 stack_step(u64 slot)
@@ -94,20 +96,26 @@ NOINLINE u64 stack_step(u64 slot)
 		return WALK_LEFT_RANGE;
 	if (!find_frame(scratch))
 		return WALK_OVER;
+	u64 fp = scratch->cursor.registers.value[UNWIND_FP];
 	enum unwind_step step = unwind_step(&scratch->cursor, &scratch->rule, &scratch->window);
 	if (step == STEP_CALLER) {
-		stack_plain_steps(slot);
+		if (scratch->tracks_saved)
+			stack_restore_saved(slot, fp);
+		else
+			stack_plain_steps(slot);
 		return WALK_ON;
 	}
+	if (step == STEP_COMPLEX && scratch->rule.kind != RULE_COMPLEX && !scratch->tracks_saved)
+		return WALK_AGAIN;
 	scratch->is_late = step == STEP_COMPLEX;
-	scratch->header.cut = step == STEP_OUTERMOST ? CUT_NONE : step == STEP_NO_MEMORY ? CUT_MEMORY : CUT_NO_RULE;
+	scratch->header.cut = cut_of_step(step);
 	return WALK_OVER;
 }
 
 /* Inline, and not part of the step, since a walk may nest only four calls. */
 INLINE bool find_range(u64 slot)
 {
-	if (stack_recall_code(slot))
+	if (stack_recall_code(slot) || (stack_undo_uprobe(slot) && stack_recall_code(slot)))
 		return true;
 	const struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
@@ -117,14 +125,6 @@ INLINE bool find_range(u64 slot)
 	if (found != VMA_FOUND)
 		found = stack_find_vma(slot, address);
 	return stack_enter_code(slot, found);
-}
-
-LOOP_BODY(walk_step, UNUSED u64 index, const u64 *slot)
-{
-	u64 progress = stack_step(*slot);
-	if (progress == WALK_LEFT_RANGE && find_range(*slot))
-		progress = stack_step(*slot);
-	return progress == WALK_ON ? LOOP_NEXT : LOOP_STOP;
 }
 
 /*
@@ -148,13 +148,15 @@ INLINE void check_ranges(struct stack_scratch *scratch, struct task_struct *task
 }
 
 /* Sets the cursor to where the task left user space. False if there is nothing to walk. */
-NOINLINE u64 stack_start(u64 slot)
+NOINLINE u64 stack_start(u64 slot, u64 tracks_saved)
 {
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return false;
 	scratch->count = scratch->hash = scratch->has_generated = scratch->is_late = 0;
-	scratch->late.missing_address = scratch->window.size = 0;
+	scratch->late.missing_address = scratch->late.uprobes.page = scratch->window.size = 0;
+	scratch->tracks_saved = tracks_saved;
+	scratch->cursor.also_known = tracks_saved * kept_register_bits();
 	scratch->window.slot = slot;
 	scratch->cursor.is_interrupted = true;
 	scratch->cursor.sp_is_guess = false;
@@ -167,22 +169,36 @@ NOINLINE u64 stack_start(u64 slot)
 	if (!has_user_stack(task))
 		return false;
 	check_ranges(scratch, task);
-	if (stack_read_registers(&scratch->cursor.registers, task))
-		return true;
-	scratch->header.cut = CUT_32_BIT;
-	return false;
+	bool is_64_bit = stack_read_registers(&scratch->cursor.registers, task);
+	stack_back_over_breakpoint(&scratch->cursor.registers);
+	scratch->header.cut = is_64_bit ? CUT_DEPTH : CUT_32_BIT;
+	return is_64_bit;
+}
+
+LOOP_BODY(walk_step, UNUSED u64 index, const u64 *slot)
+{
+	u64 progress = stack_step(*slot);
+	if (progress == WALK_LEFT_RANGE && find_range(*slot))
+		progress = stack_step(*slot);
+	if (progress == WALK_AGAIN)
+		return stack_start(*slot, true) ? LOOP_NEXT : LOOP_STOP;
+	return progress == WALK_ON ? LOOP_NEXT : LOOP_STOP;
 }
 
 INLINE void walk(struct stack_scratch *scratch, u64 slot, u64 max_frames)
 {
-	if (!stack_start(slot))
+	if (!stack_start(slot, false))
 		return;
 	u64 room = CONSTANT(stack_capacity);
-	scratch->header.cut = CUT_DEPTH;
 	scratch->max_count = max_frames < room ? max_frames : room;
-	LOOP(scratch->max_count, walk_step, &slot);
+	/* Enough for both walks. */
+	LOOP(2 * scratch->max_count, walk_step, &slot);
 	if (scratch->header.cut == CUT_DEPTH && max_frames > room)
 		scratch->is_late = true;
+	/* The kernel moves pc and sp one after the other, so a leaf with a null return address has been caught between.
+	 */
+	if (scratch->count == 1 && !scratch->header.cut && scratch->rule.kind >= RULE_CFA && has_met_uprobe())
+		scratch->header.cut = CUT_UPROBE;
 }
 
 /* In the last moments of an exec, the new program is in place and the registers are still the old one's. */
@@ -267,6 +283,7 @@ NOINLINE u64 stack_user_caller(void)
 		return 0;
 	walk(scratch, slot, 1);
 	bool has_caller = scratch->header.cut == CUT_DEPTH && !scratch->is_late;
+	stack_undo_uprobe(slot);
 	u64 caller = has_caller ? scratch->cursor.registers.value[UNWIND_PC] : 0;
 	finish_unsent(scratch, slot);
 	return caller;

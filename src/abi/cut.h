@@ -14,5 +14,7 @@ enum stack_cut {
 	CUT_BUDGET,	/* Events came from code without a table faster than their stacks could be copied. */
 	CUT_LOST,	/* There was no room to walk the stack or to send it. */
 	CUT_OTHER_TASK, /* The probe is about a task that is not the one running. */
+	CUT_UPROBE,	/* A uprobe has replaced an address, and only the kernel knows the real one. */
+	CUT_GO_STACK,	/* Go's system stack, with no link to the goroutine that it works for. */
 	CUT_COUNT,
 };

@@ -15,6 +15,15 @@ enum { UNWIND_FP = 29, UNWIND_RA = 30, UNWIND_SP = 31, UNWIND_PC = 32, UNWIND_RE
 #error "dowse unwinds x86-64 and arm64 only"
 #endif
 
+/* The registers, besides fp, that a function keeps for its caller: rbx and r12 to r15, or x19 to x28. */
+#ifdef UNWIND_X86_64
+enum { KEPT_REGISTERS = 5 };
+#define KEPT_REGISTER(index) ((index) ? 11 + (index) : 3)
+#else
+enum { KEPT_REGISTERS = 10 };
+#define KEPT_REGISTER(index) (19 + (index))
+#endif
+
 struct unwind_registers {
 	uint64_t value[UNWIND_REGISTERS];
 };

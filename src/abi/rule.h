@@ -13,11 +13,13 @@ enum rule_kind {
 	RULE_CONTEXT_START, /* The same, for the trampoline that makecontext() has a coroutine return to. */
 	RULE_SIGNAL,	    /* The trampoline that a signal handler returns to. */
 	RULE_FRAME_POINTER,
-	RULE_STACK_SWITCH, /* A frame pointer that may lead to another stack, or be null at the start of this one. */
+	RULE_STACK_SWITCH, /* A frame pointer that may lead to another stack, or be null if the link is lost. */
 	RULE_STACK_START,  /* Outermost for its callees, which it runs on a fresh stack. */
+	RULE_STACK_LEFT,   /* The same, but they work for a caller that it keeps no link to. */
 	RULE_CFA,	   /* CFA = register + cfa_offset */
 	RULE_CFA_STORED,   /* CFA = *(register + cfa_offset) + 8 * extra */
 	RULE_PLT,	   /* CFA = register + cfa_offset, and 8 more from byte `extra` of each 16-byte stub */
+	RULE_CGO,	   /* CFA = sp before Go left the goroutine's stack to call C + cfa_offset */
 };
 
 enum rule_flags {
@@ -26,6 +28,15 @@ enum rule_flags {
 	FP_AT_FP = 1 << 2,    /* With neither, the frame pointer is still the caller's. */
 	RA_INJECTED = 1 << 3, /* The caller made no call: Go's signal handler faked one, to preempt it. */
 	AFTER_CLONE = 1 << 4, /* If the system call's result is 0, this is a new thread, which has no caller. */
+};
+
+/* Where the caller's value of a kept register is. From SAVED_FIRST_SLOT on, in successive words of memory. */
+enum { SAVED_UNKNOWN, SAVED_UNCHANGED, SAVED_FIRST_SLOT, SAVED_BITS = 4, SAVED_LIMIT = 1 << SAVED_BITS };
+
+struct saved_registers_rule {
+	uint64_t places : 40; /* SAVED_BITS for each KEPT_REGISTER(). */
+	uint64_t is_from_fp : 1;
+	int64_t offset : 23; /* Of the first slot, from the CFA or else the frame pointer. */
 };
 
 /* It has no padding, and unused fields are zero, so rules can be hashed and compared as bytes. */
@@ -37,12 +48,15 @@ struct unwind_rule {
 	int32_t cfa_offset;
 	int32_t ra_offset;
 	int32_t fp_offset;
+	struct saved_registers_rule saved;
 };
 
-/* Whether only the instructions can tell. A function that starts a stack may be interrupted before it has, or after. */
+/* Whether only the instructions can tell. A function that switches stacks may be interrupted before it has, or after.
+ */
 UNWIND_INLINE bool rule_needs_deducing(const struct unwind_rule *rule, bool is_return)
 {
-	return rule->kind == RULE_UNKNOWN || (rule->kind == RULE_STACK_START && !is_return);
+	return rule->kind == RULE_UNKNOWN ||
+	       ((rule->kind == RULE_STACK_START || rule->kind == RULE_STACK_LEFT) && !is_return);
 }
 
 /* No call comes before the return address of a trampoline, so its frame is named by that very address. */
@@ -55,4 +69,5 @@ struct unwind_cursor {
 	struct unwind_registers registers;
 	uint32_t is_interrupted; /* All registers are known, and pc is not a return address. Else only pc, sp and fp. */
 	uint32_t sp_is_guess;
+	uint64_t also_known; /* A bit for each other register that the walk has kept track of. */
 };

@@ -6,6 +6,7 @@
 #include "abi/cut.h"
 #include "abi/rule.h"
 #include "abi/sample.h"
+#include "abi/uprobes.h"
 
 /* Any other id is a hash of the frames, or else the serial number of a late copy. */
 enum { STACK_ID_EMPTY, STACK_ID_LOST, STACK_ID_OTHER_TASK, STACK_ID_FIRST_HASH };
@@ -50,7 +51,7 @@ struct table_block {
 };
 
 enum { MAX_PROBE_BOUNDS = 1 << 13, MAX_CPUS = 1 << 13 };
-enum { MAX_RULES = 1 << 15, RULE_CACHE_BITS = 14, SEEN_IDS = 1 << 14 };
+enum { MAX_RULES = 1 << 16, RULE_CACHE_BITS = 14, SEEN_IDS = 1 << 14 };
 enum { RULE_INDEX_UNKNOWN, RULE_INDEX_COMPLEX };
 
 /* Mapped into user space. */
@@ -118,6 +119,7 @@ struct late_stack {
 	uint64_t code;		  /* The bytes at pc. */
 	uint64_t missing_address; /* If a file had no table: an address in it, and its key. */
 	struct file_key missing;
+	struct uprobe_state uprobes; /* Sent only as far as its `count`. */
 };
 
 /* A probe's own frames are on top of a kernel stack. This many more are taken, and user space removes them. */
@@ -164,6 +166,7 @@ struct stack_scratch {
 	uint64_t hash;
 	uint64_t has_generated;
 	uint64_t is_late;
+	uint64_t tracks_saved; /* This is the second walk, which keeps track of every register that it can. */
 	uint64_t count;
 	uint64_t max_count;
 	struct unwind_cursor cursor;

@@ -5,7 +5,8 @@
  * the caller's stack pointer, is a register plus a constant, and the return address and the caller's frame pointer are
  * saved near it. A compact rule holds just that, so a walk need only carry pc, sp and fp. The other registers are known
  * in an interrupted frame (the leaf, or the one below a signal handler), which is where hand-written code needs them.
- * What is left is STEP_COMPLEX, and the walk is redone in user space with the full information.
+ * Any other frame that needs one gives STEP_COMPLEX, and the walk is redone: in the kernel with the rules' `saved`, and
+ * failing that in user space, with the full information.
  *
  * Whoever includes this file defines struct unwind_memory and unwind_read().
  */
@@ -13,6 +14,7 @@
 
 #include <stdbool.h>
 
+#include "abi/cut.h"
 #include "abi/rule.h"
 
 struct unwind_memory;
@@ -24,14 +26,24 @@ enum unwind_step {
 	STEP_COMPLEX,
 	STEP_NO_MEMORY,
 	STEP_NO_RULE,
+	STEP_NO_LINK, /* The caller is on another stack, and nothing says where. */
 };
+
+/* For a step that ends the walk. */
+UNWIND_INLINE enum stack_cut cut_of_step(enum unwind_step step)
+{
+	if (step == STEP_OUTERMOST)
+		return CUT_NONE;
+	return step == STEP_NO_MEMORY ? CUT_MEMORY : step == STEP_NO_LINK ? CUT_GO_STACK : CUT_NO_RULE;
+}
 
 /* A frame pointer further than this above the stack pointer is taken for a number that only looks like one. */
 #define MAX_FRAME_POINTER_DISTANCE (1 << 20)
 
 UNWIND_INLINE bool cursor_register(const struct unwind_cursor *cursor, uint64_t number, uint64_t *out)
 {
-	if (number >= UNWIND_REGISTERS || !(cursor->is_interrupted || number == UNWIND_SP || number == UNWIND_FP))
+	uint64_t known = cursor->also_known | 1ULL << UNWIND_SP | 1ULL << UNWIND_FP;
+	if (number >= UNWIND_REGISTERS || !(cursor->is_interrupted || known >> number & 1))
 		return false;
 	*out = cursor->registers.value[number];
 	return true;
@@ -88,12 +100,33 @@ UNWIND_INLINE enum unwind_step undo_injected_call(struct unwind_cursor *cursor, 
 	return unwind_read(memory, value[UNWIND_SP] - 16, &value[UNWIND_RA]) ? STEP_CALLER : STEP_NO_MEMORY;
 }
 
+/*
+ * A goroutine's stack can move while C runs, so Go notes the goroutine and the depth in its stack. For a call that was
+ * on the system stack already, it notes no goroutine, and the stack pointer itself.
+ */
+UNWIND_INLINE bool sp_before_cgo(struct unwind_memory *memory, uint64_t *sp)
+{
+#ifdef UNWIND_X86_64
+	enum { GOROUTINE_AT = 48, DEPTH_AT = 40, STACK_END_AT = 8 };
+#else
+	enum { GOROUTINE_AT = 0, DEPTH_AT = 8, STACK_END_AT = 8 };
+#endif
+	uint64_t goroutine, depth, end = 0;
+	if (!unwind_read(memory, *sp + DEPTH_AT, &depth) || !unwind_read(memory, *sp + GOROUTINE_AT, &goroutine) ||
+	    (goroutine && !unwind_read(memory, goroutine + STACK_END_AT, &end)))
+		return false;
+	*sp = goroutine ? end - depth : depth;
+	return true;
+}
+
 UNWIND_INLINE enum unwind_step step_cfa(struct unwind_cursor *cursor, const struct unwind_rule *rule,
 					struct unwind_memory *memory)
 {
 	uint64_t sp = cursor->registers.value[UNWIND_SP], fp = cursor->registers.value[UNWIND_FP], cfa, pc;
 	if (!cursor_register(cursor, rule->cfa_register, &cfa))
 		return STEP_COMPLEX;
+	if (rule->kind == RULE_CGO && !sp_before_cgo(memory, &cfa))
+		return STEP_NO_MEMORY;
 	cfa += rule->cfa_offset;
 	if (rule->kind == RULE_CFA_STORED) {
 		if (!unwind_read(memory, cfa, &cfa))
@@ -140,11 +173,13 @@ UNWIND_INLINE enum unwind_step unwind_step(struct unwind_cursor *cursor, const s
 	case RULE_CONTEXT_START:
 	case RULE_STACK_START:
 		return STEP_OUTERMOST;
+	case RULE_STACK_LEFT:
+		return STEP_NO_LINK;
 	case RULE_SIGNAL:
 		return step_signal(cursor, memory);
 	case RULE_STACK_SWITCH:
 		if (!value[UNWIND_FP])
-			return STEP_OUTERMOST;
+			return STEP_NO_LINK;
 		value[UNWIND_SP] = value[UNWIND_FP];
 		return step_frame_pointer(cursor, memory);
 	case RULE_FRAME_POINTER:

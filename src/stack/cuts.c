@@ -14,6 +14,8 @@ static const char *const causes[CUT_COUNT] = {
 	[CUT_32_BIT] = "a 32-bit process, which dowse does not unwind",
 	[CUT_BUDGET] = "events came from new code faster than its unwind table could be loaded",
 	[CUT_OTHER_TASK] = "the probe was about a thread other than the one that was running",
+	[CUT_UPROBE] = "a tracer's uprobe or uretprobe hid an address; the BPF sampler recovers nearly all of these",
+	[CUT_GO_STACK] = "on Go's system stack, where this Go keeps no link to the goroutine",
 	[CUT_LOST] = "no room to walk or to send the stack",
 };
 

@@ -162,6 +162,7 @@ static void walk_late(struct inbox *inbox, const struct late_stack *late)
 		.space = space && matches_kernel(inbox, space, late) ? space : NULL,
 		.time = header->time,
 		.registers = late->registers,
+		.uprobes = &late->uprobes,
 		.max_frames = header->max_frames ? header->max_frames : inbox->maps->capacity,
 		.read = read_copy,
 		.context = copy,

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "binary/unwind/deduce.h"
 
 /* One file may take three quarters of the room. */
@@ -45,26 +46,37 @@ struct tables {
 	struct row_list rows;
 };
 
-static uint16_t intern_rule(struct tables *tables, const struct unwind_rule *rule)
+/* RULE_INDEX_COMPLEX if the rule is new, and there are `limit` already. */
+static uint16_t intern_below(struct tables *tables, const struct unwind_rule *rule, size_t limit)
 {
 	struct unwind_rule *rules = tables->maps->shared->rules;
-	if (rule->kind == RULE_UNKNOWN)
-		return RULE_INDEX_UNKNOWN;
-	uint16_t *memo = &tables->rule_memo[((uint32_t)rule->cfa_offset / 8 + 37 * (uint32_t)rule->fp_offset +
-					     (uint32_t)rule->cfa_register * 256) %
-					    RULE_MEMO];
+	uint64_t frame = (uint64_t)rule->cfa_offset << 32 ^ (uint32_t)rule->fp_offset << 8 ^ rule->cfa_register;
+	uint16_t *memo = &tables->rule_memo[hash_mix(frame, rule->saved.places) % RULE_MEMO];
 	if (memcmp(&rules[*memo], rule, sizeof(*rule)) == 0)
 		return *memo;
 	struct table_entry *entry = table_find(&tables->rule_indexes, rule, sizeof(*rule));
 	if (!entry) {
 		size_t index = tables->rule_indexes.entries.count + 1;
-		if (index == MAX_RULES)
+		if (index >= limit)
 			return RULE_INDEX_COMPLEX;
 		rules[index] = *rule;
 		entry = table_insert(&tables->rule_indexes, rule, sizeof(*rule), NULL);
 		entry->number = index;
 	}
 	return *memo = entry->number;
+}
+
+/* Few stacks need `saved`, so the rules that differ only in that may not crowd out the others. */
+static uint16_t intern_rule(struct tables *tables, const struct unwind_rule *rule)
+{
+	if (rule->kind == RULE_UNKNOWN)
+		return RULE_INDEX_UNKNOWN;
+	uint16_t index = intern_below(tables, rule, MAX_RULES / 2);
+	if (index != RULE_INDEX_COMPLEX)
+		return index;
+	struct unwind_rule bare = *rule;
+	bare.saved = (struct saved_registers_rule){ 0 };
+	return intern_below(tables, &bare, MAX_RULES);
 }
 
 /* The kernel's key for the file that dowse has mapped at `address`. */

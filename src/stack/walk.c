@@ -6,6 +6,7 @@
 #include "stack/walk.h"
 
 #include "abi/unwind.h"
+#include "base/text.h"
 #include "binary/object/instruction.h"
 #include "binary/unwind/deduce.h"
 #include "binary/unwind/full.h"
@@ -54,9 +55,18 @@ static uint64_t place_of(const struct mapping *mapping, uint64_t address)
 	return address - mapping->start + mapping->offset;
 }
 
+static bool is_in_uprobe_page(const struct walk *walk, uint64_t address)
+{
+	struct mapping mapping;
+	return space_mapping(walk->space, address, walk->time, &mapping) &&
+	       text_equal(mapping.image->path, "[uprobes]");
+}
+
 static bool is_return_address(const struct walk *walk, uint64_t address)
 {
 	struct mapping mapping;
+	if (is_in_uprobe_page(walk, address))
+		return true;
 	if (!space_mapping(walk->space, address - 1, walk->time, &mapping))
 		return false;
 	if (!mapping.image->elf)
@@ -150,8 +160,12 @@ static enum stack_cut walk_frames(const struct walk *walk, bool is_full, struct 
 	};
 	struct mapping *mapping = &walker.mapping;
 	for (frames->count = 0; frames->count < walk->max_frames;) {
+		if (walk->uprobes)
+			undo_uprobe(&walker.cursor, walk->uprobes);
 		bool is_return = !walker.cursor.is_interrupted;
 		uint64_t pc = walker.cursor.registers.value[UNWIND_PC], inside = pc - is_return;
+		if (pc - mapping->start >= mapping->end - mapping->start && is_in_uprobe_page(walk, pc))
+			return CUT_UPROBE;
 		if (inside - mapping->start >= mapping->end - mapping->start &&
 		    !space_mapping(walk->space, inside, walk->time, mapping))
 			return CUT_NO_CODE;
@@ -163,9 +177,7 @@ static enum stack_cut walk_frames(const struct walk *walk, bool is_full, struct 
 		enum unwind_step step = step_frame(&walker, frame);
 		*needs_full = step == STEP_COMPLEX;
 		if (step != STEP_CALLER)
-			return step == STEP_OUTERMOST	? CUT_NONE
-			       : step == STEP_NO_MEMORY ? walker.memory.failure
-							: CUT_NO_RULE;
+			return step == STEP_NO_MEMORY ? walker.memory.failure : cut_of_step(step);
 	}
 	return CUT_DEPTH;
 }

@@ -4,7 +4,7 @@
 #include <sys/user.h>
 
 #include "abi/cut.h"
-#include "abi/registers.h"
+#include "abi/uprobes.h"
 #include "stack/spaces.h"
 
 /* It has no padding, so frames can be hashed and compared as bytes. */
@@ -20,6 +20,7 @@ struct walk {
 	struct space *space; /* NULL gives CUT_NO_PROCESS. */
 	uint64_t time;
 	struct unwind_registers registers;
+	const struct uprobe_state *uprobes; /* NULL unless BPF has read it. */
 	size_t max_frames;
 	/* Reads 8 bytes of the target. Returns CUT_NONE, or why not: CUT_MEMORY or CUT_COPY. */
 	enum stack_cut (*read)(void *context, uint64_t address, uint64_t *out);

@@ -57,6 +57,23 @@ static struct location locate(Dwarf_Frame *frame, int number)
 	return (struct location){ ELSEWHERE };
 }
 
+/* A rule may leave a register unknown, but not one that is at an offset from the CFA. */
+static bool same_saved(Dwarf_Frame *frame, const struct unwind_rule *rule)
+{
+	for (int i = 0; i < KEPT_REGISTERS; i++) {
+		struct location at = locate(frame, KEPT_REGISTER(i));
+		int place = rule->saved.places >> SAVED_BITS * i & (SAVED_LIMIT - 1);
+		bool is_same = place == SAVED_UNKNOWN ? at.kind != AT_CFA || rule->saved.is_from_fp
+			       : place == SAVED_UNCHANGED
+				       ? at.kind == UNCHANGED
+				       : at.kind == (rule->saved.is_from_fp ? AT_FP : AT_CFA) &&
+						 at.value == rule->saved.offset + 8 * (place - SAVED_FIRST_SLOT);
+		if (!is_same)
+			return false;
+	}
+	return true;
+}
+
 static bool agrees(Dwarf_Frame *frame, const struct unwind_rule *rule)
 {
 	bool is_signal;
@@ -68,7 +85,7 @@ static bool agrees(Dwarf_Frame *frame, const struct unwind_rule *rule)
 		return ra.is_undefined && rule->kind == RULE_OUTERMOST;
 	if (ra.kind == UNCHANGED)
 		ra = (struct location){ IN_REGISTER, ra_number };
-	return rule->kind >= RULE_CFA && same_cfa(frame, rule) &&
+	return rule->kind >= RULE_CFA && same_cfa(frame, rule) && same_saved(frame, rule) &&
 	       ra.kind == (rule->flags & RA_AT_CFA ? AT_CFA : IN_REGISTER) && ra.value == rule->ra_offset &&
 	       fp.kind == (rule->flags & FP_AT_CFA  ? AT_CFA
 			   : rule->flags & FP_AT_FP ? AT_FP

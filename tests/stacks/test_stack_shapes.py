@@ -174,6 +174,8 @@ def test_go(tmp_path, sampler, program):
     # In the instant of a switch of stacks, or of the kernel restoring the registers, there is nothing to go by.
     switches = r"([^;]+;)?runtime\.(morestack|mcall|systemstack|gogo|clone|sigreturn)(;|$)"
     cuts = [Cut(f"{NO_RULE}|a return address led to no code|{UNREADABLE}", switches)]
+    # An old Go keeps no link from its system stack to the goroutine, and no Go does while it grows a stack.
+    cuts.append(Cut("on Go's system stack", r"runtime\.(systemstack|morestack);"))
     if sampler == "perf":
         # The clock is read on the system stack, which is all that perf copies.
         clocks = r"(runtime\.nanotime1|runtime\.walltime|time\.now)(;|$)"

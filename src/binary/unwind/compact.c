@@ -70,11 +70,18 @@ static bool compact_return_address(const struct cfi_function *function, struct u
 	return ra.how == CFI_AT_OFFSET || ra.how == CFI_IN_REGISTER || (ra.how == CFI_SAME && number != UNWIND_PC);
 }
 
+/* gcc says this of the registers that it saves after realigning the stack. */
+static bool is_saved_from_fp(const struct cfi_function *function, struct cfi_register saved, int32_t *offset)
+{
+	struct reader code;
+	uint8_t number;
+	return saved.how == CFI_AT_EXPRESSION && cfi_expression(function->section, saved.value, &code) &&
+	       read_register_offset(&code, &number, offset) && number == UNWIND_FP && !reader_left(&code);
+}
+
 static bool compact_frame_pointer(const struct cfi_function *function, struct unwind_rule *rule)
 {
 	struct cfi_register fp = function->row.registers[UNWIND_FP];
-	struct reader code;
-	uint8_t number;
 	switch (fp.how) {
 	case CFI_SAME:
 	case CFI_UNDEFINED:
@@ -85,12 +92,40 @@ static bool compact_frame_pointer(const struct cfi_function *function, struct un
 		return true;
 	case CFI_AT_EXPRESSION:
 		rule->flags |= FP_AT_FP;
-		return cfi_expression(function->section, fp.value, &code) &&
-		       read_register_offset(&code, &number, &rule->fp_offset) && number == UNWIND_FP &&
-		       !reader_left(&code);
+		return is_saved_from_fp(function, fp, &rule->fp_offset);
 	default:
 		return false;
 	}
+}
+
+/* Compilers save these side by side. One that is elsewhere is left unknown. */
+static struct saved_registers_rule compact_saved(const struct cfi_function *function, bool is_from_fp)
+{
+	enum { FARTHEST = 1 << 21 };
+	int32_t offsets[KEPT_REGISTERS], lowest = FARTHEST;
+	uint64_t places = 0;
+	for (unsigned i = 0; i < KEPT_REGISTERS; i++) {
+		struct cfi_register saved = function->row.registers[KEPT_REGISTER(i)];
+		offsets[i] = saved.value;
+		bool is_saved =
+			is_from_fp ? is_saved_from_fp(function, saved, &offsets[i]) : saved.how == CFI_AT_OFFSET;
+		if (!is_saved || offsets[i] <= -FARTHEST || offsets[i] >= FARTHEST || offsets[i] % 8)
+			offsets[i] = FARTHEST;
+		lowest = MIN(lowest, offsets[i]);
+		places |= (uint64_t)(saved.how == CFI_SAME ? SAVED_UNCHANGED : SAVED_UNKNOWN) << SAVED_BITS * i;
+	}
+	if (lowest == FARTHEST)
+		return (struct saved_registers_rule){ .places = places };
+	for (unsigned i = 0; i < KEPT_REGISTERS; i++) {
+		uint64_t place = SAVED_FIRST_SLOT + (offsets[i] - lowest) / 8;
+		if (offsets[i] != FARTHEST && place < SAVED_LIMIT)
+			places |= place << SAVED_BITS * i;
+	}
+	return (struct saved_registers_rule){
+		.places = places,
+		.is_from_fp = is_from_fp,
+		.offset = lowest - (is_from_fp ? 0 : cfi_uncounted_bytes(function)),
+	};
 }
 
 struct unwind_rule compact_rule(const struct cfi_function *function)
@@ -112,5 +147,6 @@ struct unwind_rule compact_rule(const struct cfi_function *function)
 		return (struct unwind_rule){ .kind = RULE_COMPLEX };
 	rule.cfa_offset += uncounted;
 	rule.ra_offset -= uncounted;
+	rule.saved = compact_saved(function, rule.flags & FP_AT_FP);
 	return rule;
 }

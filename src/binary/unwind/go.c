@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "binary/symbol/go_table.h"
+#include "binary/unwind/idioms.h"
 
 enum { NAME_AT = 4, DELTAS_AT = 16, LONGEST_FIRST_INSTRUCTION = 7 };
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
@@ -21,6 +22,7 @@ bool go_frames_open(const struct elf_file *file, struct go_frames *out)
 	if (!go_table_find(file, &table))
 		return false;
 	*out = (struct go_frames){
+		.file = file,
 		.text = table.text,
 		.instruction_unit = table.header.instruction_size,
 		.flags_at = table.header.magic == GO_1_18_MAGIC ? 37 : 41,
@@ -48,6 +50,21 @@ static bool is_entry_point(const char *name)
 	return text_starts_with(name, "_rt0_") && !strstr(name, "_lib");
 }
 
+static void describe_switch(const struct go_frames *frames, const char *name, struct go_function *function)
+{
+	/* A later change of sp is a push, which saves no frame pointer. */
+	struct go_function ahead = *function;
+	bool makes_frame = go_next_row(frames, &ahead) && ahead.row_end - ahead.start <= LONGEST_FIRST_INSTRUCTION &&
+			   ahead.row_end < ahead.end;
+	struct reader rest, code;
+	/* A goroutine that has called mcall() is parked, and may be running on another thread by now. */
+	function->is_root = text_equal(name, "runtime.mcall") || text_equal(name, "runtime.clone");
+	function->has_frame = makes_frame && !function->is_root && elf_bytes_at(frames->file, function->start, &rest) &&
+			      read_slice(&rest, function->end - function->start, &code) &&
+			      !code_drops_go_frame_pointer(code);
+	function->is_cgo_gate = !function->has_frame && text_equal(name, "runtime.asmcgocall");
+}
+
 bool go_read_function(const struct go_frames *frames, size_t index, struct go_function *out)
 {
 	struct reader table = frames->functions;
@@ -66,10 +83,8 @@ bool go_read_function(const struct go_frames *frames, size_t index, struct go_fu
 	/* C functions that Go's linker has placed have a record, but no list. */
 	if (!deltas_at || !tail_at(frames->deltas, deltas_at, &out->deltas))
 		return false;
-	/* A later change of sp is a push, which saves no frame pointer. */
-	struct go_function ahead = *out;
-	out->has_frame = out->flags & FLAG_WRITES_SP && go_next_row(frames, &ahead) &&
-			 ahead.row_end - ahead.start <= LONGEST_FIRST_INSTRUCTION && ahead.row_end < ahead.end;
+	if (out->flags & FLAG_WRITES_SP)
+		describe_switch(frames, name, out);
 	return true;
 }
 
@@ -85,17 +100,10 @@ bool go_next_row(const struct go_frames *frames, struct go_function *function)
 	return function->row_end <= function->end && function->frame_size >= 0 && function->frame_size < INT32_MAX / 2;
 }
 
-struct unwind_rule go_rule(const struct go_function *function)
+static struct unwind_rule frame_rule(const struct go_function *function, enum rule_kind kind)
 {
 	int32_t size = function->frame_size;
-	if (function->flags & FLAG_TOP_FRAME)
-		return (struct unwind_rule){ .kind = RULE_OUTERMOST };
-	/* Without a frame of its own, the frame pointer of one that switches stacks would skip its caller, or be stale.
-	 */
-	if (function->flags & FLAG_WRITES_SP && (size || !function->has_frame))
-		return (struct unwind_rule){ .kind = function->has_frame ? RULE_STACK_SWITCH : RULE_STACK_START };
-
-	struct unwind_rule rule = { .kind = RULE_CFA, .cfa_register = UNWIND_SP };
+	struct unwind_rule rule = { .kind = kind, .cfa_register = UNWIND_SP };
 #ifdef UNWIND_X86_64
 	rule.cfa_offset = size + 8;
 	rule.ra_offset = -8;
@@ -110,4 +118,21 @@ struct unwind_rule go_rule(const struct go_function *function)
 #endif
 	rule.flags |= function->is_injected ? RA_INJECTED : 0;
 	return rule;
+}
+
+struct unwind_rule go_rule(const struct go_function *function)
+{
+	if (function->flags & FLAG_TOP_FRAME)
+		return (struct unwind_rule){ .kind = RULE_OUTERMOST };
+	if (!(function->flags & FLAG_WRITES_SP) || (function->has_frame && !function->frame_size))
+		return frame_rule(function, RULE_CFA);
+	if (function->has_frame)
+		return (struct unwind_rule){ .kind = RULE_STACK_SWITCH };
+	/* The frame pointer would skip its caller, or be stale. */
+	return (struct unwind_rule){ .kind = function->is_root ? RULE_STACK_START : RULE_STACK_LEFT };
+}
+
+struct unwind_rule go_cgo_rule(const struct go_function *function)
+{
+	return frame_rule(function, RULE_CGO);
 }

@@ -5,6 +5,7 @@
 #include "binary/object/elf.h"
 
 struct go_frames {
+	const struct elf_file *file;
 	uint64_t text;
 	uint8_t instruction_unit;
 	uint8_t flags_at; /* In a function's record. */
@@ -19,7 +20,10 @@ struct go_function {
 	uint64_t end;
 	uint8_t flags;
 	bool is_injected;
-	bool has_frame; /* Known only for a function that switches stacks. */
+	/* These are for a function that switches stacks. */
+	bool has_frame;	  /* Its callees can find that by the frame pointer. */
+	bool is_root;	  /* They work for no goroutine. */
+	bool is_cgo_gate; /* It calls C, having noted where it came from. */
 	struct reader deltas;
 	int32_t frame_size; /* Holds from row_start up to row_end. */
 	uint64_t row_start;
@@ -32,3 +36,5 @@ MUST_USE bool go_read_function(const struct go_frames *frames, size_t index, str
 /* Moves to the function's next row, at first to its first. */
 MUST_USE bool go_next_row(const struct go_frames *frames, struct go_function *function);
 struct unwind_rule go_rule(const struct go_function *function);
+/* For where the gate to C makes its call. */
+struct unwind_rule go_cgo_rule(const struct go_function *function);

@@ -42,6 +42,17 @@ bool code_ends_context(struct reader code)
 	       STARTS_WITH(code, "\xf3\x0f\x1e\xfa\x48\x89\xdc\x48\x8b\x3c\x24");
 }
 
+size_t code_size_of_cgo_call(struct reader code)
+{
+	/* mov %rbx, %rcx; call *%rax */
+	return STARTS_WITH(code, "\x48\x89\xd9\xff\xd0") ? 5 : 0;
+}
+
+bool code_drops_go_frame_pointer(UNUSED struct reader code)
+{
+	return false;
+}
+
 #else
 
 bool code_follows_clone(struct reader code)
@@ -67,6 +78,26 @@ bool code_ends_context(struct reader code)
 		return false;
 	const uint32_t *body = words + ((words[0] & 0xfffff01f) == 0xd503201f);
 	return body[0] == 0xaa1303e0 && (body[1] & 0xff00001f) == 0xb5000000;
+}
+
+static bool is_indirect_call(uint32_t word)
+{
+	return (word & 0xfffffc1f) == 0xd63f0000;
+}
+
+size_t code_size_of_cgo_call(struct reader code)
+{
+	uint32_t word;
+	return read_u32(&code, &word) && is_indirect_call(word) ? sizeof(word) : 0;
+}
+
+bool code_drops_go_frame_pointer(struct reader code)
+{
+	/* ldr x29, [x28, #N] */
+	for (uint32_t word; read_u32(&code, &word) && !is_indirect_call(word);)
+		if ((word & 0xffc003ff) == 0xf940039d)
+			return true;
+	return false;
 }
 
 #endif

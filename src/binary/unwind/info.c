@@ -219,6 +219,20 @@ static void mark_new_thread(const struct unwind_info *info, struct row_writer *w
 	}
 }
 
+static void mark_cgo_calls(const struct unwind_info *info, const struct go_function *go, struct row_writer *writer)
+{
+	struct reader code = info->file->bytes;
+	uint64_t end = go->row_end - go->start, at = go->row_start - go->start;
+	while (at < end && reader_seek(&code, writer->offset + at)) {
+		size_t size = code_size_of_cgo_call(code);
+		if (size && at + size <= end) {
+			add_row(writer, at, go_cgo_rule(go));
+			add_row(writer, at + size, go_rule(go));
+		}
+		at += size ? size : MAX(info->go.instruction_unit, 1);
+	}
+}
+
 /* Each of these two returns the function's size. */
 static uint64_t write_cfi_rows(struct unwind_info *info, const struct function *function, struct row_writer *writer)
 {
@@ -247,6 +261,8 @@ static uint64_t write_go_rows(struct unwind_info *info, const struct function *f
 		return 0;
 	while (go_next_row(&info->go, &go)) {
 		add_row(writer, go.row_start - go.start, go_rule(&go));
+		if (go.is_cgo_gate)
+			mark_cgo_calls(info, &go, writer);
 		size = go.row_end - go.start;
 	}
 	return size;
