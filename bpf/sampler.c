@@ -1,5 +1,6 @@
 /* The programs of `dowse flame` that take stacks. */
 #include "sampler.h"
+#include "stack/uprobes.h"
 
 /* A perf event's context starts with the registers that it interrupted. */
 INLINE bool is_in_kernel(const volatile struct saved_registers *registers)
@@ -96,6 +97,7 @@ u64 sample_finding(const volatile struct task_iteration *context)
 	out->header.cpu = TYPED_MEMBER(u32, task, task_struct, thread_info.cpu);
 	out->has_user_stack = has_user_stack(task) && !is_exiting(task);
 	out->is_32_bit = !stack_read_registers(&out->registers, task);
+	read_uprobe_state(&out->uprobes, address);
 	out->kernel_size = is_on_cpu ? 0 : bpf_get_task_stack(task, out->kernel, sizeof(out->kernel), 0);
 	bpf_seq_write(context->meta->file, out, sizeof(*out));
 	return 0;

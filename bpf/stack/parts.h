@@ -88,7 +88,10 @@ INLINE u64 code_address(const struct unwind_cursor *cursor)
 /* Sets scratch->range for the cursor, if an earlier walk has been there. */
 u64 stack_recall_code(u64 slot);
 /* The same from what stack_find_vma() has `found`. Or returns 0, having set the cut or made the walk late. */
+enum { CODE_ENTERED = 1, CODE_MAY_BE_COPY };
 u64 stack_enter_code(u64 slot, u64 found);
+/* Finishes that after CODE_MAY_BE_COPY, given the search for the mapping at scratch->possible_copy.end. */
+u64 stack_enter_copy(u64 slot, u64 found_next);
 /* The index of the rule for a frame's word. */
 u64 stack_find_rule(u64 word, u64 levels);
 

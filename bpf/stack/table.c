@@ -13,6 +13,13 @@ INLINE u64 leave_to_user_space(struct stack_scratch *scratch)
 	return 0;
 }
 
+INLINE u64 ask_user_space(struct stack_scratch *scratch)
+{
+	scratch->late.missing = scratch->vma.file;
+	scratch->late.missing_address = code_address(&scratch->cursor);
+	return leave_to_user_space(scratch);
+}
+
 /* A stack goes back and forth between a few files, and the kernel's tree is slower to ask than this list. */
 NOINLINE u64 stack_find_known(u64 slot, u64 address)
 {
@@ -44,12 +51,37 @@ NOINLINE u64 stack_recall_code(u64 slot)
 	return true;
 }
 
+/* With `may_ask`, a mapping that has no table is set aside. */
+NOINLINE u64 stack_enter_vma(u64 slot, u64 may_ask)
+{
+	struct stack_scratch *scratch = scratch_at(slot);
+	if (!scratch)
+		return 0;
+	struct code_range range = { .start = scratch->vma.start, .size = scratch->vma.end - scratch->vma.start };
+	const struct file_table *table =
+		scratch->vma.file.inode ? bpf_map_lookup_elem(MAP(stack_files), &scratch->vma.file) : NULL;
+	if (table)
+		range.table = *table;
+	if (may_ask && !range.table.image && !scratch->vma.is_special) {
+		scratch->possible_copy = scratch->vma;
+		return CODE_MAY_BE_COPY;
+	}
+	if (!table && scratch->vma.file.inode)
+		return ask_user_space(scratch);
+	if (range.table.image && scratch->vma.offset + range.size > UINT32_MAX)
+		return leave_to_user_space(scratch);
+	range.to_place = range.table.image ? scratch->vma.offset - range.start : 0;
+	scratch->range = range;
+	scratch->ranges[pinned(scratch->range_count++) % REMEMBERED_RANGES] =
+		(struct known_range){ range, scratch->vma.address, scratch->vma.print, scratch->version };
+	return CODE_ENTERED;
+}
+
 NOINLINE u64 stack_enter_code(u64 slot, u64 found)
 {
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return 0;
-	u64 address = code_address(&scratch->cursor);
 	/* For a moment as a probe begins or ends, the kernel has the real address nowhere that can be found. */
 	u64 page = scratch->late.uprobes.page;
 	if (page && scratch->cursor.registers.value[UNWIND_PC] - page < CONSTANT(stack_page_size))
@@ -58,24 +90,62 @@ NOINLINE u64 stack_enter_code(u64 slot, u64 found)
 		return stop(scratch, CUT_NO_CODE);
 	if (found != VMA_FOUND || (scratch->vma.is_special && !scratch->vma.file.inode))
 		return leave_to_user_space(scratch);
+	return stack_enter_vma(slot, true);
+}
 
-	struct code_range range = { .start = scratch->vma.start, .size = scratch->vma.end - scratch->vma.start };
-	if (scratch->vma.file.inode) {
-		const struct file_table *table = bpf_map_lookup_elem(MAP(stack_files), &scratch->vma.file);
-		if (!table) {
-			scratch->late.missing = scratch->vma.file;
-			scratch->late.missing_address = address;
-			return leave_to_user_space(scratch);
-		}
-		range.table = *table;
-	}
-	if (range.table.image && scratch->vma.offset + range.size > UINT32_MAX)
+/*
+ * Servers copy their code to huge pages, and map those in its place. What follows such a mapping is still the middle of
+ * the file, unless the kernel has left a gap, which it does only in the program itself. A JIT compiler's many mappings
+ * are seldom like that, so user space is seldom asked about them.
+ */
+INLINE bool may_be_copy(const struct stack_scratch *scratch, bool has_next)
+{
+	const struct found_vma *vma = &scratch->possible_copy, *next = &scratch->vma;
+	if (has_next && next->file.inode && next->offset)
+		return next->file.inode != vma->file.inode;
+	return vma->start < KERNEL_MEMBER(u64, scratch->mm, mm_struct, end_code) &&
+	       vma->end > KERNEL_MEMBER(u64, scratch->mm, mm_struct, start_code);
+}
+
+INLINE u64 process_identity(void)
+{
+	u64 task = bpf_get_current_task(), leader = KERNEL_MEMBER(u64, task, task_struct, group_leader);
+	u64 exec_count = KERNEL_MEMBER(u64, task, task_struct, self_exec_id);
+	return stack_mix(stack_mix(bpf_get_current_pid_tgid() >> 32, exec_count << 32),
+			 KERNEL_MEMBER(u64, leader, task_struct, start_time));
+}
+
+NOINLINE u64 stack_enter_copy(u64 slot, u64 found_next)
+{
+	struct stack_scratch *scratch = scratch_at(slot);
+	if (!scratch)
+		return 0;
+	if (found_next == VMA_UNSURE)
 		return leave_to_user_space(scratch);
-	range.to_place = range.table.image ? scratch->vma.offset - range.start : 0;
-	scratch->range = range;
-	scratch->ranges[pinned(scratch->range_count++) % REMEMBERED_RANGES] =
-		(struct known_range){ range, scratch->vma.address, scratch->vma.print, scratch->version };
-	return 1;
+	bool is_likely = may_be_copy(scratch, found_next == VMA_FOUND);
+	struct found_vma *vma = &scratch->vma;
+	*vma = scratch->possible_copy;
+	if (!is_likely)
+		return stack_enter_vma(slot, false);
+
+	struct copy_key key = { .process = process_identity(), .start = vma->start, .end = vma->end };
+	const struct copied_code *copy = bpf_map_lookup_elem(MAP(stack_copies), &key);
+	if (!copy) {
+		scratch->late.unknown_copy = key;
+		return ask_user_space(scratch);
+	}
+	u64 address = code_address(&scratch->cursor);
+	if (address < copy->start) {
+		vma->end = copy->start;
+	} else if (address < copy->end) {
+		vma->start = copy->start;
+		vma->end = copy->end;
+		vma->offset = copy->offset;
+		vma->file = copy->file;
+	} else if (copy->end) {
+		vma->start = copy->end;
+	}
+	return stack_enter_vma(slot, false);
 }
 
 /* A binary search would wait for its cache lines one after another. This asks for them all at once. */

@@ -112,6 +112,13 @@ NOINLINE u64 stack_step(u64 slot)
 	return WALK_OVER;
 }
 
+/* Another thread may have been changing the tree. */
+INLINE u64 find_vma(u64 slot, u64 address)
+{
+	u64 found = stack_find_vma(slot, address);
+	return found == VMA_FOUND ? found : stack_find_vma(slot, address);
+}
+
 /* Inline, and not part of the step, since a walk may nest only four calls. */
 INLINE bool find_range(u64 slot)
 {
@@ -120,11 +127,9 @@ INLINE bool find_range(u64 slot)
 	const struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return false;
-	u64 address = code_address(&scratch->cursor), found = stack_find_vma(slot, address);
-	/* Another thread may have been changing the tree. */
-	if (found != VMA_FOUND)
-		found = stack_find_vma(slot, address);
-	return stack_enter_code(slot, found);
+	u64 entered = stack_enter_code(slot, find_vma(slot, code_address(&scratch->cursor)));
+	return entered == CODE_MAY_BE_COPY ? stack_enter_copy(slot, find_vma(slot, scratch->possible_copy.end))
+					   : entered;
 }
 
 /*
@@ -155,6 +160,7 @@ NOINLINE u64 stack_start(u64 slot, u64 tracks_saved)
 		return false;
 	scratch->count = scratch->hash = scratch->has_generated = scratch->is_late = 0;
 	scratch->late.missing_address = scratch->late.uprobes.page = scratch->window.size = 0;
+	scratch->late.unknown_copy.end = 0;
 	scratch->tracks_saved = tracks_saved;
 	scratch->cursor.also_known = tracks_saved * kept_register_bits();
 	scratch->window.slot = slot;

@@ -11,7 +11,7 @@ enum stack_cut {
 	CUT_NO_CODE,	/* A return address that is in no executable mapping. */
 	CUT_NO_PROCESS, /* The process's mappings are unknown. */
 	CUT_32_BIT,	/* A 32-bit process. */
-	CUT_BUDGET,	/* Events came from code without a table faster than their stacks could be copied. */
+	CUT_BUDGET,	/* Events took the late path faster than their stacks could be copied. */
 	CUT_LOST,	/* There was no room to walk the stack or to send it. */
 	CUT_OTHER_TASK, /* The probe is about a task that is not the one running. */
 	CUT_UPROBE,	/* A uprobe has replaced an address, and only the kernel knows the real one. */

@@ -1,7 +1,7 @@
 /* What the programs of bpf/sampler*.c share with user space. */
 #pragma once
 
-#include "abi/registers.h"
+#include "abi/uprobes.h"
 
 enum { THREAD_NAME_SIZE = 16 };
 
@@ -41,6 +41,7 @@ struct found_thread {
 	uint32_t has_user_stack;
 	uint32_t is_32_bit;
 	struct unwind_registers registers;
+	struct uprobe_state uprobes;
 	int64_t kernel_size; /* In bytes. */
 	uint64_t kernel[127];
 };

@@ -28,6 +28,21 @@ struct file_key {
 
 enum { VDSO_INODE = 1 };
 
+/* A mapping that is not an ELF file's own, but lies where some file's code could have been. */
+struct copy_key {
+	uint64_t process; /* Tells it from every other, and from itself before an exec. */
+	uint64_t start;
+	uint64_t end;
+};
+
+/* The part of such a mapping that user space has found to hold a file's bytes. All zero if none does. */
+struct copied_code {
+	struct file_key file;
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+};
+
 struct file_table {
 	uint32_t image;	 /* 0 if the file holds generated code. */
 	uint32_t levels; /* Of its tree of blocks. 0 if the file could not be read. */
@@ -119,7 +134,8 @@ struct late_stack {
 	uint64_t code;		  /* The bytes at pc. */
 	uint64_t missing_address; /* If a file had no table: an address in it, and its key. */
 	struct file_key missing;
-	struct uprobe_state uprobes; /* Sent only as far as its `count`. */
+	struct copy_key unknown_copy; /* Unless its `end` is 0: the mapping at that address, which may be a copy. */
+	struct uprobe_state uprobes;  /* Sent only as far as its `count`. */
 };
 
 /* A probe's own frames are on top of a kernel stack. This many more are taken, and user space removes them. */
@@ -160,6 +176,11 @@ struct plain_rule {
 	int8_t saves_fp;
 };
 
+struct found_vma {
+	uint64_t address, print, start, end, offset, is_executable, is_special;
+	struct file_key file;
+};
+
 struct stack_scratch {
 	uint64_t is_claimed;
 	uint64_t mm;
@@ -177,10 +198,8 @@ struct stack_scratch {
 	uint64_t version;	 /* Its count of changes. */
 	uint64_t range_count;
 	struct known_range ranges[REMEMBERED_RANGES];
-	struct {
-		uint64_t address, print, start, end, offset, is_executable, is_special;
-		struct file_key file;
-	} vma;
+	struct found_vma vma;
+	struct found_vma possible_copy; /* Set aside while the next one is looked up. */
 	uint64_t object[KERNEL_OBJECT_SIZE / 8];
 	struct plain_rule plain[PLAIN_RULES];
 	struct stack_chunk chunk;

@@ -27,7 +27,11 @@ static struct stack_sample take_stack(struct stacks *stacks, struct found_thread
 	if (!thread->has_user_stack || thread->is_32_bit)
 		return sample_copy(&sample);
 	struct walk walk = {
-		.registers = thread->registers, .max_frames = max_depth, .read = read_process, .context = thread
+		.registers = thread->registers,
+		.uprobes = &thread->uprobes,
+		.max_frames = max_depth,
+		.read = read_process,
+		.context = thread,
 	};
 	return stacks_walk(stacks, sample, walk);
 }

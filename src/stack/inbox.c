@@ -42,7 +42,10 @@ static bool is_sample(uint64_t id)
 static void arrive_user_stack(struct inbox *inbox, uint64_t id, enum stack_cut cut)
 {
 	const struct stack *stack = stack_intern(inbox->store, inbox->frames.items, inbox->frames.count, cut);
-	arrive(inbox, id, (struct arrival){ RECORD_USER_STACK, .stack = stack });
+	if (id & STACK_ID_SERIAL)
+		late_ids_add(&inbox->late_ids, id, stack);
+	else
+		arrive(inbox, id, (struct arrival){ RECORD_USER_STACK, .stack = stack });
 }
 
 static void apply_record(void *spaces, const struct perf_record *record)
@@ -144,12 +147,30 @@ static enum stack_cut read_copy(void *context, uint64_t address, uint64_t *out)
 	return CUT_COPY;
 }
 
-/* A process that is not followed is read from /proc afterwards, and may have become another since. */
-static bool matches_kernel(struct inbox *inbox, struct space *space, const struct late_stack *late)
+/*
+ * Tells the kernel what it lacked. False if it has another file there: a process that is not followed is read from
+ * /proc afterwards, and may have become another since.
+ */
+static bool answer_kernel(struct inbox *inbox, struct space *space, const struct late_stack *late)
 {
+	const struct copy_key *unknown = &late->unknown_copy;
+	uint64_t time = late->header.time;
 	struct mapping mapping;
-	return !late->missing_address || (space_mapping(space, late->missing_address, late->header.time, &mapping) &&
-					  tables_note_missing(inbox->tables, &late->missing, mapping.image));
+	if (!late->missing_address)
+		return true;
+	bool is_known = space_mapping(space, late->missing_address, time, &mapping);
+	/* The key of a file that holds a copy is not that of the file that was copied. */
+	bool matches =
+		is_known && late->missing.inode && tables_note_missing(inbox->tables, &late->missing, mapping.image);
+	if (!unknown->end || (matches && mapping.image->kind != IMAGE_JIT))
+		return matches;
+
+	/* No record tells of an mremap(). */
+	if (!is_known || (mapping.image->kind != IMAGE_JIT && mapping.origin == NOT_A_COPY))
+		space_add_anonymous(space, unknown->start, unknown->end, time);
+	bool is_copy = space_find_copy(space, unknown->start, unknown->end, time, &mapping);
+	tables_note_copy(inbox->tables, unknown, is_copy ? &mapping : NULL);
+	return is_copy || matches || !late->missing.inode;
 }
 
 static void walk_late(struct inbox *inbox, const struct late_stack *late)
@@ -159,7 +180,7 @@ static void walk_late(struct inbox *inbox, const struct late_stack *late)
 	struct space *space = space_of(inbox, header);
 	copy->late = late;
 	struct walk walk = {
-		.space = space && matches_kernel(inbox, space, late) ? space : NULL,
+		.space = space && answer_kernel(inbox, space, late) ? space : NULL,
 		.time = header->time,
 		.registers = late->registers,
 		.uprobes = &late->uprobes,
@@ -267,6 +288,7 @@ void inbox_deinit(struct inbox *inbox)
 		free(entry->pointer);
 	sample_batch_deinit(&inbox->samples);
 	table_deinit(&inbox->arrivals);
+	vec_deinit(&inbox->late_ids.runs);
 	vec_deinit(&inbox->frames);
 	vec_deinit(&inbox->sample_frames);
 }

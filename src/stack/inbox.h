@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stack/inbox_samples.h"
+#include "stack/late_ids.h"
 #include "stack/store.h"
 #include "stack/tables.h"
 
@@ -32,6 +33,7 @@ struct inbox {
 	uint64_t sampling_ns;
 	struct ring_buffer *ring;
 	struct table arrivals;
+	struct late_ids late_ids;
 	uint64_t records_read_at;
 	uint64_t deadline;
 	struct stack_copy *copies; /* One for each slot of scratch memory. */

@@ -8,13 +8,14 @@
 #include "base/text.h"
 #include "system/kernel/cpus.h"
 
-enum { MAX_DEDUCED_RULES = 1 << 15 };
+enum { MAX_DEDUCED_RULES = 1 << 15, MAX_COPIES = 1 << 11 };
 /* A walk can be interrupted by one other on its CPU. In a uprobe it can be preempted too, by any number. */
 enum { SPARE_SCRATCH_SIZE = 1 << 20 };
 
 static const char *const names[STACK_MAP_COUNT] = {
 	[MAP_SHARED_STATE] = "stack_shared", [MAP_SCRATCH] = "stack_scratch", [MAP_RING] = "stack_ring",
 	[MAP_FILES] = "stack_files",	     [MAP_BLOCKS] = "stack_blocks",   [MAP_DEDUCED] = "stack_deduced",
+	[MAP_COPIES] = "stack_copies",
 };
 
 static struct error *create_maps(struct stack_maps *maps)
@@ -35,6 +36,8 @@ static struct error *create_maps(struct stack_maps *maps)
 		[MAP_BLOCKS] = { BPF_MAP_TYPE_HASH, sizeof(struct block_key), sizeof(struct table_block),
 				 MAX_TABLE_BLOCKS, BPF_F_NO_PREALLOC },
 		[MAP_DEDUCED] = { BPF_MAP_TYPE_HASH, 8, 4, MAX_DEDUCED_RULES, BPF_F_NO_PREALLOC },
+		[MAP_COPIES] = { BPF_MAP_TYPE_LRU_HASH, sizeof(struct copy_key), sizeof(struct copied_code),
+				 MAX_COPIES },
 	};
 	for (enum stack_map i = 0; i < STACK_MAP_COUNT; i++) {
 		LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = shapes[i].flags);

@@ -4,7 +4,16 @@
 #include "abi/link.h"
 #include "abi/stack.h"
 
-enum stack_map { MAP_SHARED_STATE, MAP_SCRATCH, MAP_RING, MAP_FILES, MAP_BLOCKS, MAP_DEDUCED, STACK_MAP_COUNT };
+enum stack_map {
+	MAP_SHARED_STATE,
+	MAP_SCRATCH,
+	MAP_RING,
+	MAP_FILES,
+	MAP_BLOCKS,
+	MAP_DEDUCED,
+	MAP_COPIES,
+	STACK_MAP_COUNT
+};
 
 /* Enough for 16 million rows, in 100 MiB. Memory is taken only as tables are loaded. */
 enum { MAX_TABLE_BLOCKS = 1 << 16, MAX_TABLE_FILES = 1 << 13 };

@@ -10,6 +10,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
+#include "stack/copies.h"
 #include "system/kernel/descriptors.h"
 #include "system/process/proc.h"
 
@@ -144,12 +145,17 @@ static bool covers(const struct mapping *outer, const struct mapping *inner)
 	return outer->start <= inner->start && inner->end <= outer->end;
 }
 
+static bool overlaps(const struct mapping *a, const struct mapping *b)
+{
+	return a->start < b->end && b->start < a->end;
+}
+
 /* A JIT compiler makes the same pages executable again and again. */
 static bool is_already_mapped(const struct space *space, const struct mapping *mapping)
 {
 	for (size_t i = space->mappings.count; i--;) {
 		const struct mapping *old = &space->mappings.items[i];
-		if (old->end <= mapping->start || mapping->end <= old->start)
+		if (!overlaps(old, mapping) || old->origin == COPY_REFUTED)
 			continue;
 		if (old->image != mapping->image || old->offset - old->start != mapping->offset - mapping->start)
 			return false;
@@ -176,6 +182,65 @@ static struct mapping mapping_of(struct spaces *spaces, const struct mapped_file
 				 image };
 }
 
+static void add_copies(struct space *space, const struct mapping *anchor, const struct mapping *hole)
+{
+	AUTO_VEC struct mapping_list copies = { 0 };
+	if (anchor->image && anchor->image->elf)
+		copies_propose(anchor, hole, &copies);
+	VEC_FOR (copy, &copies) {
+		if (!is_already_mapped(space, copy))
+			add_mapping(space, *copy);
+	}
+}
+
+/* Memory that takes the place of a file's code may hold a copy of it. */
+static void add_anonymous(struct space *space, struct mapping hole)
+{
+	struct mapping replaced = { 0 };
+	for (size_t i = space->mappings.count; i-- && !replaced.image;)
+		if (overlaps(&space->mappings.items[i], &hole))
+			replaced = space->mappings.items[i];
+	add_mapping(space, hole);
+	add_copies(space, &replaced, &hole);
+}
+
+void space_add_anonymous(struct space *space, uint64_t start, uint64_t end, uint64_t time)
+{
+	add_anonymous(space, (struct mapping){ .start = start, .end = end, .offset = start, .time = time });
+}
+
+/* A copy that was made before we looked lies among what is left of its file. */
+static void add_lines(struct space *space, const struct mapped_file *lines, size_t count)
+{
+	for (size_t i = 0, next = 0; i < count; i++) {
+		if (!lines[i].is_executable)
+			continue;
+		struct mapping mapping = mapping_of(space->spaces, &lines[i]);
+		add_mapping(space, mapping);
+		if (mapping.image)
+			continue;
+		while (next < count &&
+		       (next <= i || !lines[next].inode || (lines[next].is_executable && !lines[next].offset)))
+			next++;
+		struct mapping anchor = { 0 };
+		if (next < count && lines[next].offset)
+			anchor = mapping_of(space->spaces, &lines[next]);
+		if (!anchor.image && i && lines[i - 1].inode && lines[i - 1].end == mapping.start)
+			anchor = mapping_of(space->spaces, &lines[i - 1]);
+		add_copies(space, &anchor, &mapping);
+	}
+}
+
+/* The ptrace sampler reads a process again at every tick, and comparing a copy can take longer than that. */
+static void keep_verdicts(struct space *space, const struct mapping_list *checked)
+{
+	VEC_FOR (old, checked)
+		VEC_FOR (copy, &space->mappings)
+			if (copy->origin == COPY_UNCHECKED && copy->image == old->image &&
+			    copy->offset == old->offset && copy->start == old->start && copy->end == old->end)
+				copy->origin = old->origin;
+}
+
 static struct error *read_space(struct spaces *spaces, pid_t pid, struct space **out)
 {
 	AUTO(proc_maps_deinit) struct proc_maps maps = { 0 };
@@ -187,11 +252,16 @@ static struct error *read_space(struct spaces *spaces, pid_t pid, struct space *
 	if (!space)
 		space = start_space(spaces, pid, 0);
 	space->read_at = now;
+	AUTO_VEC struct mapping_list checked = { 0 };
+	VEC_FOR (mapping, &space->mappings)
+		if (mapping->origin == COPY_CONFIRMED || mapping->origin == COPY_REFUTED)
+			VEC_PUSH(&checked, *mapping);
 	clear_mappings(space);
-	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);) {
-		if (mapped.is_executable)
-			add_mapping(space, mapping_of(spaces, &mapped));
-	}
+	AUTO_VEC VEC(struct mapped_file) lines = { 0 };
+	for (struct mapped_file mapped; proc_maps_next(&maps, &mapped);)
+		VEC_PUSH(&lines, mapped);
+	add_lines(space, lines.items, lines.count);
+	keep_verdicts(space, &checked);
 	*out = space;
 	return NULL;
 }
@@ -233,11 +303,34 @@ struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time)
 	return space;
 }
 
+/* Not before a copy is used, since it may be mapped first and filled afterwards. */
+static bool is_true(const struct space *space, struct mapping *mapping)
+{
+	if (mapping->origin == COPY_UNCHECKED)
+		mapping->origin = copy_is_exact(space->pid, mapping) ? COPY_CONFIRMED : COPY_REFUTED;
+	return mapping->origin != COPY_REFUTED;
+}
+
+bool space_find_copy(struct space *space, uint64_t start, uint64_t end, uint64_t time, struct mapping *out)
+{
+	const struct mapping range = { .start = start, .end = end };
+	for (size_t i = space->mappings.count; i--;) {
+		struct mapping *mapping = &space->mappings.items[i];
+		if (!overlaps(mapping, &range) || mapping->time > time || !is_true(space, mapping))
+			continue;
+		*out = *mapping;
+		if (mapping->origin == COPY_CONFIRMED || covers(mapping, &range))
+			return mapping->origin == COPY_CONFIRMED;
+	}
+	return false;
+}
+
 bool space_mapping(struct space *space, uint64_t address, uint64_t time, struct mapping *out)
 {
 	for (size_t i = space->mappings.count; i--;) {
-		const struct mapping *mapping = &space->mappings.items[i];
-		if (mapping->start <= address && address < mapping->end && mapping->time <= time) {
+		struct mapping *mapping = &space->mappings.items[i];
+		if (mapping->start <= address && address < mapping->end && mapping->time <= time &&
+		    is_true(space, mapping)) {
 			*out = *mapping;
 			out->image = mapping->image ? mapping->image : space->generated;
 			return true;
@@ -262,8 +355,8 @@ static bool find_bias(const struct mapping *mapping, uint64_t *out)
 struct image *space_module(struct space *space, uint64_t address, uint64_t time, uint64_t *bias)
 {
 	for (size_t i = space->mappings.count; i--;) {
-		const struct mapping *mapping = &space->mappings.items[i];
-		if (mapping->time > time)
+		struct mapping *mapping = &space->mappings.items[i];
+		if (mapping->time > time || !is_true(space, mapping))
 			continue;
 		*bias = 0;
 		if (!mapping->image && mapping->start <= address && address < mapping->end)
@@ -314,8 +407,12 @@ static void apply_mmap(struct spaces *spaces, struct reader body, uint64_t time)
 		.path = path,
 	};
 	struct mapping mapping = mapping_of(spaces, &mapped);
-	if (!is_already_mapped(space, &mapping))
+	if (is_already_mapped(space, &mapping))
+		return;
+	if (mapping.image)
 		add_mapping(space, mapping);
+	else
+		add_anonymous(space, mapping);
 }
 
 struct task_record {
@@ -375,7 +472,8 @@ void spaces_apply(struct spaces *spaces, const struct perf_record *record)
 static bool is_replaced(const struct mapping_list *mappings, size_t index, uint64_t time)
 {
 	for (size_t i = index + 1; i < mappings->count; i++)
-		if (mappings->items[i].time < time && covers(&mappings->items[i], &mappings->items[index]))
+		if (mappings->items[i].time < time && mappings->items[i].origin == NOT_A_COPY &&
+		    covers(&mappings->items[i], &mappings->items[index]))
 			return true;
 	return false;
 }

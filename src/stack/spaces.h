@@ -16,12 +16,16 @@ struct spaces;
 /* One process, from its fork or exec to its next exec or its exit. */
 struct space;
 
+/* Servers move their code to huge pages. Where a mapping may be such a copy, its bytes decide when it is first used. */
+enum mapping_origin { NOT_A_COPY, COPY_UNCHECKED, COPY_CONFIRMED, COPY_REFUTED };
+
 struct mapping {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset; /* The place in the image that `start` stands for. */
 	uint64_t time;	 /* When it was made. */
 	struct image *image;
+	enum mapping_origin origin;
 };
 
 #define SPACES_NOW UINT64_MAX
@@ -62,6 +66,11 @@ void spaces_forget_before(struct spaces *spaces, uint64_t time);
 struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time);
 /* What was at `address` at `time`. False if nothing executable was. */
 MUST_USE bool space_mapping(struct space *space, uint64_t address, uint64_t time, struct mapping *out);
+
+/* Says that this range was no longer mapped from its file at `time`. */
+void space_add_anonymous(struct space *space, uint64_t start, uint64_t end, uint64_t time);
+/* Finds a confirmed copy of a file's code that has some of this range. */
+MUST_USE bool space_find_copy(struct space *space, uint64_t start, uint64_t end, uint64_t time, struct mapping *out);
 
 bool space_has_generated_code(const struct space *space);
 /* The image that stands for all of it. */

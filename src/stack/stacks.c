@@ -279,7 +279,9 @@ static bool await_arrival(struct stacks *stacks, uint64_t id, struct arrival *ou
 {
 	for (uint64_t deadline = 0; stacks->is_running && id >= STACK_ID_FIRST_HASH;) {
 		HOLD_LOCK(stacks);
-		const struct arrival *arrival = inbox_find(&stacks->inbox, id);
+		const struct arrival late = { .type = RECORD_USER_STACK,
+					      .stack = late_ids_find(&stacks->inbox.late_ids, id) };
+		const struct arrival *arrival = late.stack ? &late : inbox_find(&stacks->inbox, id);
 		if (arrival) {
 			*out = *arrival;
 			return true;
@@ -318,6 +320,17 @@ const struct stack *stacks_get(struct stacks *stacks, uint64_t id)
 	if (!await_arrival(stacks, id, &arrival) || arrival.type == RECORD_SPACE)
 		return stack_intern(stacks->inbox.store, NULL, 0, absence);
 	return arrival.max_frames ? trim_kernel_stack(stacks, id, &arrival) : arrival.stack;
+}
+
+uint64_t stacks_late_mark(const struct stacks *stacks)
+{
+	return stacks->is_running ? __atomic_load_n(&stacks->maps.shared->next_serial, __ATOMIC_SEQ_CST) : 0;
+}
+
+void stacks_forget_late(struct stacks *stacks, uint64_t mark)
+{
+	HOLD_LOCK(stacks);
+	late_ids_forget_before(&stacks->inbox.late_ids, STACK_ID_SERIAL | mark);
 }
 
 void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_batch *out)

@@ -66,6 +66,9 @@ void stacks_drain(struct stacks *stacks);
  * nothing to flush. Never NULL. Several ids can give one stack: merge by the pointer.
  */
 const struct stack *stacks_get(struct stacks *stacks, uint64_t id);
+/* Each late stack has a new id. A caller who will not ask again for those from before a mark can have them freed. */
+uint64_t stacks_late_mark(const struct stacks *stacks);
+void stacks_forget_late(struct stacks *stacks, uint64_t mark);
 /* Replaces what `out` holds with the samples that bpf/sampler.c has sent since the last call, at least to `time`. */
 void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_batch *out);
 /* Names an address by the token that stack_space() returned for it, even after the process has exited. */

@@ -337,6 +337,24 @@ bool tables_note_missing(struct tables *tables, const struct file_key *key, stru
 	return !file->key.inode || (file->key.inode == key->inode && file->key.number == key->number);
 }
 
+void tables_note_copy(struct tables *tables, const struct copy_key *key, const struct mapping *copy)
+{
+	struct copied_code code = { 0 };
+	if (copy) {
+		uint64_t start = MAX(copy->start, key->start);
+		code = (struct copied_code){
+			.file = state_of(tables, copy->image)->key,
+			.start = start,
+			.end = MIN(copy->end, key->end),
+			.offset = copy->offset + (start - copy->start),
+		};
+		tables_want(tables, copy->image);
+	}
+	/* Without an answer, the mapping stays on the late path. */
+	if (!copy || code.file.inode)
+		bpf_map_update_elem(tables->maps->fds[MAP_COPIES], key, &code, BPF_ANY);
+}
+
 static void forget(struct image_watcher *watcher, struct image *image)
 {
 	struct tables *tables = CONTAINER_OF(watcher, struct tables, watcher);

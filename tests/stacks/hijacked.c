@@ -1,6 +1,6 @@
 /*
  * hijacked MS [late]: is its own other tracer. It puts uretprobes on three of its functions, and works below them. With
- * `late`, they are below a frame that only user space can unwind.
+ * `late`, they are below a frame that only user space can unwind. With a negative MS it waits there for ever.
  */
 #include <link.h>
 #include <linux/perf_event.h>
@@ -15,13 +15,16 @@ enum { DEPTH = 3, BRIEF_CALLS = 100 };
 
 void register_cfa(void (*callee)(void));
 
-static long duration;
+static long duration, waits;
 static jmp_buf escape;
 
 FRAME static void hot(void)
 {
 	syscall(SYS_getppid);
 	SPIN(ROUND);
+	if (waits)
+		pause();
+	STAY();
 }
 
 /* Its time goes on the probes themselves. */
@@ -88,7 +91,8 @@ int main(int argc, char **argv)
 	probe_return(nested);
 	probe_return(brief);
 	probe_return(abandoned);
-	duration = cpu_ms() + atol(argv[1]);
+	waits = atol(argv[1]) < 0;
+	duration = cpu_ms() + labs(atol(argv[1]));
 	if (argc > 2)
 		register_cfa(work);
 	else

@@ -1,6 +1,7 @@
 /*
  * kept CALLS [late]: makes system calls below frames that have their CFA in each register that a callee must keep, and
- * below callees that reuse those registers. With `late`, also below one that only user space can unwind.
+ * below callees that reuse those registers. With `late`, also below one that only user space can unwind,
+ * and with pauses in which it can.
  */
 #include <alloca.h>
 #include <sys/syscall.h>
@@ -61,13 +62,15 @@ void link_first(void);
 void realigned(void);
 void register_cfa(void (*callee)(void));
 
-static volatile long calls, extra = 8;
+static volatile long calls, extra = 8, is_late;
 
 FRAME static void caller(void)
 {
 	while (calls-- > 0) {
 		SPOIL();
 		syscall(SYS_getppid);
+		if (is_late)
+			usleep(1);
 	}
 }
 
@@ -87,7 +90,8 @@ int main(int argc, char **argv)
 {
 	require(argc > 1);
 	calls = atol(argv[1]);
-	if (argc > 2)
+	is_late = argc > 2;
+	if (is_late)
 		register_cfa(link_first);
 	else
 		link_first();

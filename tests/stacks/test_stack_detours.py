@@ -2,11 +2,13 @@
 import os
 import platform
 import re
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from profiles import PERF, TRUNCATED, WORK_MS, aggregated_stacks, each_sampler, flame, functions
+from profiles import PERF, TRUNCATED, WORK_MS, Profile, aggregated_stacks, each_sampler, flame, functions
 from support import BUILD, CAP_SYS_ADMIN, FIXTURES, ROOT, dowse, has_capability, needs_bpf, run
 
 HERE = Path(__file__).parent
@@ -73,6 +75,20 @@ def test_samples_in_and_below_probed_functions_are_whole_with_bpf(tmp_path):
     assert profile.share(lambda stack: stack[0] == TRUNCATED) < profile.share(lambda stack: stack[-1] == "nested")
 
 
+@needs_bpf
+@needs_uprobes
+def test_a_thread_that_was_already_waiting_below_uretprobes(tmp_path):
+    with subprocess.Popen([FIXTURES / "hijacked", "-1000"]) as process:
+        try:
+            while process.poll() is None and "State:\tS" not in Path(f"/proc/{process.pid}/status").read_text():
+                time.sleep(0.01)
+            result = dowse("flame", "--off-cpu", "-d", "0.1s", "-o", tmp_path / "out.folded", "-p", process.pid)
+        finally:
+            process.kill()
+    assert {below_main(stack)[:5] for stack in Profile(tmp_path / "out.folded", result).stacks} == \
+        {("work", "nested", "nested", "nested", "hot")}
+
+
 @needs_uprobes
 @pytest.mark.parametrize("sampler", [PERF, "ptrace"])
 def test_other_samplers_mark_a_uretprobe(tmp_path, sampler):
@@ -113,3 +129,13 @@ def test_work_on_gos_system_stack_reaches_main_or_is_marked(tmp_path, sampler, s
     assert in_c - {(TRUNCATED,)} == {("main.main",), ("main.main", "c_calls_back", "main.calledBack")}
     assert in_runtime == {("main.main", "main.onSystemStack") if version >= 21 else (TRUNCATED,)}
     assert version >= 21 or "on Go's system stack" in profile.result.stderr
+
+
+@needs_bpf
+@pytest.mark.parametrize("keeps", [False, True], ids=["used at once", "kept in a variable"])
+def test_late_stacks_keep_their_frames_when_old_ids_are_freed(keeps):
+    take = "/pid == $target && !taken++/ { first = ustack(); } END { @[first] = count(); }"
+    script = f"{AT_GETPPID} {{ @[ustack()] = count(); }}" + f" syscall::getppid:entry {take}" * keeps
+    result = dowse("-x", "aggrate=1ms", "-x", "switchrate=1ms", "-qn", script, "-c", f"{FIXTURES / 'kept'} 300 late")
+    [(stack, count)] = aggregated_stacks(result.stdout)
+    assert (below_main(functions(stack)), count) == (("register_cfa", *LINKS), 300 + keeps)

@@ -123,7 +123,7 @@ def test_samples_that_find_no_room_are_counted(tmp_path):
         result = subprocess.CompletedProcess(command, 0, "", process.communicate(timeout=TIMEOUT_S)[1])
     assert re.search(r"; [1-9][\d,]* lost", result.stderr), result.stderr
     # The vDSO's table is loaded only when a sample first lands in it, which may be while dowse is stopped.
-    late = Cut("events came from new code faster", r"(?!.*\b(recurse|hot)\b)")
+    late = Cut("events came from new code", r"(?!.*\b(recurse|hot)\b)")
     assert_frames(Profile(output, result), MAIN, SHAPES["deep"], cuts=[late])
 
 

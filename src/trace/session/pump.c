@@ -6,6 +6,7 @@
 #include "trace/session/pump.h"
 
 #include "base/clock.h"
+#include "stack/stacks.h"
 #include "trace/session/aggregates.h"
 #include "trace/session/leases.h"
 
@@ -47,10 +48,24 @@ static struct error *handle(struct pump *pump, const struct record_header *recor
 	return verdict == VERDICT_DELIVER ? deliver(pump, record) : NULL;
 }
 
+/* Whether a stack's id can turn up long after its firing. */
+static bool keeps_stacks(const struct session *session)
+{
+	VEC_FOR (variable, &session->program->variables) {
+		const struct type *type = (*variable)->type;
+		if ((*variable)->scope != SCOPE_CLAUSE && !type_is_scalar(type) && type->kind != TYPE_STRING)
+			return true;
+	}
+	return session->compiled.speculates || session->options->bufpolicy == BUFFER_RING;
+}
+
 static struct error *drain_aggregates(struct pump *pump)
 {
 	pump->drained_aggregates = monotonic_ns();
-	return aggregates_drain(&pump->session->maps, pump->consumer);
+	TRY(aggregates_drain(&pump->session->maps, pump->consumer));
+	if (pump->late_mark_passed && !keeps_stacks(pump->session))
+		stacks_forget_late(pump->session->stacks, pump->late_mark_passed);
+	return NULL;
 }
 
 static struct error *drain_records(struct pump *pump, uint64_t up_to)
@@ -99,8 +114,13 @@ struct error *pump_when_due(struct pump *pump)
 		control->woken = false;
 		control->wall_clock_offset = clock_ns(CLOCK_REALTIME) - monotonic_ns();
 		pump->drained_records = now;
+		uint64_t late_mark = stacks_late_mark(pump->session->stacks);
 		bool is_complete = leases_wait(&pump->session->maps, LONGEST_WAIT);
 		TRY(drain_records(pump, is_complete ? now : now - MIN(now, LONGEST_DELAY)));
+		if (is_complete) {
+			pump->late_mark_passed = pump->late_mark;
+			pump->late_mark = late_mark;
+		}
 	}
 	if (time_left(pump->reported_losses, options->statusrate.value, now))
 		return NULL;

@@ -15,6 +15,9 @@ struct pump {
 	uint64_t drained_records;
 	uint64_t drained_aggregates;
 	uint64_t reported_losses;
+	/* Marks of late stacks: at the last complete pass, and of those that only aggregations can still hold. */
+	uint64_t late_mark;
+	uint64_t late_mark_passed;
 };
 
 MUST_USE struct error *pump_init(struct pump *pump, struct session *session, struct consumer *consumer);

@@ -2,6 +2,9 @@
 #include <errno.h>
 #include <sys/epoll.h>
 
+#include <signal.h>
+#include <sys/wait.h>
+
 #include "base/clock.h"
 #include "stack/stacks.h"
 #include "system/kernel/privilege.h"
@@ -82,12 +85,36 @@ static void refresh(struct session *session, struct provider_context *context)
 	context->provider->resume(context);
 }
 
+static bool probes_code_of(const struct session *session, pid_t pid)
+{
+	VEC_FOR (enabling, &session->enablings) {
+		if (enabling->probe->pid == pid)
+			return true;
+	}
+	return false;
+}
+
+/* The kernel does not know a breakpoint that has been copied for its own. */
+static void explain_trap(struct session *session, pid_t pid)
+{
+	VEC_FOR (target, &session->run.targets) {
+		if (target->is_launched && target_pid(target->target) == pid && WIFSIGNALED(target->wait_status) &&
+		    WTERMSIG(target->wait_status) == SIGTRAP && probes_code_of(session, pid))
+			notice(session->notices, NOTICE_WARNING,
+			       "pid %d was killed by SIGTRAP: if it moves its code, as is done for huge pages, it has "
+			       "copied a probe's breakpoint\nprobes cannot work in moved code, so turn the moving off",
+			       pid);
+	}
+}
+
 static void announce_exits(struct tracing *tracing)
 {
 	const struct run *run = &tracing->session->run;
-	for (; tracing->announced_count < run->ended.count; tracing->announced_count++)
-		notice(tracing->session->notices, NOTICE_INFO, "pid %d has exited",
-		       run->ended.items[tracing->announced_count]);
+	for (; tracing->announced_count < run->ended.count; tracing->announced_count++) {
+		pid_t pid = run->ended.items[tracing->announced_count];
+		notice(tracing->session->notices, NOTICE_INFO, "pid %d has exited", pid);
+		explain_trap(tracing->session, pid);
+	}
 }
 
 static bool is_brief(const struct session *session)

@@ -311,6 +311,16 @@ bool process_sets_find_bias(struct process_sets *sets, pid_t pid, const struct m
 	return false;
 }
 
+void process_sets_find_moved(struct process_sets *sets, pid_t pid, const struct module *module,
+			     struct mapping_list *out)
+{
+	VEC_FOR (mapping, current_mappings(sets, pid)) {
+		if (mapping->image && mapping->image->elf && (out->count || mapping->origin != NOT_A_COPY) &&
+		    module_is_file(module, mapping->image->elf))
+			VEC_PUSH(out, *mapping);
+	}
+}
+
 void process_sets_find_users(struct process_sets *sets, const struct module *module, struct int_list *out)
 {
 	AUTO_VEC struct int_list pids = { 0 };

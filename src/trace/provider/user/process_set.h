@@ -63,5 +63,8 @@ bool process_sets_refresh(struct process_sets *sets);
 
 /* What the process has added to the module's addresses. */
 MUST_USE bool process_sets_find_bias(struct process_sets *sets, pid_t pid, const struct module *module, uint64_t *bias);
+/* Adds the mappings of the module's code, if the process has put memory of its own in the place of any. */
+void process_sets_find_moved(struct process_sets *sets, pid_t pid, const struct module *module,
+			     struct mapping_list *out);
 /* Adds every process that has the module. */
 void process_sets_find_users(struct process_sets *sets, const struct module *module, struct int_list *out);

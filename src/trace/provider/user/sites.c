@@ -143,6 +143,17 @@ static void keep_links(const struct batch *batch, struct set_member *member, con
 	}
 }
 
+/* The latest mapping of the offset counts. */
+static bool is_moved(const struct mapping_list *moved, uint64_t offset)
+{
+	for (size_t i = moved->count; i--;) {
+		const struct mapping *mapping = &moved->items[i];
+		if (offset - mapping->offset < mapping->end - mapping->start)
+			return mapping->origin != NOT_A_COPY;
+	}
+	return false;
+}
+
 static struct error *attach_batch(struct batch *batch, struct set_member *member)
 {
 	struct hook *hook = batch->hook;
@@ -155,10 +166,19 @@ static struct error *attach_batch(struct batch *batch, struct set_member *member
 	};
 	AUTO_FREE struct uprobe_site *uprobes = request.sites = xcalloc(batch->sites.count, sizeof(*uprobes));
 	AUTO_FREE struct site **owners = xcalloc(batch->sites.count, sizeof(*owners));
+	AUTO_VEC struct mapping_list moved = { 0 };
+	if (member->pid != EVERY_PROCESS)
+		process_sets_find_moved(batch->set->all, member->pid, batch->module, &moved);
 	VEC_FOR (site, &batch->sites) {
 		struct uprobe_site *uprobe = &uprobes[request.count];
 		if (site->is_refused || !elf_address_to_offset(batch->module->elf, site->address, &uprobe->offset))
 			continue;
+		if (is_moved(&moved, uprobe->offset)) {
+			sites_refuse(hook, site->probe,
+				     "the process has moved this code out of its file, as is done for huge pages, and "
+				     "uprobes work only in files");
+			continue;
+		}
 		union user_cookie cookie = { .site = site->index,
 					     .pid = site->is_silent
 							    ? PID_NONE
