@@ -42,13 +42,15 @@ static inline __attribute__((always_inline)) double round_seconds(double *last)
 
 static __attribute__((noinline)) void first(void)
 {
-	for (double spent = 0, last = cpu_seconds(); spent < 0.1; spent += round_seconds(&last))
+	double spent = 0, last = cpu_seconds();
+	while ((spent += round_seconds(&last)) < 0.1)
 		add_up(200000);
 }
 
 static __attribute__((noinline)) void second(void)
 {
-	for (double spent = 0, last = cpu_seconds(); spent < 0.1; spent += round_seconds(&last))
+	double spent = 0, last = cpu_seconds();
+	while ((spent += round_seconds(&last)) < 0.1)
 		add_up(200001);
 }
 
