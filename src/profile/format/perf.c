@@ -7,12 +7,12 @@
  *
  * These files run to gigabytes, nearly all of it frames of functions that have been seen before. Those lines are looked
  * up as they stand in the input (perf_cache.h); only the others are copied, tidied and parsed. A second thread
- * builds the tree meanwhile (planter.h).
+ * builds the tree meanwhile (tree_builder.h).
  */
 #include "base/clock.h"
 #include "profile/format/perf_cache.h"
 #include "profile/format/perf_line.h"
-#include "profile/format/planter.h"
+#include "profile/format/tree_builder.h"
 
 /* What the head of the input says of the whole. */
 struct survey {
@@ -60,7 +60,7 @@ enum sample_state {
 
 struct perf_reader {
 	struct import *import;
-	struct planter *planter;
+	struct tree_builder *builder;
 	bool has_times;
 	struct perf_cache cache;
 	struct buf text;
@@ -77,7 +77,7 @@ struct perf_reader {
 
 static void reader_deinit(struct perf_reader *reader)
 {
-	planter_free(&reader->planter);
+	tree_builder_free(&reader->builder);
 	perf_cache_deinit(&reader->cache);
 	buf_deinit(&reader->text);
 	table_deinit(&reader->threads);
@@ -92,7 +92,7 @@ static struct error *end_sample(struct perf_reader *reader)
 	if (kept && reader->thread)
 		VEC_PUSH(&import->stack, reader->thread);
 	if (kept)
-		TRY(planter_add(reader->planter, reader->sample));
+		TRY(tree_builder_add(reader->builder, reader->sample));
 	import->stack.count = 0;
 	reader->state = NO_SAMPLE;
 	reader->lone_frame = 0;
@@ -299,7 +299,7 @@ static struct error *read_lines(struct perf_reader *reader, struct span lines)
 
 static struct error *read_perf(struct import *import)
 {
-	AUTO(reader_deinit) struct perf_reader reader = { .import = import, .planter = planter_new(import) };
+	AUTO(reader_deinit) struct perf_reader reader = { .import = import, .builder = tree_builder_new(import) };
 	struct survey survey = survey_head(import->head.data, import->head.size);
 	reader.has_times = survey.timed_headers || !survey.frames;
 	do {
@@ -307,7 +307,7 @@ static struct error *read_perf(struct import *import)
 		TRY(read_lines(&reader, import->lines));
 	} while (import->lines.size);
 	TRY(end_sample(&reader));
-	return planter_finish(reader.planter);
+	return tree_builder_finish(reader.builder);
 }
 
 const struct format format_perf = {
