@@ -12,6 +12,8 @@
 
 /* Past any of these the tables start afresh. They bound the memory of the recorder, and of whoever reads its file. */
 enum { MOST_STACKS = 1 << 18, MOST_THREADS = 1 << 15, MOST_MODULES = 1 << 10, MOST_TEXT = 8 << 20 };
+/* So they do after a minute's worth of samples, so that a long run takes no more memory than its first minute. */
+enum { MOST_EVENTS = 1 << 16 };
 enum { MOST_EVENTS_IN_CHUNK = 1 << 15, LONGEST_STRING = 1 << 16 };
 
 /* What makes a frame one of its own. Other frames' symbols follow from their places, and are left out. */
@@ -55,6 +57,7 @@ struct recorder {
 	struct frame_rows frames;
 	struct stack_rows stacks;
 	size_t text_size;
+	size_t event_count;
 	VEC(struct step) latest;
 
 	VEC(struct loan) loans;
@@ -89,7 +92,7 @@ static void forget_rows(struct recorder *recorder)
 	thread_rows_deinit(&recorder->threads);
 	frame_rows_deinit(&recorder->frames);
 	stack_rows_deinit(&recorder->stacks);
-	recorder->text_size = recorder->latest.count = 0;
+	recorder->text_size = recorder->event_count = recorder->latest.count = 0;
 }
 
 void recorder_free(struct recorder *recorder)
@@ -303,12 +306,14 @@ static bool are_tables_full(const struct recorder *recorder)
 {
 	const struct recording *recording = &recorder->recording;
 	return recording->stacks.count > MOST_STACKS || recording->threads.count > MOST_THREADS ||
-	       recording->modules.count > MOST_MODULES || recorder->text_size > MOST_TEXT;
+	       recording->modules.count > MOST_MODULES || recorder->text_size > MOST_TEXT ||
+	       recorder->event_count > MOST_EVENTS;
 }
 
 void recorder_add_event(struct recorder *recorder, const struct event *event)
 {
 	VEC_PUSH(&recorder->recording.events, *event);
+	recorder->event_count++;
 	if (recorder->recording.events.count >= MOST_EVENTS_IN_CHUNK || are_tables_full(recorder))
 		recorder_flush(recorder);
 }

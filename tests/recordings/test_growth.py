@@ -41,8 +41,8 @@ def test_deleted_programs_are_named_and_released(sampler, tmp_path):
 
 @needs_bpf
 def test_every_event_outlasts_a_fresh_start_of_the_tables(tmp_path):
-    """Each key is a row of the stacks, of which the tables hold 262,144."""
-    saved, live, keys = tmp_path / "run.dowse", tmp_path / "run.folded", 300_000
+    """Each key is an event, and the tables last for 65,536."""
+    saved, live, keys = tmp_path / "run.dowse", tmp_path / "run.folded", 150_000
     program = 'syscall::write:entry /pid == $target/ { @["dd", self->n++, ustack(1)] = count(); }'
     dowse("-x", "oformat=folded", "-x", "aggsize=128m", "-n", program, "-o", saved, "-o", live,
           "-c", f"dd if=/dev/zero of=/dev/null bs=1 count={keys} status=none")
