@@ -1,7 +1,7 @@
 /*
  * A map is lines of "START SIZE NAME", which a runtime appends as it compiles. Code is moved and replaced, so ranges
  * overlap. Each line is listed under every chunk of memory that it touches, oldest first, so that neither adding nor
- * finding one has to sort. A line that has been wholly overwritten, or whose memory has been unmapped,
+ * finding one has to sort. A line that has been overwritten, or whose memory has been unmapped,
  * is kept only while samples from before that may come.
  */
 #include "stack/code_history.h"
@@ -75,14 +75,20 @@ void code_history_deinit(struct code_history *history)
 	buf_deinit(&history->line);
 }
 
-/* Marks the line's bytes of the chunk, and returns whether any was not marked yet. */
+/*
+ * Marks the line's bytes of the chunk, and returns whether enough were unmarked for it to stay. What is left of a
+ * function that is half overwritten is dead, and such slivers would pile up. A large line may be a region around
+ * others.
+ */
 static bool cover(uint8_t covered[CHUNK_SIZE], uint64_t chunk_start, const struct line *line)
 {
 	size_t first = MAX(line->start, chunk_start) - chunk_start;
-	size_t size = MIN(line->start + line->size - chunk_start, CHUNK_SIZE) - first;
-	bool shows = memchr(covered + first, 0, size);
-	memset(covered + first, 1, size);
-	return shows;
+	size_t end = MIN(line->start + line->size - chunk_start, CHUNK_SIZE);
+	size_t hidden = 0;
+	for (size_t i = first; i < end; i++)
+		hidden += covered[i];
+	memset(covered + first, 1, end - first);
+	return hidden < (line->size < CHUNK_SIZE ? (end - first + 1) / 2 : end - first);
 }
 
 static void sweep_chunk(struct code_history *history, struct chunk *chunk, uint64_t chunk_start, uint64_t cutoff)

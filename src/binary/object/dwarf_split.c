@@ -19,7 +19,7 @@ static struct reader rest_of(struct reader section, Dwarf_Die *die, unsigned bas
 	Dwarf_Word base = 0;
 	if (dwarf_attr(die, base_name, &attribute) &&
 	    (dwarf_formudata(&attribute, &base) || !reader_skip(&section, base)))
-		return (struct reader){ 0 };
+		return reader_of("", 0);
 	return reader_of(section.at, reader_left(&section));
 }
 

@@ -34,6 +34,7 @@ bool dwarf_view_take(struct dwarf_view *view, struct elf_file *file, enum debug_
 		if (is_debug_section(section, which, suffix))
 			return elf_section_bytes(file, section, &view->sections[which]);
 	}
+	view->sections[which] = reader_of("", 0);
 	return true;
 }
 
