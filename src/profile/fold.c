@@ -124,7 +124,7 @@ static void add_native(struct profile *profile, struct namer *namer, struct elf_
 
 static const char *generated_name(struct profile *profile, const char *symbol, bool is_unsure)
 {
-	AUTO_FREE char *name = xasprintf("%s%s", symbol, is_unsure ? " [unsure]" : "");
+	AUTO_FREE char *name = xasprintf("%s%s", symbol, is_unsure ? UNSURE_SUFFIX : "");
 	return profile_string(profile, name);
 }
 

@@ -12,6 +12,7 @@
 #include "record/event.h"
 
 #define TRUNCATED_FRAME "[truncated]"
+#define UNSURE_SUFFIX " [unsure]"
 #define UNSAMPLED_FRAME "[unsampled]"
 
 struct elf_file;

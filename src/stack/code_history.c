@@ -165,6 +165,7 @@ static void add_line(struct code_history *history, const char *text, struct appe
 
 void code_history_add(struct code_history *history, const char *text, size_t size, struct appearance appearance)
 {
+	history->first_present = history->first_present ?: appearance.present;
 	while (size > 0 && !history->is_full) {
 		const char *newline = memchr(text, '\n', size);
 		size_t length = newline ? (size_t)(newline - text) : size;
@@ -193,15 +194,20 @@ void code_history_note_mapped(struct code_history *history, const struct mapped_
 	}
 }
 
+static const struct chunk *chunk_at(const struct code_history *history, uint64_t address)
+{
+	const struct table_entry *entry =
+		table_find(&history->chunks, &(uint64_t){ address / CHUNK_SIZE }, sizeof(uint64_t));
+	return entry ? entry->pointer : NULL;
+}
+
 /*
  * The candidates are the last line that was surely there at that time, and those that may have been. With none, they
  * are the first to come afterwards and those that came with it, as from a runtime that writes its lines in batches.
  */
 struct generated_name code_history_find(const struct code_history *history, uint64_t address, uint64_t time)
 {
-	const struct table_entry *entry =
-		table_find(&history->chunks, &(uint64_t){ address / CHUNK_SIZE }, sizeof(uint64_t));
-	const struct chunk *chunk = entry ? entry->pointer : NULL;
+	const struct chunk *chunk = chunk_at(history, address);
 	const struct line *best = NULL;
 	bool is_unsure = false;
 	for (size_t i = chunk ? chunk->lines.count : 0; i-- > 0;) {
@@ -224,4 +230,22 @@ struct generated_name code_history_find(const struct code_history *history, uint
 	return (struct generated_name){ .name = best->name,
 					.offset = address - best->start,
 					.is_unsure = is_unsure || time < chunk->forgotten_until };
+}
+
+struct generated_name code_history_find_newest(const struct code_history *history, uint64_t address)
+{
+	const struct chunk *chunk = chunk_at(history, address);
+	struct generated_name found = { 0 };
+	for (size_t i = chunk ? chunk->lines.count : 0; i-- > 0 && !found.is_unsure;) {
+		const struct line *line = chunk->lines.items[i];
+		if (address - line->start >= line->size)
+			continue;
+		if (!found.name)
+			found = (struct generated_name){ .name = line->name, .offset = address - line->start };
+		found.is_unsure = !text_equal(line->name, found.name);
+		if (line->appearance.present <= history->first_present)
+			return found;
+	}
+	found.is_unsure |= found.name && chunk->forgotten_until > history->first_present;
+	return found;
 }

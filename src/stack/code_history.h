@@ -30,7 +30,8 @@ struct code_history {
 	size_t memory;	 /* In bytes, roughly. */
 	size_t swept_memory;
 	uint64_t swept_at;
-	bool is_full; /* It takes no more lines. */
+	uint64_t first_present; /* Of the lines that were read first. */
+	bool is_full;		/* It takes no more lines. */
 };
 
 void code_history_deinit(struct code_history *history);
@@ -43,3 +44,6 @@ void code_history_drop_partial_line(struct code_history *history);
 void code_history_note_mapped(struct code_history *history, const struct mapped_ranges *mapped, uint64_t time);
 /* The name is valid until the next addition. */
 struct generated_name code_history_find(const struct code_history *history, uint64_t address, uint64_t time);
+/* For a question with no time: the newest name, which is unsure if it may have replaced another since the first lines.
+ */
+struct generated_name code_history_find_newest(const struct code_history *history, uint64_t address);

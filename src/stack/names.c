@@ -46,8 +46,11 @@ static struct address_name name_place(struct stack_store *store, struct image *i
 		return stack_kernel_name(store, place | KERNEL_BIT);
 	if (image->kind == IMAGE_JIT) {
 		struct generated_name generated = perf_map_name(image->perf_map, place, PERF_MAP_NEWEST);
-		name.function = generated.name;
-		name.offset = generated.name ? generated.offset : place;
+		if (!generated.name)
+			return name;
+		AUTO_FREE char *text = xasprintf("%s%s", generated.name, generated.is_unsure ? UNSURE_SUFFIX : "");
+		name.function = table_insert(&store->generated_names, text, strlen(text), NULL)->key;
+		name.offset = generated.offset;
 		return name;
 	}
 	name.module = path_basename(image->path);

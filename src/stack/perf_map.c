@@ -301,7 +301,8 @@ struct generated_name perf_map_name(struct perf_map *map, uint64_t address, uint
 		look(map);
 		if (!was_open && map->fd >= 0)
 			pthread_cond_signal(&map->watcher->changed);
-		found = code_history_find(&map->history, address, time);
+		found = time == PERF_MAP_NEWEST ? code_history_find_newest(&map->history, address)
+						: code_history_find(&map->history, address, time);
 	}
 	if (found.name) {
 		buf_resize(&map->answer, 0);

@@ -37,6 +37,7 @@ void stack_store_free(struct stack_store *store)
 	vec_deinit(&store->latest);
 	symbolizer_free(store->symbolizer);
 	kallsyms_free(store->kallsyms);
+	table_deinit(&store->generated_names);
 	free(store);
 }
 
@@ -46,9 +47,11 @@ static const struct stack *intern_call(struct stack_store *store, const struct s
 	struct stack_set_entry *entry =
 		stack_set_claim(&store->stacks, (struct call){ .caller = caller, .frame = frame }, &is_new);
 	if (is_new) {
-		struct stack stack = {
-			.caller = caller, .frame = frame, .count = caller->count + 1, .cut = caller->cut
-		};
+		struct stack stack = { .caller = caller,
+				       .frame = frame,
+				       .count = caller->count + 1,
+				       .cut = caller->cut,
+				       .has_generated = caller->has_generated || frame.image->kind == IMAGE_JIT };
 		entry->key = arena_copy(&store->arena, &stack, sizeof(stack));
 		image_ref(frame.image);
 	}

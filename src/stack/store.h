@@ -19,8 +19,9 @@
 struct stack {
 	const struct stack *caller;
 	struct stack_frame frame;
-	uint32_t count; /* Of frames. */
-	uint8_t cut;	/* An enum stack_cut. Unless it is CUT_NONE, a [truncated] frame belongs after the last. */
+	uint32_t count;	    /* Of frames. */
+	uint8_t cut;	    /* An enum stack_cut. Unless it is CUT_NONE, a [truncated] frame belongs after the last. */
+	bool has_generated; /* Some frame is generated code, whose name can change. */
 };
 
 struct stack_store;

@@ -17,4 +17,5 @@ struct stack_store {
 	struct symbolizer *symbolizer;
 	struct kallsyms *kallsyms;
 	bool has_checked_kallsyms;
+	struct table generated_names; /* A map forgets its own. */
 };

@@ -21,3 +21,13 @@ def test_code_has_the_name_of_its_time_or_is_marked(tmp_path, sampler):
         assert name in (work, "first [unsure]", "later [unsure]")
         sure[name] += int(count)
     assert sure["first"] and sure["later"]
+
+
+@needs_bpf
+@pytest.mark.parametrize("names, shown", [("300 300", "later [unsure]"), ("300", "first")])
+def test_d_marks_a_name_that_has_replaced_another(tmp_path, names, shown):
+    program = tmp_path / "replacer"
+    run("gcc", "-O0", HERE / "replacer.c", "-o", program, status=0)
+    result = dowse("-qn", "profile-199 /pid == $target/ { @[ustack()] = count(); }", "-c", f"{program} {names}")
+    os.unlink(result.stdout.splitlines()[0])
+    assert set(re.findall(r"_work\+0x\w+\n +(.*)\+0x", result.stdout)) == {shown}

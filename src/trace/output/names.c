@@ -67,7 +67,8 @@ static const struct name *name_anew(struct names *names, const struct source *so
 static const struct name *name_of(struct names *names, const struct source *source)
 {
 	struct table_entry *entry = table_insert(&names->by_source, source, sizeof(*source), NULL);
-	if (!entry->pointer)
+	/* Generated code, which is in no module, can get a new name at any time. */
+	if (!entry->pointer || !((const struct name *)entry->pointer)->parts.module)
 		entry->pointer = (void *)name_anew(names, source);
 	return entry->pointer;
 }
@@ -93,7 +94,7 @@ const struct named_stack *names_stack(struct names *names, uint64_t id)
 {
 	const struct stack *stack = stacks_get(names->stacks, id);
 	struct named_stacks_entry *entry = named_stacks_insert(&names->by_stack, stack, NULL);
-	if (!entry->value)
+	if (!entry->value || stack->has_generated)
 		entry->value = name_stack(names, stack);
 	return entry->value;
 }
