@@ -10,6 +10,7 @@ dowse_fixture(shapes-no-cfi ${shapes} FLAGS -fno-builtin-labs -g0 -fno-asynchron
 dowse_fixture(kept kept.c handwritten.c)
 dowse_fixture(hijacked hijacked.c handwritten.c)
 dowse_fixture(mover mover.c)
+dowse_fixture(lives-early-start lives.c handwritten.c LINK -Wl,-e,early_start ${CMAKE_DL_LIBS})
 dowse_fixture(lives lives.c LINK ${CMAKE_DL_LIBS})
 dowse_fixture(stub stub.c FLAGS -fno-pie -fno-builtin LINK -no-pie -Wl,-z,now,-z,norelro ${CMAKE_DL_LIBS})
 dowse_fixture(plugin_first plugin.c SHARED FLAGS -DNAME=first -DSIZE=200)

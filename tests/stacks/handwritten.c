@@ -1,4 +1,7 @@
-/* Two functions that realign the stack and call their argument, described as OpenSSL's and the loader's assembly is. */
+/*
+ * Two functions that realign the stack and call their argument, described as OpenSSL's and the loader's assembly is.
+ * And an entry point that says only after its first instruction that it has no caller, as one with endbr64 does.
+ */
 
 #define FUNCTION(name, body)                                                                                           \
 	__asm__(".text\n.globl " name "\n.type " name ", %function\n" name ":\n.cfi_startproc\n" body                  \
@@ -29,6 +32,8 @@ FUNCTION("register_cfa", "push %rbx\n"
 			 "pop %rbx\n"
 			 ".cfi_def_cfa_offset 8\n"
 			 "ret\n");
+
+FUNCTION("early_start", "nop\n.cfi_undefined %rip\njmp _start\n");
 
 #else
 
@@ -67,5 +72,7 @@ FUNCTION("register_cfa", "stp x19, x30, [sp, #-16]!\n"
 			 ".cfi_restore x19\n"
 			 ".cfi_restore x30\n"
 			 "ret\n");
+
+FUNCTION("early_start", "nop\n.cfi_undefined x30\nb _start\n");
 
 #endif

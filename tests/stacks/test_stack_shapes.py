@@ -197,6 +197,14 @@ def test_the_entry_point_of_a_go_program_is_a_whole_stack():
     assert [function[:5] for _, function in frames] == ["_rt0_"] and count == 1
 
 
+@needs_bpf
+@pytest.mark.guest
+def test_the_first_instruction_of_a_program_is_a_whole_stack():
+    script = "pid$target::early_start:entry { @[ustack()] = count(); }"
+    result = dowse("-qn", script, "-c", FIXTURES / "lives-early-start")
+    assert aggregated_stacks(result.stdout) == [((("lives-early-start", "early_start"),), 1)]
+
+
 if platform.machine() == "x86_64":
     @each_sampler
     def test_a_32_bit_process_is_refused_by_name(tmp_path, sampler):

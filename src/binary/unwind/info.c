@@ -243,7 +243,11 @@ static uint64_t write_cfi_rows(struct unwind_info *info, const struct function *
 		/* The bytes were pushed before the function's first instruction, whatever its first row says. */
 		if (cfi_uncounted_bytes(&cfi) && writer->rows->count == 1 && !writer->rows->items[0].rule.flags)
 			writer->rows->count = 0;
-		add_row(writer, writer->rows->count ? cfi.row_start - cfi.start : 0, compact_rule(&cfi));
+		struct unwind_rule rule = compact_rule(&cfi);
+		/* A _start that begins with endbr64 says only after it that it has no caller. */
+		if (cfi.start == info->file->entry && writer->rows->count == 1 && rule.kind == RULE_OUTERMOST)
+			writer->rows->count = 0;
+		add_row(writer, writer->rows->count ? cfi.row_start - cfi.start : 0, rule);
 	}
 	if (!cfi.is_corrupt)
 		mark_new_thread(info, writer, cfi.end - cfi.start);
