@@ -9,20 +9,24 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from support import CAN_TRACE, FIXTURES, IN_GUEST, TIMEOUT_S, run
+from bpf_events import Recording
+from support import CAN_TRACE, FIXTURES, IN_GUEST, TIMEOUT_S, needs_bpf, run
 
 AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 # Under emulation a program's start and exit are slow, and getrusage() cannot report the exit.
 MILLISECONDS, SHELL_ROUNDS, RATE = (4000, 150, 199) if IN_GUEST else (600, 3000, 997)
+# BPF's total is an estimate where threads come and go, and chance moves one of 600 samples by some percent.
+BPF_RATE = 4999
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 needs_perf = pytest.mark.skipif(PARANOID > 2 and not CAN_TRACE, reason="needs perf_event_paranoid of 2 or less")
 needs_kernel_samples = pytest.mark.skipif(PARANOID > 1 and not CAN_TRACE, reason="needs CAP_PERFMON")
 needs_perf_for_nobody = pytest.mark.skipif(PARANOID > 2, reason="needs perf_event_paranoid of 2 or less")
+BPF = pytest.param("bpf", marks=needs_bpf)
 PERF = pytest.param("perf", marks=[needs_perf, pytest.mark.one_cpu])
 PTRACE = pytest.param("ptrace", marks=pytest.mark.one_cpu)
-each_sampler = pytest.mark.parametrize("sampler", [PERF, PTRACE])
+each_sampler = pytest.mark.parametrize("sampler", [BPF, PERF, PTRACE])
 each_way = pytest.mark.parametrize("attach", [False, True], ids=["command", "pid"])
 
 
@@ -58,7 +62,8 @@ def busy():
 class Profile:
     """A run of the workload under dowse flame. All times are in seconds."""
 
-    def __init__(self, sampler, shape, *flags, attach=False, amount=None, rate=RATE, **options):
+    def __init__(self, sampler, shape, *flags, attach=False, amount=None, rate=None, **options):
+        rate = rate or (BPF_RATE if sampler == "bpf" else RATE)
         work = ["./work", shape, amount or (SHELL_ROUNDS if shape == "shell" else MILLISECONDS)]
         flame = ["./dowse", "flame", "--sampler", sampler, "-F", rate, "-o", "out.folded", *flags]
         if attach:
@@ -98,13 +103,15 @@ class Profile:
 
 def settings():
     """Any two of the three choices meet in all four ways."""
-    for sampler in PERF, PTRACE:
+    for sampler in BPF, PERF, PTRACE:
         name = sampler.values[0]
         for is_busy, attach, as_nobody in (0, 0, 0), (1, 1, 0), (0, 1, 1), (1, 0, 1):
+            as_nobody &= name != "bpf"
             marks = [*sampler.marks]
             if as_nobody:
                 marks += [needs_root, needs_perf_for_nobody] if name == "perf" else [needs_root]
-            if not (is_busy or attach):
+            # An emulated CPU that stands still misses ticks and is charged all the same, and BPF draws only samples.
+            if not (is_busy or attach or name == "bpf"):
                 marks.append(pytest.mark.guest)
             words = [name, "busy" if is_busy else "idle", "pid" if attach else "command", *["nobody"] * as_nobody]
             yield pytest.param(name, is_busy, attach, AS_NOBODY if as_nobody else {}, marks=marks, id="-".join(words))
@@ -144,14 +151,15 @@ def test_perf_keeps_the_samples_of_a_thread_that_starts_short_ones():
     assert profile.time("^work;.*;main;") >= 0.95 * profile.truth["steady"]
 
 
-@pytest.mark.parametrize("sampler, shape", [pytest.param("perf", "ignored", marks=needs_perf),
-                                            pytest.param("perf", "orphans", marks=needs_perf), ("ptrace", "ignored")])
+@pytest.mark.parametrize("sampler, shape", [
+    pytest.param(*sampler.values, shape, marks=sampler.marks) for sampler, shape in
+    [(BPF, "ignored"), (BPF, "orphans"), (PERF, "ignored"), (PERF, "orphans"), (PTRACE, "ignored")]])
 def test_children_that_nobody_waits_for_count_once(sampler, shape):
     Profile(sampler, shape).check_total()
 
 
-@pytest.mark.guest
-@each_sampler
+@pytest.mark.parametrize("sampler", [BPF, *(pytest.param(*sampler.values, marks=[*sampler.marks, pytest.mark.guest])
+                                            for sampler in (PERF, PTRACE))])
 def test_a_running_process_comes_with_its_descendants(sampler):
     profile = Profile(sampler, "prefork", attach=True)
     profile.check_total()
@@ -185,7 +193,7 @@ def test_dowse_is_no_descendant_of_its_own_shell(sampler):
     assert "steady" in threads and threads <= {"steady", "work", "sh"}
 
 
-@each_sampler
+@pytest.mark.parametrize("sampler", [PERF, PTRACE])
 def test_unsampled_time_lies_where_it_was_used(sampler):
     """The short threads are told of in the first settlement, and not at the end of the run."""
     run("./dowse", "flame", "--sampler", sampler, "--flamechart", "-F", RATE, "-o", "out.folded", "sh", "-c",
@@ -212,7 +220,7 @@ def test_lost_samples_are_unsampled_time_too():
     assert int(re.search(r"(\d+) lost", profile.messages)[1]) / RATE <= 1.05 * profile.time("unsampled")
 
 
-@each_sampler
+@pytest.mark.parametrize("sampler", [PERF, PTRACE])
 def test_a_profile_of_unsampled_time_says_what_to_do_even_when_quiet(sampler):
     profile = Profile(sampler, "short", "-q", rate=10)
     assert re.search(r"of the CPU time is \[unsampled\].*within 100 ms.*use --root", profile.messages)
@@ -220,3 +228,14 @@ def test_a_profile_of_unsampled_time_says_what_to_do_even_when_quiet(sampler):
 
 def test_no_children_needs_a_process():
     assert "--no-children is for a command or -p" in run("./dowse", "flame", "--all", "--no-children", status=2).stderr
+
+
+@pytest.mark.parametrize("sampler", [PERF, PTRACE])
+def test_events_have_their_cpu_and_their_ids(public, sampler):
+    cpu = max(os.sched_getaffinity(0))
+    done = run("./dowse", "flame", "--sampler", sampler, "-o", "out.dowse", "sh", "-c", "echo $$; exec ./work long 200",
+               preexec_fn=lambda: os.sched_setaffinity(0, {cpu}), status=0)
+    pid = int(done.stdout.split()[0])
+    events = [event for event in Recording(public).events if event.name == "steady" and not event.is_unsampled]
+    assert {(event.pid, event.cpu) for event in events} == {(pid, cpu)}
+    assert len({event.tid for event in events} - {pid}) == 2
