@@ -32,7 +32,9 @@ NOINLINE u64 sample_send_change(u64 task, u64 action)
 		return 0;
 	struct sample_header change = { .time = bpf_ktime_get_ns() };
 	describe_thread(&change, task, ids, action);
-	if (!SAMPLER->gap_at && bpf_ringbuf_output(MAP(stack_ring), &change, sizeof(change), stack_wakeup(false)) != 0)
+	if (!SAMPLER->gap_at &&
+	    bpf_ringbuf_output(MAP(stack_ring), &change, sizeof(change), stack_wakeup(false)) != 0 &&
+	    CONSTANT(sampler_times_waits))
 		SAMPLER->gap_at = change.time;
 	if (SAMPLER->gap_at && action == THREAD_SCHEDULED)
 		__sync_fetch_and_add(&SAMPLER->lost_waits, 1);
@@ -48,6 +50,21 @@ INLINE enum thread_action way_of_leaving(bool is_preempted)
 	return state == TASK_DEAD ? THREAD_EXITED : THREAD_BLOCKED;
 }
 
+/*
+ * A clock cannot find a thread at the ends of its turn. The kernel can charge it from its waking, while its CPU is
+ * still idle or another task's, and a timer that is due as it leaves goes off in the next task. Each time that the most
+ * which this can hide comes to a period, the thread that is leaving stands for it, so each gets its share.
+ */
+INLINE void note_hidden_time(struct cpu_account *account, u64 task)
+{
+	enum { MOST_HIDDEN_NS = 100000 };
+	account->hidden_ns += at_most(account->task_ns - account->arrived_with_ns, MOST_HIDDEN_NS);
+	if (account->hidden_ns < CONSTANT(sampler_period))
+		return;
+	account->hidden_ns %= CONSTANT(sampler_period);
+	sample_send_change(task, THREAD_HIDDEN);
+}
+
 /* sched_switch(preempt, prev, next), which runs as the outgoing task. */
 u64 sample_switching(const struct bpf_raw_tracepoint_args *context)
 {
@@ -55,10 +72,14 @@ u64 sample_switching(const struct bpf_raw_tracepoint_args *context)
 	if (is_target(current_process())) {
 		sample_charge(previous);
 		this_account()->task = 0;
-		note_change(previous, way_of_leaving(context->args[0]));
+		if (CONSTANT(sampler_times_waits))
+			sample_send_change(previous, way_of_leaving(context->args[0]));
+		else
+			note_hidden_time(this_account(), previous);
 	}
 	if (is_target(process_of(next))) {
 		sample_charge(next);
+		this_account()->arrived_with_ns = this_account()->task_ns;
 		note_change(next, THREAD_SCHEDULED);
 	}
 	return 0;

@@ -16,6 +16,8 @@ enum thread_action {
 	THREAD_PREEMPTED,
 	THREAD_BLOCKED,
 	THREAD_EXITED,
+
+	THREAD_HIDDEN, /* Stands for a period of CPU time that switches may have hidden from the clocks. */
 };
 
 /*
@@ -53,7 +55,9 @@ struct cpu_account {
 	uint64_t task_ns; /* Its CPU time, as far as that is in `charged_ns`. */
 	uint64_t samples;
 	uint64_t charged_samples; /* Those whose time is known to be in `charged_ns`, which can lag. */
-	uint64_t padding[3];
+	uint64_t arrived_with_ns; /* The task's CPU time when it got the CPU. */
+	uint64_t hidden_ns;	  /* See note_hidden_time(). */
+	uint64_t padding;
 };
 
 enum { PID_BITS = 22, PID_LIMIT = 1 << PID_BITS, REMEMBERED_IDS = 1 << 14 };

@@ -7,6 +7,7 @@
 
 #include "abi/stack.h"
 #include "base/clock.h"
+#include "sampler/bpf_cpu.h"
 #include "sampler/bpf_found.h"
 #include "sampler/bpf_programs.h"
 #include "system/kernel/descriptors.h"
@@ -21,15 +22,14 @@ struct bpf_sampler {
 	struct sampler_programs programs;
 	struct stacks *stacks;
 	struct sample_batch batch;
-	uint64_t start;
 	uint64_t end;
 	struct charge charge_before;
 
 	struct perf_events *clock;
 	struct perf_monitor *clock_monitor;
 	uint64_t period_ns;
-	uint64_t sample_count; /* With those that were lost on their way here. */
-	uint64_t dropped_count;
+	uint64_t sample_count;	/* With those that were lost on their way here. */
+	struct cpu_samples cpu; /* Only where waits are not timed. */
 
 	/* Only where waits are timed. */
 	struct perf_events *switches;
@@ -130,7 +130,7 @@ static struct error *start(struct bpf_sampler *sampler)
 	}
 	programs_update_charge(&sampler->programs);
 	sampler->charge_before = programs_charge(&sampler->programs);
-	sampler->start = monotonic_ns();
+	sampler->cpu.start = monotonic_ns();
 	return NULL;
 }
 
@@ -142,6 +142,7 @@ static struct error *open_sampler(struct live_run *run, void **state)
 		.run = run,
 		.end = UINT64_MAX,
 		.period_ns = NS_PER_SECOND / options->frequency,
+		.cpu = { .run = run, .end = UINT64_MAX },
 		.finding = -1,
 		.lives.run = run,
 	};
@@ -156,40 +157,6 @@ static struct error *open_sampler(struct live_run *run, void **state)
 	TRY(open_all_events(sampler));
 	TRY(take_targets(sampler));
 	return start(sampler);
-}
-
-/*
- * A clock also goes off in time that the kernel does not charge to the thread that it finds: what a hypervisor steals,
- * on some kernels interrupts, and the moments in which a thread makes way for one that it has woken, such as dowse's.
- * The allowance is for chance, so that a profile without such time keeps its samples.
- */
-static uint64_t surplus_samples(const struct bpf_sampler *sampler)
-{
-	struct charge charge = programs_charge(&sampler->programs);
-	uint64_t due = (charge.ns - sampler->charge_before.ns) / sampler->period_ns;
-	uint64_t allowed = due + due / 50 + 2 * charge.cpu_count + sampler->dropped_count;
-	uint64_t taken = charge.samples - sampler->charge_before.samples;
-	return taken - MIN(taken, allowed);
-}
-
-static void add_cpu_samples(struct bpf_sampler *sampler)
-{
-	const size_t count = sampler->batch.stacks.samples.count, surplus = MIN(surplus_samples(sampler), count / 2);
-	size_t owed = 0;
-	VEC_FOR (sample, &sampler->batch.stacks.samples) {
-		/* The surplus is taken evenly from all. */
-		owed += surplus;
-		if (owed >= count) {
-			owed -= count;
-			sampler->dropped_count++;
-			continue;
-		}
-		if (sample->event.time < sampler->start || sample->event.time > sampler->end)
-			continue;
-		sample->event.time -= sampler->period_ns;
-		sample->event.duration = sample->event.weight = sampler->period_ns;
-		live_add(sampler->run, sample);
-	}
 }
 
 /* Once a change of state has been dropped no thread's state is known, so all lives end there and are found anew. */
@@ -213,6 +180,14 @@ static struct error *follow_lives(struct bpf_sampler *sampler, uint64_t now)
 	return now < sampler->end ? start_lives(sampler) : NULL;
 }
 
+static struct charge charge_since_start(const struct bpf_sampler *sampler)
+{
+	struct charge charge = programs_charge(&sampler->programs);
+	charge.ns -= sampler->charge_before.ns;
+	charge.samples -= sampler->charge_before.samples;
+	return charge;
+}
+
 static struct error *collect(void *state)
 {
 	struct bpf_sampler *sampler = state;
@@ -226,7 +201,7 @@ static struct error *collect(void *state)
 		perf_events_drain(sampler->switches, NULL, NULL);
 		TRY(follow_lives(sampler, now));
 	} else {
-		add_cpu_samples(sampler);
+		cpu_samples_add(&sampler->cpu, &sampler->batch, charge_since_start(sampler));
 	}
 	stacks_drain(sampler->stacks);
 	return NULL;
@@ -244,10 +219,10 @@ static uint64_t missed_samples(const struct bpf_sampler *sampler)
 static struct error *finish(void *state)
 {
 	struct bpf_sampler *sampler = state;
-	sampler->end = monotonic_ns();
+	sampler->cpu.end = sampler->end = monotonic_ns();
 	sampler->lives.end = MIN(sampler->lives.end, sampler->end);
 	programs_update_charge(&sampler->programs);
-	sampler->run->result->cpu_ns = programs_charge(&sampler->programs).ns - sampler->charge_before.ns;
+	sampler->run->result->cpu_ns = charge_since_start(sampler).ns;
 	programs_detach(&sampler->programs);
 	perf_monitor_stop(TAKE(sampler->clock_monitor));
 	if (sampler->switches)
@@ -259,6 +234,9 @@ static struct error *finish(void *state)
 	struct stack_costs costs = stacks_costs(sampler->stacks);
 	struct notices *notices = sampler->run->options->notices;
 	notice(notices, NOTICE_DETAIL, "%" PRIu64 " stacks were copied, and walked in user space", costs.late_count);
+	if (sampler->cpu.dropped)
+		notice(notices, NOTICE_DETAIL, "%" PRIu64 " samples beyond the CPU time were dropped",
+		       sampler->cpu.dropped);
 	notice(notices, NOTICE_DETAIL, "taking samples cost %.1f ms in BPF", (double)costs.sampling_ns / NS_PER_MS);
 	return NULL;
 }
@@ -270,6 +248,7 @@ static void close_sampler(void *state)
 	perf_events_free(sampler->clock);
 	perf_events_free(sampler->switches);
 	close_at_scope_end(&sampler->finding);
+	cpu_samples_deinit(&sampler->cpu);
 	lives_deinit(&sampler->lives);
 	sample_batch_deinit(&sampler->batch);
 	stacks_free(sampler->stacks);

@@ -197,6 +197,8 @@ void lives_apply(struct lives *lives, const struct sample_header *record, const 
 		end_life(lives, life, record->time);
 		life_map_remove(&lives->by_task, entry);
 		break;
+	case THREAD_HIDDEN: /* Not sent where waits are timed, as the switches then give the times. */
+		break;
 	}
 }
 

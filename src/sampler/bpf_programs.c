@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "system/kernel/cpus.h"
@@ -23,6 +24,8 @@ static struct error *resolve(struct link_resolver *resolver, const char *name, s
 		*out = link_constant(!options->no_children);
 	else if (text_equal(name, "sampler_times_waits"))
 		*out = link_constant(options->mode != SAMPLE_ON_CPU);
+	else if (text_equal(name, "sampler_period"))
+		*out = link_constant(NS_PER_SECOND / options->frequency);
 	else if (text_equal(name, "sampler_last_cpu"))
 		*out = link_constant(programs->cpu_count - 1);
 	return NULL;

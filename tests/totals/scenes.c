@@ -202,6 +202,16 @@ static void chatter(void)
 	await_line();
 }
 
+/* Answers each byte of its input. Prints the CPU time that this took. */
+static void echo(void)
+{
+	await_line();
+	long start = now(CLOCK_PROCESS_CPUTIME_ID);
+	for (char byte; read(STDIN_FILENO, &byte, 1) == 1;)
+		require(write(STDOUT_FILENO, &byte, 1) == 1, "write");
+	printf("%ld\n", now(CLOCK_PROCESS_CPUTIME_ID) - start);
+}
+
 static void *run_again(void *unused)
 {
 	nap(20 * MS);
@@ -310,7 +320,7 @@ int main(int argc, char **argv)
 		{ "chatter", chatter }, { "exec-by-thread", exec_by_thread },
 		{ "dynasty", dynasty }, { "bereaved", bereaved },
 		{ "heir", heir },	{ "watched", watched },
-		{ "askers", askers },
+		{ "askers", askers },	{ "echo", echo },
 	};
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	number = argc > 2 ? strtol(argv[2], NULL, 10) : 0;

@@ -3,8 +3,8 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from bpf_events import WORK, record, report_in
-from machine.working import started
+from bpf_events import SCENES, WORK, ready, record, report_in
+from machine.working import go_on, sampling, started
 from support import needs_bpf
 
 pytestmark = needs_bpf
@@ -41,6 +41,23 @@ def test_time_that_is_charged_to_dowse_is_not_the_target_s(tmp_path):
     recording = record(tmp_path, "-F", RATE, WORK, "shell", 1000,
                        preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}))
     assert recording.profile.total / RATE == pytest.approx(report_in(recording.stdout)["total"] / 1e9, rel=0.05)
+
+
+def test_time_that_switches_hide_from_the_clocks_is_in_the_total(tmp_path):
+    """The target shares a CPU with the test, and does little but wake and sleep."""
+    before = os.sched_getaffinity(0)
+    with ready(SCENES, "echo") as target, sampling(tmp_path, "--sampler", "bpf", "-F", RATE, "-p", target.pid) as flame:
+        go_on(target)
+        try:
+            for pid in 0, target.pid:
+                os.sched_setaffinity(pid, {min(before)})
+            for _ in range(150000):
+                os.write(target.stdin.fileno(), b".")
+                os.read(target.stdout.fileno(), 1)
+        finally:
+            os.sched_setaffinity(0, before)
+        cpu_ns = int(target.communicate()[0])
+        assert flame.profile().total / RATE == pytest.approx(cpu_ns / 1e9, rel=0.05)
 
 
 def test_samples_in_exec_and_exit_are_not_cut(tmp_path):
