@@ -22,6 +22,7 @@ struct bpf_sampler {
 	struct sampler_programs programs;
 	struct stacks *stacks;
 	struct sample_batch batch;
+	uint64_t start;
 	uint64_t end;
 	struct charge charge_before;
 
@@ -130,7 +131,7 @@ static struct error *start(struct bpf_sampler *sampler)
 	}
 	programs_update_charge(&sampler->programs);
 	sampler->charge_before = programs_charge(&sampler->programs);
-	sampler->cpu.start = monotonic_ns();
+	sampler->cpu.start = sampler->lives.start = sampler->start = monotonic_ns();
 	return NULL;
 }
 
@@ -221,6 +222,9 @@ static struct error *finish(void *state)
 	struct bpf_sampler *sampler = state;
 	sampler->cpu.end = sampler->end = monotonic_ns();
 	sampler->lives.end = MIN(sampler->lives.end, sampler->end);
+	/* Waits are counted for just this long. On a busy machine, the main loop's own times can be well inside these.
+	 */
+	sampler->run->result->elapsed_ns = sampler->end - sampler->start;
 	programs_update_charge(&sampler->programs);
 	sampler->run->result->cpu_ns = charge_since_start(sampler).ns;
 	programs_detach(&sampler->programs);

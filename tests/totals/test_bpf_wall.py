@@ -71,10 +71,17 @@ def test_bursts_shorter_than_a_period_are_shared_out_fairly(tmp_path):
     assert sum(event.weight for event in recording.events if event.is_unsampled) < short_ns / 10
 
 
+def record_a_second(folder, process):
+    before = time.monotonic_ns()
+    recording = record(folder, "--wall", "-d", "1s", "-p", process.pid)
+    assert 1000 * MS <= recording.elapsed_ns < time.monotonic_ns() - before
+    return recording
+
+
 @pytest.mark.guest
 def test_a_thread_that_never_wakes_is_covered_from_start_to_end(tmp_path):
     with ready(SCENES, "bereaved") as target:
-        recording = record(tmp_path, "--wall", "-d", "1s", "-p", target.pid)
+        recording = record_a_second(tmp_path, target)
     assert seams(recording.events) == [] and {event.state for event in recording.events} == {BLOCKED}
     assert recording.profile.weight("await_line") == pytest.approx(recording.elapsed_ns, rel=0.02)
 
@@ -82,7 +89,7 @@ def test_a_thread_that_never_wakes_is_covered_from_start_to_end(tmp_path):
 def test_a_thread_that_never_sleeps_is_covered_from_start_to_end(tmp_path):
     with started("sh", "-c", "echo; while :; do :; done") as target:
         target.stdout.readline()
-        recording = record(tmp_path, "--wall", "-d", "1s", "-p", target.pid)
+        recording = record_a_second(tmp_path, target)
     assert seams(recording.events) == [] and BLOCKED not in {event.state for event in recording.events}
     assert recording.profile.total == pytest.approx(recording.elapsed_ns, rel=0.02)
 
