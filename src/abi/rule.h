@@ -13,7 +13,7 @@ enum rule_kind {
 	RULE_CONTEXT_START, /* The same, for the trampoline that makecontext() has a coroutine return to. */
 	RULE_SIGNAL,	    /* The trampoline that a signal handler returns to. */
 	RULE_FRAME_POINTER,
-	RULE_STACK_SWITCH, /* A frame pointer that may lead to another stack, or be null if the link is lost. */
+	RULE_STACK_SWITCH, /* CFA = fp + cfa_offset, perhaps on another stack. If fp is null, the link is lost. */
 	RULE_STACK_START,  /* Outermost for its callees, which it runs on a fresh stack. */
 	RULE_STACK_LEFT,   /* The same, but they work for a caller that it keeps no link to. */
 	RULE_CFA,	   /* CFA = register + cfa_offset */

@@ -89,6 +89,19 @@ UNWIND_INLINE enum unwind_step step_frame_pointer(struct unwind_cursor *cursor, 
 	return step;
 }
 
+UNWIND_INLINE enum unwind_step step_stack_switch(struct unwind_cursor *cursor, const struct unwind_rule *rule,
+						 struct unwind_memory *memory)
+{
+	uint64_t *value = cursor->registers.value, fp = value[UNWIND_FP];
+	if (!fp)
+		return STEP_NO_LINK;
+	value[UNWIND_SP] = fp;
+	enum unwind_step step = step_frame_pointer(cursor, memory);
+	value[UNWIND_SP] = fp + rule->cfa_offset;
+	cursor->sp_is_guess = false;
+	return step;
+}
+
 /* The registers that Go's rules use are all known again. */
 UNWIND_INLINE enum unwind_step undo_injected_call(struct unwind_cursor *cursor, struct unwind_memory *memory)
 {
@@ -178,10 +191,7 @@ UNWIND_INLINE enum unwind_step unwind_step(struct unwind_cursor *cursor, const s
 	case RULE_SIGNAL:
 		return step_signal(cursor, memory);
 	case RULE_STACK_SWITCH:
-		if (!value[UNWIND_FP])
-			return STEP_NO_LINK;
-		value[UNWIND_SP] = value[UNWIND_FP];
-		return step_frame_pointer(cursor, memory);
+		return step_stack_switch(cursor, rule, memory);
 	case RULE_FRAME_POINTER:
 		return step_frame_pointer(cursor, memory);
 	default:

@@ -79,6 +79,7 @@ bool go_read_function(const struct go_frames *frames, size_t index, struct go_fu
 	out->end = frames->text + end;
 	const char *name = name_of(frames, record);
 	out->is_injected = text_equal(name, "runtime.asyncPreempt");
+	out->is_called_by_c = text_equal(name, "crosscall2");
 	out->flags |= is_entry_point(name) ? FLAG_TOP_FRAME : 0;
 	/* C functions that Go's linker has placed have a record, but no list. */
 	if (!deltas_at || !tail_at(frames->deltas, deltas_at, &out->deltas))
@@ -115,6 +116,10 @@ static struct unwind_rule frame_rule(const struct go_function *function, enum ru
 	rule.ra_offset = size ? -size : UNWIND_RA;
 	rule.flags = size ? RA_AT_CFA | FP_AT_CFA : 0;
 	rule.fp_offset = size ? -size - 8 : 0;
+	if (size && function->is_called_by_c) {
+		rule.ra_offset = -8;
+		rule.fp_offset = -16;
+	}
 #endif
 	rule.flags |= function->is_injected ? RA_INJECTED : 0;
 	return rule;
@@ -126,8 +131,10 @@ struct unwind_rule go_rule(const struct go_function *function)
 		return (struct unwind_rule){ .kind = RULE_OUTERMOST };
 	if (!(function->flags & FLAG_WRITES_SP) || (function->has_frame && !function->frame_size))
 		return frame_rule(function, RULE_CFA);
+	/* On arm64 the frame pointer is just below the frame, and on x86-64 just below the return address. */
 	if (function->has_frame)
-		return (struct unwind_rule){ .kind = RULE_STACK_SWITCH };
+		return (struct unwind_rule){ .kind = RULE_STACK_SWITCH,
+					     .cfa_offset = UNWIND_RA == UNWIND_PC ? 16 : function->frame_size + 8 };
 	/* The frame pointer would skip its caller, or be stale. */
 	return (struct unwind_rule){ .kind = function->is_root ? RULE_STACK_START : RULE_STACK_LEFT };
 }

@@ -20,6 +20,7 @@ struct go_function {
 	uint64_t end;
 	uint8_t flags;
 	bool is_injected;
+	bool is_called_by_c; /* On arm64 it saves both registers at the top of its frame. */
 	/* These are for a function that switches stacks. */
 	bool has_frame;	  /* Its callees can find that by the frame pointer. */
 	bool is_root;	  /* They work for no goroutine. */
