@@ -37,7 +37,8 @@ class Cut(NamedTuple):
 UNREADABLE = "the stack's memory could not be read"
 PAST_THE_COPY = "larger than the copy"
 # A page of the stack is absent while the kernel copies it after a fork, splits it or moves it.
-PAGE_IS_REPLACED = Cut(f"{UNREADABLE}|{PAST_THE_COPY}", r".*;(do_wp_page|__split_huge_pmd|migration_entry_wait)_\[k\]")
+PAGE_IS_REPLACED = Cut(f"{UNREADABLE}|{PAST_THE_COPY}",
+                       r".*;(do_wp_page|wp_page_copy|__split_huge_pmd|migration_entry_wait)_\[k\]")
 PERF_CUTS = [
     # Its copy ends at the first page that has not been touched yet: one that is being faulted in, or one under a
     # buffer that the loader has for a path.
