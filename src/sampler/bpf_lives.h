@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "sampler/live.h"
-#include "stack/inbox_samples.h"
+#include "stack/ring_reader_samples.h"
 
 DEFINE_MAP_TYPE(life_map, uint64_t, struct life *);
 

@@ -13,11 +13,11 @@
 
 #include "base/clock.h"
 #include "base/helper_thread.h"
-#include "stack/inbox.h"
 #include "stack/probe_frames.h"
+#include "stack/ring_reader.h"
 
 #define TURN_NS NS_PER_MS
-#define ARRIVAL_TIMEOUT_NS (2 * NS_PER_SECOND)
+#define ID_TIMEOUT_NS (2 * NS_PER_SECOND)
 
 enum { DEFAULT_RING_SIZE = 8 << 20, DEFAULT_MAX_FRAMES = 1024, IDLE_MS = 1000 };
 /* Half of what any user may lock for each CPU, which leaves room for the rings of timers. */
@@ -34,7 +34,7 @@ struct stacks {
 	struct stacks_options options;
 	struct link_resolver resolver;
 	struct stack_maps maps;
-	struct inbox inbox;
+	struct ring_reader reader;
 	struct kernel_text kernel_text;
 	bool follows_everything;
 
@@ -91,14 +91,14 @@ struct stacks *stacks_new(const struct stacks_options *options)
 		.wake_fd = -1,
 		.held_notices.show = hold_notice,
 		.caller_fd = -1,
-		.inbox = { .maps = &stacks->maps, .notices = &stacks->held_notices },
+		.reader = { .maps = &stacks->maps, .notices = &stacks->held_notices },
 	};
 	stack_maps_init(&stacks->maps, options->ring_size ? options->ring_size : DEFAULT_RING_SIZE,
 			options->max_frames ? options->max_frames : DEFAULT_MAX_FRAMES);
 	/* Perf maps keep these notices, and use them only when they are asked for a name. */
-	stacks->inbox.spaces = spaces_new(options->names.notices);
-	spaces_share_files(stacks->inbox.spaces, options->files);
-	stacks->inbox.store = options->store ?: stack_store_new(&options->names);
+	stacks->reader.spaces = spaces_new(options->names.notices);
+	spaces_share_files(stacks->reader.spaces, options->files);
+	stacks->reader.store = options->store ?: stack_store_new(&options->names);
 	return stacks;
 }
 
@@ -112,12 +112,12 @@ void stacks_free(struct stacks *stacks)
 		pthread_join(stacks->thread, NULL);
 	}
 	stacks_drain(stacks);
-	struct inbox *inbox = &stacks->inbox;
-	inbox_deinit(inbox);
-	perf_events_free(inbox->records);
-	tables_free(inbox->tables);
-	stack_store_free(inbox->store);
-	spaces_free(inbox->spaces);
+	struct ring_reader *reader = &stacks->reader;
+	ring_reader_deinit(reader);
+	perf_events_free(reader->records);
+	tables_free(reader->tables);
+	stack_store_free(reader->store);
+	spaces_free(reader->spaces);
 	stack_maps_deinit(&stacks->maps);
 	close_at_scope_end(&stacks->wake_fd);
 	close_at_scope_end(&stacks->caller_fd);
@@ -127,19 +127,19 @@ void stacks_free(struct stacks *stacks)
 
 struct stack_store *stacks_store(struct stacks *stacks)
 {
-	return stacks->inbox.store;
+	return stacks->reader.store;
 }
 
 /* Returns whether work is left. */
 static bool take_turn(struct stacks *stacks, int *records_fd)
 {
 	HOLD_LOCK(stacks);
-	*records_fd = stacks->inbox.records ? perf_events_fd(stacks->inbox.records) : -1;
-	inbox_read_records(&stacks->inbox);
-	bool has_stacks = inbox_read(&stacks->inbox, monotonic_ns() + 2 * TURN_NS);
-	if (sample_batch_size(&stacks->inbox.samples) > SAMPLES_WORTH_A_CALL)
+	*records_fd = stacks->reader.records ? perf_events_fd(stacks->reader.records) : -1;
+	ring_reader_read_records(&stacks->reader);
+	bool has_stacks = ring_reader_read(&stacks->reader, monotonic_ns() + 2 * TURN_NS);
+	if (sample_batch_size(&stacks->reader.samples) > SAMPLES_WORTH_A_CALL)
 		wake_caller(stacks);
-	return tables_build(stacks->inbox.tables, monotonic_ns() + TURN_NS) || has_stacks;
+	return tables_build(stacks->reader.tables, monotonic_ns() + TURN_NS) || has_stacks;
 }
 
 static void *serve(void *argument)
@@ -169,11 +169,11 @@ static struct error *start(struct stacks *stacks)
 	TRY(program_load(stacks->options.runtime, &spec, &identify));
 	stacks->wake_fd = eventfd(0, EFD_CLOEXEC);
 	stacks->caller_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	stacks->inbox.tables = tables_new(&stacks->maps, identify, stacks->inbox.notices);
-	spaces_watch_images(stacks->inbox.spaces, tables_watcher(stacks->inbox.tables));
+	stacks->reader.tables = tables_new(&stacks->maps, identify, stacks->reader.notices);
+	spaces_watch_images(stacks->reader.spaces, tables_watcher(stacks->reader.tables));
 	if (stacks->wake_fd < 0 || stacks->caller_fd < 0)
 		return error_errno(errno, "cannot make an event descriptor");
-	TRY(inbox_open(&stacks->inbox));
+	TRY(ring_reader_open(&stacks->reader));
 	int code = helper_thread_start(serve, stacks, &stacks->thread);
 	stacks->is_running = !code;
 	return code ? error_errno(code, "cannot start the thread that finishes stacks") : NULL;
@@ -183,8 +183,8 @@ static struct error *resolve(struct link_resolver *resolver, const char *name, s
 {
 	struct stacks *stacks = CONTAINER_OF(resolver, struct stacks, resolver);
 	TRY(stacks->maps.resolver.resolve(&stacks->maps.resolver, name, out));
-	kernel_text_resolve(&stacks->kernel_text, stacks->inbox.store, stacks->maps.shared, name, out);
-	return stacks->maps.shared && !stacks->inbox.tables ? start(stacks) : NULL;
+	kernel_text_resolve(&stacks->kernel_text, stacks->reader.store, stacks->maps.shared, name, out);
+	return stacks->maps.shared && !stacks->reader.tables ? start(stacks) : NULL;
 }
 
 struct link_resolver *stacks_resolver(struct stacks *stacks)
@@ -204,12 +204,12 @@ static struct error *record_mappings(struct stacks *stacks, pid_t pid, enum foll
 		.wakeup_watermark = 1,
 	};
 	spaces_request_records(&attr);
-	if (!stacks->inbox.records) {
-		TRY(perf_events_new(&attr, RECORD_RING_SIZE, &stacks->inbox.records));
+	if (!stacks->reader.records) {
+		TRY(perf_events_new(&attr, RECORD_RING_SIZE, &stacks->reader.records));
 		eventfd_write(stacks->wake_fd, 1);
 	}
-	perf_events_skip_children(stacks->inbox.records, follow == FOLLOW_PROCESS);
-	return perf_events_add(stacks->inbox.records, follow == FOLLOW_EVERYTHING ? PERF_EVERY_PROCESS : pid);
+	perf_events_skip_children(stacks->reader.records, follow == FOLLOW_PROCESS);
+	return perf_events_add(stacks->reader.records, follow == FOLLOW_EVERYTHING ? PERF_EVERY_PROCESS : pid);
 }
 
 struct error *stacks_follow(struct stacks *stacks, pid_t pid, enum follow follow)
@@ -220,10 +220,10 @@ struct error *stacks_follow(struct stacks *stacks, pid_t pid, enum follow follow
 	struct error *error = stacks->follows_everything ? NULL : record_mappings(stacks, pid, follow);
 	if (!error && follow == FOLLOW_EVERYTHING && !stacks->follows_everything) {
 		stacks->follows_everything = true;
-		spaces_see_everything(stacks->inbox.spaces);
+		spaces_see_everything(stacks->reader.spaces);
 	}
 	if (!error && pid)
-		error = spaces_read(stacks->inbox.spaces, pid);
+		error = spaces_read(stacks->reader.spaces, pid);
 	/* A process that does not exist takes no stacks, and one that comes later is read from /proc. */
 	if (error && (error->code == ESRCH || error->code == ENOENT))
 		error_free(TAKE(error));
@@ -235,14 +235,14 @@ void stacks_preload(struct stacks *stacks, pid_t pid)
 	if (!stacks->is_running)
 		return;
 	HOLD_LOCK(stacks);
-	inbox_read_records(&stacks->inbox);
-	const struct space *space = spaces_find(stacks->inbox.spaces, pid, SPACES_NOW);
+	ring_reader_read_records(&stacks->reader);
+	const struct space *space = spaces_find(stacks->reader.spaces, pid, SPACES_NOW);
 	if (!space)
 		return;
 	VEC_FOR (mapping, space_mappings(space))
 		if (mapping->image)
-			tables_want(stacks->inbox.tables, mapping->image);
-	tables_build(stacks->inbox.tables, UINT64_MAX);
+			tables_want(stacks->reader.tables, mapping->image);
+	tables_build(stacks->reader.tables, UINT64_MAX);
 }
 
 int stacks_fd(const struct stacks *stacks)
@@ -267,28 +267,28 @@ void stacks_drain(struct stacks *stacks)
 /* Returns whether more may be left. */
 static bool read_for_caller(struct stacks *stacks)
 {
-	bool has_more = inbox_read(&stacks->inbox, monotonic_ns() + TURN_NS);
+	bool has_more = ring_reader_read(&stacks->reader, monotonic_ns() + TURN_NS);
 	/* The stacks just read may have asked for tables. */
-	if (tables_build(stacks->inbox.tables, 0))
+	if (tables_build(stacks->reader.tables, 0))
 		eventfd_write(stacks->wake_fd, 1);
 	return has_more;
 }
 
 /* The record was submitted before its id was returned, but it can be behind one that is still being written. */
-static bool await_arrival(struct stacks *stacks, uint64_t id, struct arrival *out)
+static bool await_id(struct stacks *stacks, uint64_t id, struct id_entry *out)
 {
 	for (uint64_t deadline = 0; stacks->is_running && id >= STACK_ID_FIRST_HASH;) {
 		HOLD_LOCK(stacks);
-		const struct arrival late = { .type = RECORD_USER_STACK,
-					      .stack = late_ids_find(&stacks->inbox.late_ids, id) };
-		const struct arrival *arrival = late.stack ? &late : inbox_find(&stacks->inbox, id);
-		if (arrival) {
-			*out = *arrival;
+		const struct id_entry late = { .type = RECORD_USER_STACK,
+					       .stack = late_ids_find(&stacks->reader.late_ids, id) };
+		const struct id_entry *known = late.stack ? &late : ring_reader_find(&stacks->reader, id);
+		if (known) {
+			*out = *known;
 			return true;
 		}
 		uint64_t now = monotonic_ns();
 		if (read_for_caller(stacks) || !deadline)
-			deadline = now + ARRIVAL_TIMEOUT_NS;
+			deadline = now + ID_TIMEOUT_NS;
 		else if (now > deadline)
 			break;
 		else
@@ -297,29 +297,29 @@ static bool await_arrival(struct stacks *stacks, uint64_t id, struct arrival *ou
 	return false;
 }
 
-static const struct stack *trim_kernel_stack(struct stacks *stacks, uint64_t id, const struct arrival *arrival)
+static const struct stack *trim_kernel_stack(struct stacks *stacks, uint64_t id, const struct id_entry *known)
 {
-	const struct stack *top = without_probe_frames(stacks->inbox.store, arrival->stack), *rest;
+	const struct stack *top = without_probe_frames(stacks->reader.store, known->stack), *rest;
 	AUTO_VEC struct frame_list frames = { 0 };
-	for (rest = top; rest->count && frames.count < arrival->max_frames; rest = rest->caller)
+	for (rest = top; rest->count && frames.count < known->max_frames; rest = rest->caller)
 		VEC_PUSH(&frames, rest->frame);
 
 	HOLD_LOCK(stacks);
-	struct arrival *kept = inbox_find(&stacks->inbox, id);
-	kept->stack = rest->count ? stack_intern(stacks->inbox.store, frames.items, frames.count, CUT_DEPTH) : top;
+	struct id_entry *kept = ring_reader_find(&stacks->reader, id);
+	kept->stack = rest->count ? stack_intern(stacks->reader.store, frames.items, frames.count, CUT_DEPTH) : top;
 	kept->max_frames = 0;
 	return kept->stack;
 }
 
 const struct stack *stacks_get(struct stacks *stacks, uint64_t id)
 {
-	struct arrival arrival;
+	struct id_entry known;
 	enum stack_cut absence = id == STACK_ID_EMPTY	     ? CUT_NONE
 				 : id == STACK_ID_OTHER_TASK ? CUT_OTHER_TASK
 							     : CUT_LOST;
-	if (!await_arrival(stacks, id, &arrival) || arrival.type == RECORD_SPACE)
-		return stack_intern(stacks->inbox.store, NULL, 0, absence);
-	return arrival.max_frames ? trim_kernel_stack(stacks, id, &arrival) : arrival.stack;
+	if (!await_id(stacks, id, &known) || known.type == RECORD_SPACE)
+		return stack_intern(stacks->reader.store, NULL, 0, absence);
+	return known.max_frames ? trim_kernel_stack(stacks, id, &known) : known.stack;
 }
 
 uint64_t stacks_late_mark(const struct stacks *stacks)
@@ -330,7 +330,7 @@ uint64_t stacks_late_mark(const struct stacks *stacks)
 void stacks_forget_late(struct stacks *stacks, uint64_t mark)
 {
 	HOLD_LOCK(stacks);
-	late_ids_forget_before(&stacks->inbox.late_ids, STACK_ID_SERIAL | mark);
+	late_ids_forget_before(&stacks->reader.late_ids, STACK_ID_SERIAL | mark);
 }
 
 void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_batch *out)
@@ -338,37 +338,37 @@ void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_bat
 	for (bool is_behind = true; is_behind;) {
 		HOLD_LOCK(stacks);
 		/* Samples can come faster than they are read, and the caller has signals to look at. */
-		is_behind = read_for_caller(stacks) && stacks->inbox.latest_sample_time < time;
+		is_behind = read_for_caller(stacks) && stacks->reader.latest_sample_time < time;
 		if (!is_behind)
-			inbox_take_samples(&stacks->inbox, out);
+			ring_reader_take_samples(&stacks->reader, out);
 	}
 }
 
-static struct address_name name_in_module(struct stacks *stacks, const struct arrival *module, uint64_t address)
+static struct address_name name_in_module(struct stacks *stacks, const struct id_entry *module, uint64_t address)
 {
 	if (!module->image)
 		return (struct address_name){ .offset = address };
-	return stack_image_name(stacks->inbox.store, module->image, address - module->bias);
+	return stack_image_name(stacks->reader.store, module->image, address - module->bias);
 }
 
 struct address_name stacks_user_name(struct stacks *stacks, uint64_t token, uint64_t address)
 {
-	struct arrival module;
-	if (!await_arrival(stacks, token, &module) || module.type != RECORD_SPACE)
+	struct id_entry module;
+	if (!await_id(stacks, token, &module) || module.type != RECORD_SPACE)
 		module.image = NULL;
 	return name_in_module(stacks, &module, address);
 }
 
 static struct space *current_space(struct stacks *stacks, pid_t pid)
 {
-	inbox_read_records(&stacks->inbox);
-	return spaces_find(stacks->inbox.spaces, pid, SPACES_NOW);
+	ring_reader_read_records(&stacks->reader);
+	return spaces_find(stacks->reader.spaces, pid, SPACES_NOW);
 }
 
-static struct arrival find_module(struct stacks *stacks, pid_t pid, uint64_t address)
+static struct id_entry find_module(struct stacks *stacks, pid_t pid, uint64_t address)
 {
 	HOLD_LOCK(stacks);
-	struct arrival module = { .type = RECORD_SPACE };
+	struct id_entry module = { .type = RECORD_SPACE };
 	struct space *space = current_space(stacks, pid);
 	module.image = space ? space_module(space, address, SPACES_NOW, &module.bias) : NULL;
 	if (module.image)
@@ -378,22 +378,22 @@ static struct arrival find_module(struct stacks *stacks, pid_t pid, uint64_t add
 
 struct address_name stacks_process_name(struct stacks *stacks, pid_t pid, uint64_t address)
 {
-	struct arrival module = find_module(stacks, pid, address);
+	struct id_entry module = find_module(stacks, pid, address);
 	return name_in_module(stacks, &module, address);
 }
 
 struct stack_sample stacks_walk(struct stacks *stacks, struct stack_sample sample, struct walk walk)
 {
 	HOLD_LOCK(stacks);
-	struct inbox *inbox = &stacks->inbox;
+	struct ring_reader *reader = &stacks->reader;
 	walk.space = current_space(stacks, sample.thread.pid);
 	walk.time = SPACES_NOW;
-	walk.notices = inbox->notices;
-	sample.event.cut = walk_stack(&walk, &inbox->frames);
+	walk.notices = reader->notices;
+	sample.event.cut = walk_stack(&walk, &reader->frames);
 	AUTO_VEC struct frame_list frames = { 0 };
 	for (size_t i = 0; i < sample.frame_count; i++)
 		VEC_PUSH(&frames, sample.frames[i]);
-	frames_add(&frames, &inbox->frames);
+	frames_add(&frames, &reader->frames);
 	sample.frames = frames.items;
 	sample.frame_count = frames.count;
 	return sample_copy(&sample);
@@ -402,14 +402,14 @@ struct stack_sample stacks_walk(struct stacks *stacks, struct stack_sample sampl
 struct stack_costs stacks_costs(struct stacks *stacks)
 {
 	HOLD_LOCK(stacks);
-	return (struct stack_costs){ stacks->inbox.late_count, stacks->inbox.sampling_ns };
+	return (struct stack_costs){ stacks->reader.late_count, stacks->reader.sampling_ns };
 }
 
 static struct cut_counts count_cuts(struct stacks *stacks)
 {
 	HOLD_LOCK(stacks);
-	inbox_read(&stacks->inbox, monotonic_ns() + ARRIVAL_TIMEOUT_NS);
-	struct cut_counts counts = stacks->inbox.late_cuts;
+	ring_reader_read(&stacks->reader, monotonic_ns() + ID_TIMEOUT_NS);
+	struct cut_counts counts = stacks->reader.late_cuts;
 	for (enum stack_cut cut = CUT_NONE; cut < CUT_COUNT; cut++)
 		counts.events[cut] += stacks->maps.shared->cuts[cut];
 	return counts;

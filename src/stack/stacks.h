@@ -14,7 +14,7 @@
 #pragma once
 
 #include "bpfgen/program.h"
-#include "stack/inbox_samples.h"
+#include "stack/ring_reader_samples.h"
 #include "stack/store.h"
 #include "system/kernel/btf.h"
 

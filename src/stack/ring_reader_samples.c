@@ -1,6 +1,6 @@
-#include "stack/inbox_samples.h"
+#include "stack/ring_reader_samples.h"
 
-#include "stack/inbox.h"
+#include "stack/ring_reader.h"
 
 enum { MAX_RECORDS = 1 << 20 };
 
@@ -23,7 +23,7 @@ size_t sample_batch_size(const struct sample_batch *batch)
 }
 
 /* False if there is no room for it. */
-static bool queue_stack(struct inbox *inbox, const struct sample_header *sent, size_t size)
+static bool queue_stack(struct ring_reader *reader, const struct sample_header *sent, size_t size)
 {
 	const struct stack_header *header = (const struct stack_header *)(sent + 1);
 	const uint64_t *words = (const uint64_t *)(header + 1);
@@ -34,25 +34,25 @@ static bool queue_stack(struct inbox *inbox, const struct sample_header *sent, s
 		.thread = sample_thread_of(sent),
 		.is_kernel_cut = sent->kernel_count == MAX_KERNEL_FRAMES,
 	};
-	inbox->sample_frames.count = 0;
-	frames_add_kernel(&inbox->sample_frames, words + user_count, sent->kernel_count);
-	sample.event.cut = inbox_add_user_frames(inbox, header, user_count, &inbox->sample_frames);
-	sample.frames = inbox->sample_frames.items;
-	sample.frame_count = inbox->sample_frames.count;
+	reader->sample_frames.count = 0;
+	frames_add_kernel(&reader->sample_frames, words + user_count, sent->kernel_count);
+	sample.event.cut = ring_reader_add_user_frames(reader, header, user_count, &reader->sample_frames);
+	sample.frames = reader->sample_frames.items;
+	sample.frame_count = reader->sample_frames.count;
 
-	struct sample_queue *stacks = &inbox->samples.stacks;
+	struct sample_queue *stacks = &reader->samples.stacks;
 	size_t count_before = stacks->samples.count;
 	sample_queue_add(stacks, &sample);
 	return stacks->samples.count > count_before;
 }
 
-void inbox_read_sample(struct inbox *inbox, const struct sample_header *sent, size_t size)
+void ring_reader_read_sample(struct ring_reader *reader, const struct sample_header *sent, size_t size)
 {
-	struct sample_batch *batch = &inbox->samples;
-	inbox->latest_sample_time = sent->time;
-	inbox->sampling_ns += sent->earlier_cost_ns;
+	struct sample_batch *batch = &reader->samples;
+	reader->latest_sample_time = sent->time;
+	reader->sampling_ns += sent->earlier_cost_ns;
 	if (batch->records.count < MAX_RECORDS) {
-		bool has_stack = size > sizeof(*sent) && queue_stack(inbox, sent, size);
+		bool has_stack = size > sizeof(*sent) && queue_stack(reader, sent, size);
 		VEC_PUSH(&batch->records, { .header = *sent, .has_stack = has_stack });
 		return;
 	}
@@ -60,9 +60,9 @@ void inbox_read_sample(struct inbox *inbox, const struct sample_header *sent, si
 	batch->stacks.lost += sent->action == THREAD_SAMPLED || sent->action == THREAD_SCHEDULED;
 }
 
-void inbox_take_samples(struct inbox *inbox, struct sample_batch *out)
+void ring_reader_take_samples(struct ring_reader *reader, struct sample_batch *out)
 {
-	struct sample_batch *batch = &inbox->samples;
+	struct sample_batch *batch = &reader->samples;
 	__auto_type spare = out->records;
 	spare.count = 0;
 	out->records = batch->records;
@@ -70,5 +70,5 @@ void inbox_take_samples(struct inbox *inbox, struct sample_batch *out)
 	out->gap_at = batch->gap_at;
 	batch->gap_at = 0;
 	sample_queue_take(&batch->stacks, &out->stacks);
-	out->stacks.lost += __atomic_exchange_n(&inbox->maps->shared->lost_samples, 0, __ATOMIC_RELAXED);
+	out->stacks.lost += __atomic_exchange_n(&reader->maps->shared->lost_samples, 0, __ATOMIC_RELAXED);
 }

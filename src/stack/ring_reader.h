@@ -1,13 +1,13 @@
 /* Reading what bpf/stack sends: finished stacks, late copies to walk, samples, and the tokens of addresses. */
 #pragma once
 
-#include "stack/inbox_samples.h"
 #include "stack/late_ids.h"
+#include "stack/ring_reader_samples.h"
 #include "stack/store.h"
 #include "stack/tables.h"
 
 /* What an id stands for. */
-struct arrival {
+struct id_entry {
 	enum stack_record_type type;
 	uint32_t max_frames; /* Of a kernel stack that still has its probe's frames on top. Then 0. */
 	union {
@@ -17,7 +17,7 @@ struct arrival {
 	uint64_t bias;
 };
 
-struct inbox {
+struct ring_reader {
 	/* Set by the owner. */
 	struct stack_maps *maps;
 	struct spaces *spaces;
@@ -32,7 +32,7 @@ struct inbox {
 	uint64_t latest_sample_time;
 	uint64_t sampling_ns;
 	struct ring_buffer *ring;
-	struct table arrivals;
+	struct table by_id;
 	struct late_ids late_ids;
 	uint64_t records_read_at;
 	uint64_t deadline;
@@ -41,21 +41,21 @@ struct inbox {
 	struct frame_list sample_frames;
 };
 
-MUST_USE struct error *inbox_open(struct inbox *inbox);
-void inbox_deinit(struct inbox *inbox);
+MUST_USE struct error *ring_reader_open(struct ring_reader *reader);
+void ring_reader_deinit(struct ring_reader *reader);
 
 /* Brings the address spaces up to date. */
-void inbox_read_records(struct inbox *inbox);
+void ring_reader_read_records(struct ring_reader *reader);
 /* Reads until the ring is empty or the deadline has passed. Returns whether more may be left. */
-bool inbox_read(struct inbox *inbox, uint64_t deadline);
+bool ring_reader_read(struct ring_reader *reader, uint64_t deadline);
 
 /* NULL if it has not arrived. */
-struct arrival *inbox_find(const struct inbox *inbox, uint64_t id);
+struct id_entry *ring_reader_find(const struct ring_reader *reader, uint64_t id);
 /* Adds the user frames of a sample: its late copy's, or else those in the `count` words after `header`. */
-enum stack_cut inbox_add_user_frames(struct inbox *inbox, const struct stack_header *header, size_t count,
-				     struct frame_list *frames);
+enum stack_cut ring_reader_add_user_frames(struct ring_reader *reader, const struct stack_header *header, size_t count,
+					   struct frame_list *frames);
 
-/* inbox_samples.c */
-void inbox_read_sample(struct inbox *inbox, const struct sample_header *sent, size_t size);
+/* ring_reader_samples.c */
+void ring_reader_read_sample(struct ring_reader *reader, const struct sample_header *sent, size_t size);
 /* See sample_queue_take(). */
-void inbox_take_samples(struct inbox *inbox, struct sample_batch *out);
+void ring_reader_take_samples(struct ring_reader *reader, struct sample_batch *out);
