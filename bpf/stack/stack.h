@@ -20,5 +20,5 @@ u64 stack_kernel(void *context, u64 max_frames);
 u64 stack_kernel_depth(void *context);
 u64 stack_kernel_caller(void *context);
 
-/* A token for what the current process has mapped at `address`, with which stacks_user_name() can name it later. */
+/* An id for what the current process has mapped at `address`, with which stacks_user_name() can name it later. */
 u64 stack_space(u64 address);

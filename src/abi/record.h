@@ -8,7 +8,7 @@
  *	struct, union, array, float	its size
  *	stack				8 bytes: an id of src/stack
  *	kernel symbol or module		8 bytes: the address
- *	user symbol, module or address	16 bytes: an address-space token of src/stack, then the address
+ *	user symbol, module or address	16 bytes: a mapping id of src/stack, then the address
  */
 #pragma once
 

@@ -97,14 +97,14 @@ static enum stack_cut read_frames(struct ring_reader *reader, const struct stack
 	return cut;
 }
 
-static void read_token(struct ring_reader *reader, const struct stack_header *header, uint64_t address)
+static void read_mapping(struct ring_reader *reader, const struct stack_header *header, uint64_t address)
 {
-	struct id_entry token = { .type = RECORD_SPACE };
+	struct id_entry mapping = { .type = RECORD_SPACE };
 	struct space *space = space_of(reader, header);
-	token.image = space ? space_module(space, address, header->time, &token.bias) : NULL;
-	if (token.image)
-		image_share(token.image);
-	add_entry(reader, header->id, token);
+	mapping.image = space ? space_module(space, address, header->time, &mapping.bias) : NULL;
+	if (mapping.image)
+		image_share(mapping.image);
+	add_entry(reader, header->id, mapping);
 }
 
 static struct stack_copy *copy_for(struct ring_reader *reader, uint32_t slot, uint64_t id)
@@ -216,7 +216,7 @@ static void read_finished(struct ring_reader *reader, const struct stack_header 
 	if (header->type == RECORD_USER_STACK)
 		add_user_stack(reader, header->id, read_frames(reader, header, words, count));
 	else if (header->type == RECORD_SPACE)
-		read_token(reader, header, words[0]);
+		read_mapping(reader, header, words[0]);
 	else
 		add_entry(reader, header->id,
 			  (struct id_entry){

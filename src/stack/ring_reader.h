@@ -1,4 +1,4 @@
-/* Reading what bpf/stack sends: finished stacks, late copies to walk, samples, and the tokens of addresses. */
+/* Reading what bpf/stack sends: finished stacks, late copies to walk, samples, and the mappings of addresses. */
 #pragma once
 
 #include "stack/late_ids.h"
@@ -12,7 +12,7 @@ struct id_entry {
 	uint32_t max_frames; /* Of a kernel stack that still has its probe's frames on top. Then 0. */
 	union {
 		const struct stack *stack;
-		struct image *image; /* For a token. NULL if its address is in no module. */
+		struct image *image; /* For a mapping id. NULL if its address is in no module. */
 	};
 	uint64_t bias;
 };

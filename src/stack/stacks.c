@@ -351,10 +351,10 @@ static struct address_name name_in_module(struct stacks *stacks, const struct id
 	return stack_image_name(stacks->reader.store, module->image, address - module->bias);
 }
 
-struct address_name stacks_user_name(struct stacks *stacks, uint64_t token, uint64_t address)
+struct address_name stacks_user_name(struct stacks *stacks, uint64_t mapping_id, uint64_t address)
 {
 	struct id_entry module;
-	if (!await_id(stacks, token, &module) || module.type != RECORD_SPACE)
+	if (!await_id(stacks, mapping_id, &module) || module.type != RECORD_SPACE)
 		module.image = NULL;
 	return name_in_module(stacks, &module, address);
 }

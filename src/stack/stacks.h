@@ -71,9 +71,9 @@ uint64_t stacks_late_mark(const struct stacks *stacks);
 void stacks_forget_late(struct stacks *stacks, uint64_t mark);
 /* Replaces what `out` holds with the samples that bpf/sampler.c has sent since the last call, at least to `time`. */
 void stacks_take_samples(struct stacks *stacks, uint64_t time, struct sample_batch *out);
-/* Names an address by the token that stack_space() returned for it, even after the process has exited. */
-struct address_name stacks_user_name(struct stacks *stacks, uint64_t token, uint64_t address);
-/* Names an address with no token, by the latest mappings of a followed process. */
+/* Names an address by the mapping id that stack_space() returned for it, even after the process has exited. */
+struct address_name stacks_user_name(struct stacks *stacks, uint64_t mapping_id, uint64_t address);
+/* Names an address with no mapping id, by the latest mappings of a followed process. */
 struct address_name stacks_process_name(struct stacks *stacks, pid_t pid, uint64_t address);
 /*
  * Walks a thread that is not running, from registers that the caller has got. `walk` needs no space or notices.

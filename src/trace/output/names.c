@@ -7,7 +7,7 @@
 struct source {
 	struct stack_frame frame;
 	uint64_t kind; /* An enum type_kind. */
-	uint64_t token;
+	uint64_t mapping_id;
 	uint64_t address;
 };
 
@@ -44,11 +44,11 @@ static const struct name *intern_module(struct names *names, const char *module)
 	return intern(names, buf_text(&text), (struct address_name){ .module = module });
 }
 
-static const struct name *name_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
+static const struct name *name_symbol(struct names *names, enum type_kind kind, uint64_t mapping_id, uint64_t address)
 {
 	struct address_name parts = kind == TYPE_SYMBOL || kind == TYPE_MODULE
 					    ? stack_kernel_name(stacks_store(names->stacks), address)
-					    : stacks_user_name(names->stacks, token, address);
+					    : stacks_user_name(names->stacks, mapping_id, address);
 	if (kind == TYPE_MODULE || kind == TYPE_UMODULE)
 		return parts.module ? intern_module(names, parts.module)
 				    : intern_address(names, (struct address_name){ .offset = address });
@@ -61,7 +61,7 @@ static const struct name *name_anew(struct names *names, const struct source *so
 {
 	if (source->frame.image)
 		return intern_address(names, stack_frame_name(stacks_store(names->stacks), &source->frame));
-	return name_symbol(names, source->kind, source->token, source->address);
+	return name_symbol(names, source->kind, source->mapping_id, source->address);
 }
 
 static const struct name *name_of(struct names *names, const struct source *source)
@@ -99,9 +99,9 @@ const struct named_stack *names_stack(struct names *names, uint64_t id)
 	return entry->value;
 }
 
-const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address)
+const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t mapping_id, uint64_t address)
 {
-	return name_of(names, &(struct source){ .kind = kind, .token = token, .address = address });
+	return name_of(names, &(struct source){ .kind = kind, .mapping_id = mapping_id, .address = address });
 }
 
 /* Aggregations hold the old object, so that one takes the new text. */

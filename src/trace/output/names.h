@@ -41,8 +41,8 @@ void names_deinit(struct names *names);
 
 /* All that these return lives until names_deinit(). */
 const struct named_stack *names_stack(struct names *names, uint64_t id);
-/* `kind` is that of a symbol, module or address type. The kernel's need no token. */
-const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t token, uint64_t address);
+/* `kind` is that of a symbol, module or address type. The kernel's need no mapping id. */
+const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t mapping_id, uint64_t address);
 
 /* Brings all that has been named up to date, if a debug file has been downloaded since. */
 void names_refresh(struct names *names);

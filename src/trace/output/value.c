@@ -13,15 +13,15 @@ bool value_read_bytes(struct reader *reader, size_t size, const char **out)
 static bool read_opaque(struct reader *reader, struct names *names, struct value *out)
 {
 	enum type_kind kind = out->type->kind;
-	uint64_t token = 0;
+	uint64_t mapping_id = 0;
 	uint64_t word;
-	bool has_token = kind == TYPE_USYMBOL || kind == TYPE_UMODULE || kind == TYPE_UADDR;
-	if ((has_token && !read_u64(reader, &token)) || !read_u64(reader, &word))
+	bool has_mapping_id = kind == TYPE_USYMBOL || kind == TYPE_UMODULE || kind == TYPE_UADDR;
+	if ((has_mapping_id && !read_u64(reader, &mapping_id)) || !read_u64(reader, &word))
 		return false;
 	if (type_is_stack(out->type))
 		out->stack = names_stack(names, word);
 	else
-		out->name = names_symbol(names, kind, token, word);
+		out->name = names_symbol(names, kind, mapping_id, word);
 	return true;
 }
 

@@ -32,7 +32,7 @@ struct aggregate_update {
 	struct aggregate_value value;
 };
 
-/* Every stack id and address-space token that a consumer is given can be resolved at once. */
+/* Every stack id and mapping id that a consumer is given can be resolved at once. */
 struct consumer {
 	/* The updates made before a record come before it. */
 	struct error *(*aggregate)(struct consumer *consumer, const struct aggregate_update *update);
