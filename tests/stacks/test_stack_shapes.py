@@ -213,6 +213,12 @@ if platform.machine() == "x86_64":
         assert_whole(profile, Cut("a 32-bit process", ""))
 
     @needs_bpf
+    def test_a_frame_pointer_is_not_read_from_where_it_has_yet_to_be_saved():
+        script = "pid$target::saves_twice:entry { @[ustack()] = count(); }"
+        ((stack, _),) = aggregated_stacks(dowse("-qn", script, "-c", FIXTURES / "saves-twice").stdout)
+        assert fits(functions(stack), f"{MAIN} saves_twice".split(), whole=True), stack
+
+    @needs_bpf
     def test_a_new_thread_has_no_caller_in_the_code_that_it_shares_with_its_parent():
         """glibc has no unwind rules there. The new thread goes first, so none has been worked out from its parent."""
         program = FIXTURES / "shapes-static"

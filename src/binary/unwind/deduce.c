@@ -35,9 +35,11 @@ struct path {
 	uint64_t offset;
 	bool has_returned; /* The instruction before was a call. */
 	struct value registers[TRACK_OTHER];
-	struct value saved_at[TRACK_OTHER]; /* Where the register's starting value has been stored. */
-	bool is_saved[TRACK_OTHER];	    /* It has been, even if the place is unknown. */
-	struct value sp_at_call;	    /* At the latest call. */
+	struct value saved_at[TRACK_OTHER];    /* Where the register's starting value has been stored. */
+	bool is_saved[TRACK_OTHER];	       /* It has been, even if the place is unknown. */
+	struct value last_slot[TRACK_OTHER];   /* Where the register was last stored, */
+	struct value last_stored[TRACK_OTHER]; /* and what it held then. */
+	struct value sp_at_call;	       /* At the latest call. */
 };
 
 static bool is_address(struct value value)
@@ -60,13 +62,19 @@ static void apply_effect(struct path *path, const struct effect *effect)
 	struct value value = effect->base == TRACK_OTHER ? unknown : path->registers[effect->base];
 	value = is_address(value) ? (struct value){ value.base, false, value.offset + effect->offset } : unknown;
 	if (effect->kind == EFFECT_STORE) {
+		if (is_address(value)) {
+			path->last_slot[effect->subject] = value;
+			path->last_stored[effect->subject] = path->registers[effect->subject];
+		}
 		if (is_untouched(path, effect->subject) && !is_address(path->saved_at[effect->subject])) {
 			path->saved_at[effect->subject] = value;
 			path->is_saved[effect->subject] = true;
 		}
 		return;
 	}
-	if (effect->kind == EFFECT_LOAD && is_same(value, path->saved_at[effect->subject]))
+	if (effect->kind == EFFECT_LOAD && is_same(value, path->last_slot[effect->subject]))
+		value = path->last_stored[effect->subject];
+	else if (effect->kind == EFFECT_LOAD && is_same(value, path->saved_at[effect->subject]))
 		value = (struct value){ .base = effect->subject };
 	else if (effect->kind == EFFECT_LOAD)
 		value.is_loaded = true;
@@ -93,7 +101,7 @@ static struct explorer explore_from(const struct elf_file *file, uint64_t offset
 	struct path *path = VEC_PUSH(&explorer.paths, { .offset = offset, .has_returned = has_returned });
 	for (enum tracked name = 0; name < TRACK_OTHER; name++) {
 		path->registers[name].base = name;
-		path->saved_at[name] = unknown;
+		path->saved_at[name] = path->last_slot[name] = unknown;
 	}
 	path->sp_at_call = has_returned ? path->registers[TRACK_SP] : unknown;
 	if (has_returned)
