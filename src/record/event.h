@@ -9,6 +9,7 @@ enum event_state {
 	EVENT_RUNNING = 0,
 	EVENT_RUNNABLE = 1, /* Off its CPU, and waiting for one. */
 	EVENT_BLOCKED = 2,
+	EVENT_UNKNOWN = 3, /* The records of it were lost. */
 	EVENT_STATES,
 };
 

@@ -178,7 +178,11 @@ static struct error *follow_lives(struct bpf_sampler *sampler, uint64_t now)
 	}
 	lives_finish(lives);
 	sampler->run->result->lost += lives->end < sampler->end;
-	return now < sampler->end ? start_lives(sampler) : NULL;
+	if (now >= sampler->end)
+		return NULL;
+	TRY(start_lives(sampler));
+	lives_fill_gap(lives);
+	return NULL;
 }
 
 static struct charge charge_since_start(const struct bpf_sampler *sampler)

@@ -29,6 +29,11 @@ struct life {
 	VEC(struct stack_sample) samples;
 };
 
+struct ended_life {
+	uint64_t task;
+	pid_t tid;
+};
+
 DEFINE_MAP_FUNCTIONS(life_map, uint64_t, map_hash_bytes, map_equal_bytes);
 
 static void drop_samples(struct life *life)
@@ -52,6 +57,7 @@ void lives_deinit(struct lives *lives)
 	MAP_FOR (entry, &lives->by_task)
 		free_life(entry->value);
 	life_map_deinit(&lives->by_task);
+	vec_deinit(&lives->ended);
 }
 
 /* Only the first piece of a sample or a wait has its count. */
@@ -220,7 +226,27 @@ void lives_flush(struct lives *lives, uint64_t time)
 
 void lives_finish(struct lives *lives)
 {
-	MAP_FOR (entry, &lives->by_task)
+	lives->ended.count = 0;
+	lives->ended_at = MAX(lives->end, lives->start);
+	MAP_FOR (entry, &lives->by_task) {
+		VEC_PUSH(&lives->ended, { .task = entry->key, .tid = entry->value->thread.tid });
 		end_life(lives, entry->value, lives->end);
+	}
 	life_map_clear(&lives->by_task);
+}
+
+void lives_fill_gap(struct lives *lives)
+{
+	if (lives->run->options->mode != SAMPLE_WALL || lives->start <= lives->ended_at)
+		return;
+	VEC_FOR (ended, &lives->ended) {
+		const struct life_map_entry *entry = life_map_find(&lives->by_task, ended->task);
+		if (!entry || entry->value->thread.tid != ended->tid)
+			continue;
+		emit_piece(lives, &(struct stack_sample){ .event.is_unsampled = true }, EVENT_UNKNOWN,
+			   (struct spell){ .time = lives->ended_at,
+					   .duration = lives->start - lives->ended_at,
+					   .cpu = EVENT_NO_CPU,
+					   .thread = entry->value->thread });
+	}
 }

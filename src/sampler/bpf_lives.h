@@ -19,6 +19,8 @@ struct lives {
 	uint64_t start;
 	uint64_t end;
 	uint64_t flushed_at;
+	VEC(struct ended_life) ended; /* By the last lives_finish(), which was at `ended_at`. */
+	uint64_t ended_at;
 };
 
 void lives_deinit(struct lives *lives);
@@ -29,3 +31,5 @@ void lives_apply(struct lives *lives, const struct sample_header *record, const 
 void lives_flush(struct lives *lives, uint64_t time);
 /* Emits all up to `end`, and forgets the threads. */
 void lives_finish(struct lives *lives);
+/* Once the threads have been found again after that: those that lived through the gap get it as unsampled time. */
+void lives_fill_gap(struct lives *lives);

@@ -9,7 +9,7 @@ from support import DOWSE, FIXTURES, IN_GUEST, run
 
 SCENES = FIXTURES / "totals-scenes"
 WORK = FIXTURES / "totals-work"
-RUNNING, RUNNABLE, BLOCKED = range(3)
+RUNNING, RUNNABLE, BLOCKED, UNKNOWN = range(4)
 MS = 1_000_000
 # Under emulation a sample takes too long for a high rate.
 RATE = 199 if IN_GUEST else 997

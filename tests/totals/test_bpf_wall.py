@@ -5,8 +5,8 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from bpf_events import (BLOCKED, MS, RATE, RUNNABLE, RUNNING, SCENES, Recording, attached, children_of, ready, record,
-                        roles_in, seams, time_in)
+from bpf_events import (BLOCKED, MS, RATE, RUNNABLE, RUNNING, SCENES, UNKNOWN, Recording, attached, children_of, ready,
+                        record, roles_in, seams, time_in)
 from machine.working import go_on, sampling, started
 from support import DOWSE, TIMEOUT_S, needs_bpf
 
@@ -120,7 +120,7 @@ def test_a_wait_is_saved_before_it_is_over(tmp_path):
     assert (event.tid, event.state) == (target.pid, BLOCKED)
 
 
-def test_states_that_are_lost_leave_a_gap_and_no_wrong_time(tmp_path):
+def test_states_that_are_lost_leave_unsampled_time_and_no_wrong_time(tmp_path):
     """dowse is stopped while its ring fills, and while one thread ends."""
     with ready(SCENES, "chatter", 60000) as target, attached(tmp_path, target, "--wall") as flame:
         flame.process.send_signal(signal.SIGSTOP)
@@ -132,8 +132,8 @@ def test_states_that_are_lost_leave_a_gap_and_no_wrong_time(tmp_path):
         go_on(target)
         flame.profile()
     recording = Recording(tmp_path)
-    (before, after), = seams(recording.threads[target.pid])
-    assert before.end < ended < after.time and after.state == BLOCKED and recording.lost > 10000
+    gap, = (event for event in recording.threads[target.pid] if event.state == UNKNOWN)
+    assert seams(recording.threads[target.pid]) == [] and gap.time < ended < gap.end and recording.lost > 10000
     assert all(event.end < ended for event in recording.events if event.tid != target.pid)
 
 

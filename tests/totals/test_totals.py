@@ -16,8 +16,6 @@ AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 # Under emulation a program's start and exit are slow, and getrusage() cannot report the exit.
 MILLISECONDS, SHELL_ROUNDS, RATE = (4000, 150, 199) if IN_GUEST else (600, 3000, 997)
-# BPF's total is an estimate where threads come and go, and chance moves one of 600 samples by some percent.
-BPF_RATE = 4999
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 needs_perf = pytest.mark.skipif(PARANOID > 2 and not CAN_TRACE, reason="needs perf_event_paranoid of 2 or less")
@@ -62,8 +60,7 @@ def busy():
 class Profile:
     """A run of the workload under dowse flame. All times are in seconds."""
 
-    def __init__(self, sampler, shape, *flags, attach=False, amount=None, rate=None, **options):
-        rate = rate or (BPF_RATE if sampler == "bpf" else RATE)
+    def __init__(self, sampler, shape, *flags, attach=False, amount=None, rate=RATE, **options):
         work = ["./work", shape, amount or (SHELL_ROUNDS if shape == "shell" else MILLISECONDS)]
         flame = ["./dowse", "flame", "--sampler", sampler, "-F", rate, "-o", "out.folded", *flags]
         if attach:
@@ -110,8 +107,7 @@ def settings():
             marks = [*sampler.marks]
             if as_nobody:
                 marks += [needs_root, needs_perf_for_nobody] if name == "perf" else [needs_root]
-            # An emulated CPU that stands still misses ticks and is charged all the same, and BPF draws only samples.
-            if not (is_busy or attach or name == "bpf"):
+            if not (is_busy or attach):
                 marks.append(pytest.mark.guest)
             words = [name, "busy" if is_busy else "idle", "pid" if attach else "command", *["nobody"] * as_nobody]
             yield pytest.param(name, is_busy, attach, AS_NOBODY if as_nobody else {}, marks=marks, id="-".join(words))
