@@ -178,7 +178,6 @@ static const char *name_of(const struct output_file *file)
 
 struct recording_sink *output_sinks(struct output *output, struct profile *profile)
 {
-	/* The files come first, since a fold can take long over DWARF. */
 	struct recording_sink *sinks = output->fold = fold_new(profile, &(struct fold_options){ 0 });
 	VEC_FOR (file, &output->files) {
 		if (!file->format->is_recording)
