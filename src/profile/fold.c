@@ -60,12 +60,17 @@ struct fold {
 
 static void set_unit(struct fold *fold, const struct recording_start *start)
 {
-	static const char *const titles[RECORDING_MODES] = {
-		[RECORDING_OFF_CPU] = "Off-CPU Flame Graph",
-		[RECORDING_WALL] = "Wall-Clock Flame Graph",
+	static const struct {
+		const char *kind_of_time;
+		const char *title;
+	} modes[RECORDING_MODES] = {
+		[RECORDING_ON_CPU] = { .kind_of_time = "time on a CPU" },
+		[RECORDING_OFF_CPU] = { .kind_of_time = "time off the CPU", .title = "Off-CPU Flame Graph" },
+		[RECORDING_WALL] = { .kind_of_time = "wall-clock time", .title = "Wall-Clock Flame Graph" },
 	};
 	struct profile *profile = fold->profile;
-	profile->title = titles[start->mode];
+	profile->title = modes[start->mode].title;
+	profile->kind_of_time = modes[start->mode].kind_of_time;
 	if (start->mode == RECORDING_ON_CPU) {
 		profile_set_unit(profile, UNIT_SAMPLES, NULL);
 		profile->period_ns = start->period_ns;
@@ -300,6 +305,7 @@ static void take(struct recording_sink *sink, const struct recording *recording)
 	}
 	if (!recording->is_over)
 		return;
+	profile->elapsed_ns = recording->end.elapsed_ns;
 	if (fold->placeholders.count)
 		replace_placeholders(fold, recording->namer);
 	if (fold->program && fold->program != UINT32_MAX)

@@ -128,13 +128,15 @@ struct profile {
 	VEC(struct profile_module) modules; /* A frame's `mapping` is an index plus one. */
 	VEC(struct profile_node) nodes;
 	enum weight_unit unit;
-	const char *unit_name; /* Plural: "samples", "nanoseconds". Set both by profile_set_unit(). */
-	const char *title;     /* A constant, for pictures that are given none. Or NULL. */
-	bool is_diff;	       /* Nodes have `before`, and some may have no `weight`. */
-	bool has_waits;	       /* Some or all of its time was spent off the CPU. */
-	uint64_t period_ns;    /* Between samples, if the unit is samples and the source tells; else 0. */
-	bool stays_in_samples; /* The user asked for counts, so they never become time. */
-	uint64_t first_ns;     /* When the first sample starts and the last one ends, or 0. */
+	const char *unit_name;	  /* Plural: "samples", "nanoseconds". Set both by profile_set_unit(). */
+	const char *title;	  /* A constant, for pictures that are given none. Or NULL. */
+	const char *kind_of_time; /* A constant, such as "time on a CPU"; NULL if the source does not tell. */
+	uint64_t elapsed_ns;	  /* For how long it was recorded, with or without samples; 0 if unknown. */
+	bool is_diff;		  /* Nodes have `before`, and some may have no `weight`. */
+	bool has_waits;		  /* Some or all of its time was spent off the CPU. */
+	uint64_t period_ns;	  /* Between samples, if the unit is samples and the source tells; else 0. */
+	bool stays_in_samples;	  /* The user asked for counts, so they never become time. */
+	uint64_t first_ns;	  /* When the first sample starts and the last one ends, or 0. */
 	uint64_t last_ns;
 
 	unsigned keep; /* Of enum profile_keep. */

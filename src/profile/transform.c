@@ -179,6 +179,7 @@ static void copy_times(struct copy *copy)
 	if (source->first_ns && (!target->first_ns || source->first_ns < target->first_ns))
 		target->first_ns = source->first_ns;
 	target->last_ns = MAX(target->last_ns, source->last_ns);
+	target->elapsed_ns += source->elapsed_ns;
 
 	VEC_FOR (cell, &source->strip.cells) {
 		struct time_cell scaled = *cell;
@@ -232,6 +233,7 @@ static void adopt_units(struct profile *profile, const struct profile *model)
 	profile_set_unit(profile, model->unit, model->unit_name);
 	profile->is_diff = model->is_diff;
 	profile->has_waits = model->has_waits;
+	profile->kind_of_time = model->kind_of_time;
 	profile->period_ns = model->period_ns;
 	profile->stays_in_samples = model->stays_in_samples;
 }
@@ -288,21 +290,33 @@ bool profile_lacks_rate(const struct profile *profile)
 	return profile->unit == UNIT_SAMPLES && !profile->period_ns && !profile->stays_in_samples;
 }
 
+/* All kinds are in nanoseconds, so a sum or a difference of two would look right. */
+static struct error *agree_on_kind(const struct profile *first, const struct profile *second)
+{
+	if (!first->kind_of_time || !second->kind_of_time || text_equal(first->kind_of_time, second->kind_of_time))
+		return NULL;
+	return error_hint(
+		error_new("one recording is of %s and the other of %s", first->kind_of_time, second->kind_of_time),
+		"To mix them all the same, convert each to pprof first.");
+}
+
 /* Samples that were taken at different rates add up only as time, so the target may change its unit. */
-static struct error *agree_on_unit(struct copy *copy)
+static struct error *agree_on_unit(struct copy *copy, bool is_source_first)
 {
 	const struct profile *source = copy->source;
 	struct profile *target = copy->target;
+	const struct profile *first = is_source_first ? source : target, *second = is_source_first ? target : source;
 	copy->factor = 1;
 	if (is_empty(source) || is_empty(target))
 		return NULL;
+	TRY(agree_on_kind(first, second));
 	if (ns_per_unit(source) && ns_per_unit(target) && ns_per_unit(source) != ns_per_unit(target)) {
 		copy->factor = (double)ns_per_unit(source);
 		scale(target, (double)ns_per_unit(target));
 		profile_set_unit(target, UNIT_NANOSECONDS, NULL);
 	} else if (!text_equal(source->unit_name, target->unit_name)) {
 		return error_hint(
-			error_new("one profile counts %s and the other %s", target->unit_name, source->unit_name),
+			error_new("one profile counts %s and the other %s", first->unit_name, second->unit_name),
 			"Count samples in both with --samples, or say with --unit what the numbers in folded, DTrace "
 			"or bpftrace text are.");
 	}
@@ -321,7 +335,7 @@ struct error *profile_merge(struct profile *into, const struct profile *from)
 		return error_new("one profile is a comparison and the other is not");
 	AUTO(copy_deinit)
 	struct copy copy = { .source = from, .target = into, .transforms = &(struct transforms){ 0 } };
-	TRY(agree_on_unit(&copy));
+	TRY(agree_on_unit(&copy, false));
 	into->has_waits |= from->has_waits;
 	TRY(make_plan(&copy));
 	copy_main_module(&copy);
@@ -336,7 +350,7 @@ struct error *profile_diff(struct profile *after, const struct profile *before, 
 		return error_new("one of the profiles is a comparison already");
 	AUTO(copy_deinit)
 	struct copy copy = { .source = before, .target = after, .transforms = &(struct transforms){ 0 } };
-	TRY(agree_on_unit(&copy));
+	TRY(agree_on_unit(&copy, true));
 	TRY(make_plan(&copy));
 	AUTO(renames_deinit) struct renames renames;
 	renames_find(&renames, before, after, notices);

@@ -1,14 +1,15 @@
 """A saved recording gives what the run itself gave, and whatever ends the run leaves a file that opens."""
 import gzip
 import os
+import re
 import resource
 import signal
 import subprocess
 import time
 
 import pytest
-from recordings import ENVIRONMENT, SAMPLERS, SUBJECT, chunk_ends, convert, total
-from support import DOWSE, TIMEOUT_S, dowse, needs_bpf
+from recordings import ENVIRONMENT, HERE, SAMPLERS, SUBJECT, chunk_ends, convert, total
+from support import DOWSE, TIMEOUT_S, dowse, needs_bpf, run
 
 FORMATS = {"folded": "folded", "svg": "svg", "html": "html", "speedscope": "speedscope.json", "pprof": "pb.gz",
            "top": "top", "tree": "tree"}
@@ -136,3 +137,21 @@ def test_a_run_that_fails_keeps_the_old_file(tmp_path):
 def test_what_cannot_be_saved_is_refused_at_once(words, message, tmp_path):
     assert message in dowse(*words, status=2, cwd=tmp_path).stderr
     assert os.listdir(tmp_path) == []
+
+
+def test_pprof_has_the_whole_duration_and_the_time(tmp_path):
+    saved, live, later = tmp_path / "run.dowse", tmp_path / "live.pb.gz", tmp_path / "later.pb.gz"
+    result = dowse("flame", "-F", 500, "-o", saved, "-o", live, "--", "sh", "-c", f"sleep 0.3; {SUBJECT} 50; sleep 0.3")
+    convert(saved, "-o", later)
+    elapsed = float(re.search(r" over ([\d.]+) s", result.stderr)[1])
+    for path in live, later:
+        raw = run("go", "tool", "pprof", "-top", path, status=0).stdout
+        number, unit = re.search(r"Duration: ([\d.]+)(m?s)", raw).groups()
+        assert float(number) / (1000 if unit == "ms" else 1) == pytest.approx(elapsed, abs=0.011)
+        assert total(convert(path, "--event", "time").stdout) == 2_000_000 * total(convert(saved).stdout)
+
+
+@pytest.mark.parametrize("flags", [[], ["--diff"]])
+def test_kinds_of_time_are_not_mixed(flags):
+    result = convert(*flags, HERE / "version-1/cpu.dowse", HERE / "version-1/wall.dowse", status=1)
+    assert "one recording is of time on a CPU and the other of wall-clock time" in result.stderr

@@ -339,6 +339,7 @@ static struct error *read_pprof(struct import *import)
 	const char *comment = "";
 	TRY(find_string(&reader, numbers[PPROF_COMMENT], &comment));
 	import->profile->has_waits = text_equal(comment, PPROF_WAITS_COMMENT);
+	import->profile->elapsed_ns = numbers[PPROF_DURATION];
 	if (import->profile->unit == UNIT_SAMPLES)
 		reader.period = numbers[PPROF_PERIOD];
 	TRY(read_each(&reader, PPROF_PERIOD_TYPE, read_period_type));

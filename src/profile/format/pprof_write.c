@@ -22,7 +22,8 @@ struct pprof_writer {
 	struct table locations;
 
 	bool has_count_column;
-	double unwritten; /* What rounding to integers has left over, so that the total stays right. */
+	bool has_time_column; /* After a count of samples, so that pprof can compare two rates. */
+	double unwritten;     /* What rounding to integers has left over, so that the total stays right. */
 };
 
 static void writer_deinit(struct pprof_writer *writer)
@@ -177,7 +178,11 @@ static void write_sample(struct pprof_writer *writer, const struct profile_node 
 	protobuf_add_message(&message, SAMPLE_LOCATION_ID, &part);
 	if (writer->has_count_column)
 		buf_add_uleb128(&part, node->count);
-	buf_add_uleb128(&part, whole_weight(writer, node->weight));
+	uint64_t weight = whole_weight(writer, node->weight);
+	buf_add_uleb128(&part, weight);
+	if (writer->has_time_column)
+		buf_add_uleb128(&part,
+				MIN(weight, INT64_MAX / writer->profile->period_ns) * writer->profile->period_ns);
 	protobuf_add_message(&message, SAMPLE_VALUE, &part);
 	if (first) {
 		protobuf_add_number(&part, LABEL_KEY, string_index(writer, PPROF_THREAD_LABEL));
@@ -204,8 +209,10 @@ static void write_header(struct pprof_writer *writer)
 	if (writer->has_count_column)
 		write_value_type(writer, PPROF_SAMPLE_TYPE, "samples", "count");
 	write_value_type(writer, PPROF_SAMPLE_TYPE, type, has_own_unit ? profile->unit_name : "count");
+	if (writer->has_time_column)
+		write_value_type(writer, PPROF_SAMPLE_TYPE, "time", "nanoseconds");
 	protobuf_add_number(writer->out, PPROF_DEFAULT_SAMPLE_TYPE, string_index(writer, type));
-	protobuf_add_number(writer->out, PPROF_DURATION, profile->last_ns - profile->first_ns);
+	protobuf_add_number(writer->out, PPROF_DURATION, profile->elapsed_ns ?: profile->last_ns - profile->first_ns);
 	if (profile->has_waits)
 		protobuf_add_number(writer->out, PPROF_COMMENT, string_index(writer, PPROF_WAITS_COMMENT));
 	if (profile->period_ns) {
@@ -221,6 +228,7 @@ struct error *pprof_write(const struct profile *profile, UNUSED const struct ren
 	profile_tour_init(&tour, profile);
 	AUTO_VEC struct index_list stack = { 0 };
 	writer.has_count_column = profile->unit != UNIT_SAMPLES && profile_totals(profile).count;
+	writer.has_time_column = profile->unit == UNIT_SAMPLES && profile->period_ns;
 	write_header(&writer);
 	write_main_mapping(&writer);
 	while (profile_tour_next(&tour)) {
