@@ -154,11 +154,19 @@ def test_children_that_nobody_waits_for_count_once(sampler, shape):
     Profile(sampler, shape).check_total()
 
 
-@pytest.mark.parametrize("sampler", [BPF, *(pytest.param(*sampler.values, marks=[*sampler.marks, pytest.mark.guest])
-                                            for sampler in (PERF, PTRACE))])
+@pytest.mark.guest
+@each_sampler
 def test_a_running_process_comes_with_its_descendants(sampler):
     profile = Profile(sampler, "prefork", attach=True)
     profile.check_total()
+    assert profile.time("^child;") == pytest.approx(profile.truth["in_child"], rel=0.05)
+    assert profile.time("^child;.*;in_child") > 0
+
+
+@each_sampler
+def test_descendants_are_sampled_in_full(sampler):
+    """Not for guests: an emulated CPU that stands still is charged, and takes no samples."""
+    profile = Profile(sampler, "prefork", attach=True)
     assert profile.time("^child;.*;in_child") == pytest.approx(profile.truth["in_child"], rel=0.05)
 
 
