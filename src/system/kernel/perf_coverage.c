@@ -111,25 +111,33 @@ static void open_new_events(struct perf_events *events, const struct int_list *o
 	}
 }
 
-void follow_cpus(struct perf_events *events, uint64_t now)
+void cpu_news_deinit(struct cpu_news *news)
 {
-	AUTO_VEC struct int_list announced = { 0 };
-	bool has_news = events->hotplug >= 0 && hotplug_read(events->hotplug, &announced);
-	if (!has_news && now < events->checked_at + CHECK_INTERVAL_NS)
+	vec_deinit(&news->announced);
+	vec_deinit(&news->online);
+}
+
+void look_at_cpus(const struct perf_events *events, struct cpu_news *out)
+{
+	*out = (struct cpu_news){ .time = monotonic_ns() };
+	bool has_news = events->hotplug >= 0 && hotplug_read(events->hotplug, &out->announced);
+	if (!has_news && out->time < events->checked_at + CHECK_INTERVAL_NS)
+		return;
+	struct error *error = events->follows_cpus ? online_cpus(&out->online) : NULL;
+	out->is_check = !error;
+	error_free(error); /* The next check makes up for this one. */
+}
+
+void follow_cpus(struct perf_events *events, const struct cpu_news *news)
+{
+	if (!news->is_check)
 		return;
 	perf_targets_forget_dead(&events->targets);
-	AUTO_VEC struct int_list online = { 0 };
-	struct error *error = events->follows_cpus ? online_cpus(&online) : NULL;
-	if (error) {
-		/* The next check makes up for this one. */
-		error_free(error);
-		return;
-	}
 	if (events->follows_cpus) {
-		close_dead_events(events, &online, &announced, now);
-		open_new_events(events, &online, &announced, now);
+		close_dead_events(events, &news->online, &news->announced, news->time);
+		open_new_events(events, &news->online, &news->announced, news->time);
 	}
-	events->checked_at = now;
+	events->checked_at = news->time;
 }
 
 /* Who ran in between is not known, so the tasks at the two ends get half each. */

@@ -327,6 +327,9 @@ static void hand_over(struct perf_events *events, const struct perf_record *reco
 
 void perf_events_drain(struct perf_events *events, perf_record_handler *handle, void *context)
 {
+	/* First, so that every process that was forked before a CPU came is known by the time that it is covered. */
+	AUTO(cpu_news_deinit) struct cpu_news news;
+	look_at_cpus(events, &news);
 	/* A later record stays behind, since its cause may have gone into a ring that has been read already. */
 	uint64_t until = monotonic_ns();
 	struct perf_record_list *batch = &events->batch;
@@ -343,7 +346,7 @@ void perf_events_drain(struct perf_events *events, perf_record_handler *handle, 
 	VEC_FOR (cpu, &events->cpus)
 		perf_ring_release(&cpu->ring);
 
-	follow_cpus(events, until);
+	follow_cpus(events, &news);
 	if (events->has_gap)
 		hand_over(events, &(struct perf_record){ .type = PERF_RECORD_LOST, .time = monotonic_ns() }, handle,
 			  context);

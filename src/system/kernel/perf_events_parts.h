@@ -63,7 +63,16 @@ MUST_USE struct error *cover_cpu(struct perf_events *events, struct cpu_events *
 void uncover_cpu(struct cpu_events *cpu);
 
 /* perf_coverage.c */
+struct cpu_news {
+	uint64_t time;
+	bool is_check; /* If not, none was due. */
+	struct int_list online;
+	struct int_list announced;
+};
+
+void cpu_news_deinit(struct cpu_news *news);
+void look_at_cpus(const struct perf_events *events, struct cpu_news *out);
 /* Opens and closes events if CPUs have come or gone. Cheap if none has. */
-void follow_cpus(struct perf_events *events, uint64_t now);
+void follow_cpus(struct perf_events *events, const struct cpu_news *news);
 /* Takes any record that the CPU has written, in order. */
 void note_throttling(struct perf_events *events, struct cpu_events *cpu, const struct perf_record *record);
