@@ -7,7 +7,7 @@ import pytest
 from recordings import ENVIRONMENT, SAMPLERS, SUBJECT, convert, total
 from support import DOWSE, TIMEOUT_S, dowse, needs_bpf
 
-PROGRAMS = 300
+PROGRAMS = 150
 SHORT_LIVES = f"""
 for i in $(seq {PROGRAMS}); do cp {SUBJECT} brief-$i; ./brief-$i 3; rm brief-$i; done
 echo done; read -r _

@@ -37,7 +37,8 @@ def test_the_file_gives_every_output_that_the_run_gave(sampler, tmp_path):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "run.dowse"
-    dowse("flame", "--no-inline", "-o", path, "--", "sh", "-c", f"{SUBJECT} 100 & {SUBJECT} 100; wait")
+    dowse("flame", "--no-inline", "-o", path, "--",
+          "sh", "-c", f"{SUBJECT} 100 & {SUBJECT} 100 & {SUBJECT} paths 50; wait")
     return path
 
 
@@ -47,8 +48,8 @@ def test_options_that_the_run_lacked_are_honoured(saved):
     assert inside > 0
     assert total(convert(saved, "--lines").stdout, r";outer \(subject.c:30\);inlined \(subject.c:2[34]\)") == inside
     assert "_[i]" not in convert(saved, "--no-inline").stdout
-    assert total(convert(saved, "--focus", "^inlined$").stdout) == inside
-    assert total(convert(saved, "--ignore", "^inlined$").stdout + "0") == total(whole) - inside
+    assert total(convert(saved, "--focus", "^outer$").stdout) == total(whole, ";outer[; ]")
+    assert total(convert(saved, "--ignore", "^outer$").stdout) == total(whole) - total(whole, ";outer[; ]")
     threads = {line.split(";")[0] for line in convert(saved, "--tid").stdout.splitlines() if ";outer" in line}
     assert len(threads) == 2 and all(name.startswith("recordings-subj-") for name in threads)
 

@@ -60,7 +60,9 @@ def test_ids_are_those_of_dowse_s_namespace_to_a_thread_s_last_moment(tmp_path, 
     assert set(recording.threads) <= {pid} | {role.tid for role in roles}
     for role in roles:
         seen = {(event.name, event.cpu) for event in recording.threads[role.tid] if event.end > role.start}
-        assert seen <= {(role.name, cpu), (SCENES.name, cpu)}
+        # The kernel writes a new name over the old in place, and a sample can come in the middle of that.
+        names = {role.name[:done] + SCENES.name[done:] for done in range(len(role.name) + 1)} | {role.name}
+        assert seen <= {(name, cpu) for name in names}
         assert (role.name, cpu) in seen or role.name not in ("spinner", "rival")
 
 

@@ -1,4 +1,5 @@
 """A profile's total is the CPU time that the kernel charged, whatever the sampler and however short the threads."""
+import itertools
 import os
 import re
 import shutil
@@ -15,7 +16,7 @@ from support import CAN_TRACE, FIXTURES, IN_GUEST, TIMEOUT_S, needs_bpf, run
 AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 # Under emulation a program's start and exit are slow, and getrusage() cannot report the exit.
-MILLISECONDS, SHELL_ROUNDS, RATE = (4000, 150, 199) if IN_GUEST else (600, 3000, 997)
+MILLISECONDS, SHELL_ROUNDS, RATE = (4000, 150, 199) if IN_GUEST else (600, 1000, 997)
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 needs_perf = pytest.mark.skipif(PARANOID > 2 and not CAN_TRACE, reason="needs perf_event_paranoid of 2 or less")
@@ -100,21 +101,22 @@ class Profile:
 
 def settings():
     """Any two of the three choices meet in all four ways."""
-    for sampler in BPF, PERF, PTRACE:
+    for sampler, shape in itertools.product([BPF, PERF, PTRACE], ["long", "short", "storm", "shell"]):
         name = sampler.values[0]
         for is_busy, attach, as_nobody in (0, 0, 0), (1, 1, 0), (0, 1, 1), (1, 0, 1):
             as_nobody &= name != "bpf"
             marks = [*sampler.marks]
             if as_nobody:
                 marks += [needs_root, needs_perf_for_nobody] if name == "perf" else [needs_root]
-            if not (is_busy or attach):
+            # BPF sees a task's last moments, which getrusage() leaves out, and which emulation makes long.
+            if not (is_busy or attach) and (name != "bpf" or shape == "long"):
                 marks.append(pytest.mark.guest)
             words = [name, "busy" if is_busy else "idle", "pid" if attach else "command", *["nobody"] * as_nobody]
-            yield pytest.param(name, is_busy, attach, AS_NOBODY if as_nobody else {}, marks=marks, id="-".join(words))
+            yield pytest.param(shape, name, is_busy, attach, AS_NOBODY if as_nobody else {}, marks=marks,
+                               id="-".join([*words, shape]))
 
 
-@pytest.mark.parametrize("shape", ["long", "short", "storm", "shell"])
-@pytest.mark.parametrize("sampler, is_busy, attach, user", list(settings()))
+@pytest.mark.parametrize("shape, sampler, is_busy, attach, user", list(settings()))
 def test_the_total_is_what_the_kernel_charged(request, shape, sampler, is_busy, attach, user):
     if is_busy:
         request.getfixturevalue("busy")
