@@ -324,8 +324,13 @@ int main(int argc, char **argv)
 	budget_ms = cpu_ms() + strtol(argv[2], NULL, 10);
 	if (strcmp(argv[1], "jit") == 0)
 		jitted = generate();
-	for (size_t i = 0; i < sizeof(shapes) / sizeof(shapes[0]); i++)
-		while (strcmp(argv[1], shapes[i].name) == 0 && cpu_ms() < budget_ms)
+	for (size_t i = 0; i < sizeof(shapes) / sizeof(shapes[0]); i++) {
+		if (strcmp(argv[1], shapes[i].name) != 0)
+			continue;
+		/* At least once: a stall can use up a small budget before the first round. */
+		do
 			shapes[i].run();
+		while (cpu_ms() < budget_ms);
+	}
 	return 0;
 }
