@@ -16,7 +16,7 @@ from support import CAN_TRACE, FIXTURES, IN_GUEST, TIMEOUT_S, needs_bpf, run
 AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 # Under emulation a program's start and exit are slow, and getrusage() cannot report the exit.
-MILLISECONDS, SHELL_ROUNDS, RATE = (4000, 150, 199) if IN_GUEST else (600, 1000, 997)
+MILLISECONDS, SHELL_ROUNDS, RATE = (4000, 150, 199) if IN_GUEST else (600, 2000, 997)
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 needs_perf = pytest.mark.skipif(PARANOID > 2 and not CAN_TRACE, reason="needs perf_event_paranoid of 2 or less")
