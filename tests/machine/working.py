@@ -73,6 +73,7 @@ class Profile:
         self.stacks = {stack: int(weight) for stack, weight in
                        (line.rsplit(" ", 1) for line in Path(path).read_text().splitlines())}
         self.total = sum(weight for stack, weight in self.stacks.items() if not stack.endswith(";[unsampled]"))
+        self.with_unsampled = sum(self.stacks.values())
 
     def weight(self, function):
         """Of the whole stacks that pass through it."""

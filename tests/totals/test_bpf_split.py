@@ -29,7 +29,7 @@ def rivals(request):
 def test_the_split_is_that_of_the_threads_own_clocks(tmp_path, rivals, shape):
     recording = record(tmp_path, "-F", RATE, WORK, shape, 400)
     truth, profile = report_in(recording.stdout), recording.profile
-    assert profile.total / RATE == pytest.approx(truth["total"] / 1e9, rel=0.05)
+    assert profile.with_unsampled / RATE == pytest.approx(truth["total"] / 1e9, rel=0.05)
     for function in "steady", "brief", "in_child":
         # Threads have these names too.
         weight = sum(weight for stack, weight in profile.stacks.items() if function in stack.split(";")[1:])
@@ -40,7 +40,8 @@ def test_time_that_is_charged_to_dowse_is_not_the_target_s(tmp_path):
     """On one CPU each new mapping wakes dowse in the target's place, and the kernel starts dowse's clock at once."""
     recording = record(tmp_path, "-F", RATE, WORK, "shell", 1000,
                        preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}))
-    assert recording.profile.total / RATE == pytest.approx(report_in(recording.stdout)["total"] / 1e9, rel=0.05)
+    truth = report_in(recording.stdout)
+    assert recording.profile.with_unsampled / RATE == pytest.approx(truth["total"] / 1e9, rel=0.05)
 
 
 def test_time_that_switches_hide_from_the_clocks_is_in_the_total(tmp_path):
@@ -57,7 +58,7 @@ def test_time_that_switches_hide_from_the_clocks_is_in_the_total(tmp_path):
         finally:
             os.sched_setaffinity(0, before)
         cpu_ns = int(target.communicate()[0])
-        assert flame.profile().total / RATE == pytest.approx(cpu_ns / 1e9, rel=0.05)
+        assert flame.profile().with_unsampled / RATE == pytest.approx(cpu_ns / 1e9, rel=0.05)
 
 
 def test_samples_in_exec_and_exit_are_not_cut(tmp_path):

@@ -91,7 +91,7 @@ def test_a_thread_that_never_sleeps_is_covered_from_start_to_end(tmp_path):
         target.stdout.readline()
         recording = record_a_second(tmp_path, target)
     assert seams(recording.events) == [] and BLOCKED not in {event.state for event in recording.events}
-    assert recording.profile.total == pytest.approx(recording.elapsed_ns, rel=0.02)
+    assert recording.profile.with_unsampled == pytest.approx(recording.elapsed_ns, rel=0.02)
 
 
 @pytest.mark.guest
