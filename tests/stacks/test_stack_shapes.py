@@ -175,7 +175,7 @@ def test_go(tmp_path, sampler, program):
     switches = r"([^;]+;)?runtime\.(morestack|mcall|systemstack|gogo|clone|sigreturn)(;|$)"
     cuts = [Cut(f"{NO_RULE}|a return address led to no code|{UNREADABLE}", switches)]
     # An old Go keeps no link from its system stack to the goroutine, and no Go does while it grows a stack.
-    cuts.append(Cut("on Go's system stack", r"runtime\.(systemstack|morestack);"))
+    cuts.append(Cut("on Go's system stack", r"runtime\.(systemstack|morestack)(;|$)"))
     if sampler != "ptrace":
         # The clock is read on the system stack, which is all that perf copies, or BPF while it lacks a table.
         clocks = r"(runtime\.nanotime1|runtime\.walltime|time\.now)(;|$)"
