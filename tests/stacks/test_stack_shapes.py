@@ -171,21 +171,34 @@ if platform.machine() == "aarch64":
 @pytest.mark.parametrize("program", ["gopher", "gopher-stripped"])
 def test_go(tmp_path, sampler, program):
     profile = flame(tmp_path, sampler, FIXTURES / program)
-    # In the instant of a switch of stacks, or of the kernel restoring the registers, there is nothing to go by.
-    switches = r"([^;]+;)?runtime\.(morestack|mcall|systemstack|gogo|clone|sigreturn)(;|$)"
-    cuts = [Cut(f"{NO_RULE}|a return address led to no code|{UNREADABLE}", switches)]
-    # An old Go keeps no link from its system stack to the goroutine, and no Go does while it grows a stack.
-    cuts.append(Cut("on Go's system stack", r"runtime\.(systemstack|morestack)(;|$)"))
+    # Go switches stacks in these. An old Go keeps no link from its system stack to the goroutine, and no Go does while
+    # it grows a stack, or in the instant of a switch.
+    switch = r"(runtime\.)?(morestack|morestack_noctxt|mcall|systemstack|gogo|clone)(;|$)"
+    astray = f"{NO_RULE}|a return address led to no code|{UNREADABLE}"
+    cuts = [Cut("on Go's system stack", switch), Cut(astray, f"([^;]+;)?{switch}")]
+    # The kernel restores the stack pointer before the place, and so does Go after it has preempted a goroutine.
+    cuts.append(Cut(astray, r"[^;]+;([^;]+_\[k\];)*\w*sys_rt_sigreturn_\[k\]|runtime\.asyncPreempt(;[^;]+_\[k\])*$"))
     if sampler != "ptrace":
-        # The clock is read on the system stack, which is all that perf copies, or BPF while it lacks a table.
-        clocks = r"(runtime\.nanotime1|runtime\.walltime|time\.now)(;|$)"
-        cuts.append(Cut(f"{PAST_THE_COPY}|{UNREADABLE}", f"{switches}|{clocks}"))
+        # perf copies only the stack that the thread is on, as does BPF while it lacks a table. The clock is read on the
+        # system stack, and signals are handled on another.
+        clock = r"(runtime\.nanotime1|runtime\.walltime|time\.now)(;|$)"
+        cuts.append(Cut(f"{PAST_THE_COPY}|{UNREADABLE}", rf"([^;]+;)?{switch}|{clock}|[^;]+;runtime\.sigreturn(;|$)"))
     assert_whole(profile, *cuts)
     hot = {stack for stack in profile.stacks if stack[-1] == "main.hot"}
     assert len(hot) == 1, profile.describe()
     goexit, wrapper, *rest = hot.pop()
     assert goexit.startswith("runtime.goexit") and wrapper.startswith("main.main.")
     assert rest == ["main.shape_go", "main.inner", "main.hot"]
+
+
+@needs_bpf
+@pytest.mark.guest
+def test_go_is_followed_out_of_its_signal_trampoline():
+    """The garbage collector stops the goroutine with signals."""
+    script = "syscall::rt_sigreturn:entry /pid == $target/ { @[ustack()] = count(); }"
+    stacks = [functions(stack) for stack, _ in aggregated_stacks(dowse("-qn", script, "-c", FIXTURES / "gopher").stdout)]
+    assert ("main.shape_go", "main.inner", "main.hot") in {stack[2:5] for stack in stacks}, stacks
+    assert [stack for stack in stacks if stack[:-1] == (TRUNCATED,)] == []
 
 
 @needs_bpf

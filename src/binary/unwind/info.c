@@ -260,8 +260,11 @@ static uint64_t write_cfi_rows(struct unwind_info *info, const struct function *
 static uint64_t write_go_rows(struct unwind_info *info, const struct function *function, struct row_writer *writer)
 {
 	struct go_function go;
+	struct reader code = info->file->bytes;
 	uint64_t size = 0;
-	if (!go_read_function(&info->go, function->entry, &go))
+	/* The table takes the signal trampoline for a function that was called. With no rows, it is known on sight. */
+	if (!go_read_function(&info->go, function->entry, &go) ||
+	    (reader_seek(&code, function->offset) && code_returns_from_signal(code)))
 		return 0;
 	while (go_next_row(&info->go, &go)) {
 		add_row(writer, go.row_start - go.start, go_rule(&go));
