@@ -1,6 +1,8 @@
 #include "sampler/charges.h"
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 
@@ -16,6 +18,8 @@ DEFINE_MAP_FUNCTIONS(charged_processes, pid_t, map_hash_bytes, map_equal_bytes);
 
 void charges_deinit(struct charges *charges)
 {
+	if (charges->adopts_orphans)
+		prctl(PR_SET_CHILD_SUBREAPER, 0L);
 	ledger_deinit(&charges->ledger);
 	charged_processes_deinit(&charges->processes);
 }
@@ -63,12 +67,17 @@ static void cancel(uint64_t *a, uint64_t *b)
 	*b -= common;
 }
 
+static uint64_t cpu_ns_in(const struct rusage *usage)
+{
+	return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_SECOND +
+	       (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
+}
+
 static uint64_t own_reaped_ns(void)
 {
 	struct rusage usage;
 	getrusage(RUSAGE_CHILDREN, &usage);
-	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
-	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+	return cpu_ns_in(&usage);
 }
 
 /* Returns what its clock has gained. One that has not run cannot have reaped a child, and costs no more than that. */
@@ -97,6 +106,54 @@ static uint64_t read_process(const struct charges *charges, struct charged_proce
 	process->threads_ahead_ns -= (int64_t)gain;
 	process->threads_recent_ns = 0;
 	return gain;
+}
+
+/* A shell that became dowse by an exec can have left it other children, whose orphans are none of the command's. */
+void charges_adopt_orphans(struct charges *charges)
+{
+	AUTO_VEC struct int_list children = { 0 };
+	list_children(getpid(), &children);
+	charges->adopts_orphans = charges->command && charges->has_children && children.count == 1 &&
+				  prctl(PR_SET_CHILD_SUBREAPER, 1L) == 0;
+}
+
+void charges_list_orphans(const struct charges *charges, struct int_list *out)
+{
+	AUTO_VEC struct int_list children = { 0 };
+	if (charges->adopts_orphans)
+		list_children_of_thread(getpid(), getpid(), &children);
+	VEC_FOR (child, &children) {
+		if (*child != charges->command)
+			VEC_PUSH(out, *child);
+	}
+}
+
+/* Waiting for one that is only stopped would take that news from its tracer. */
+static bool has_ended(pid_t child)
+{
+	siginfo_t info = { 0 };
+	waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT);
+	return info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
+}
+
+void charges_reap_orphans(struct charges *charges)
+{
+	AUTO_VEC struct int_list orphans = { 0 };
+	charges_list_orphans(charges, &orphans);
+	VEC_FOR (pid, &orphans) {
+		charges_add_process(charges, *pid, getpid());
+		struct charged_process *orphan = find(charges, *pid);
+		orphan->parent = getpid();
+		if (!has_ended(*pid))
+			continue;
+		charge(charges, orphan, read_process(charges, orphan));
+		struct rusage usage;
+		if (wait4(*pid, NULL, WNOHANG, &usage) != *pid)
+			continue;
+		charges->last_orphan = *pid;
+		charges->orphans_ns += cpu_ns_in(&usage);
+		charges->own_reaped_ns += cpu_ns_in(&usage);
+	}
 }
 
 /* A child can be reaped between its own reading and its parent's, and then both have its time. */
@@ -165,17 +222,28 @@ static void enter_reaped_time(struct charges *charges, struct charged_process *p
 	process->reaped_ns = 0;
 }
 
-static void enter_ended(struct charges *charges)
+/* For its own children dowse gets the exact sum. What is new in that stands under the last of them. */
+static void enter_own_children(struct charges *charges, uint64_t expected_ns)
 {
-	const uint64_t own_expected_ns = hand_to_parents(charges);
-	struct charged_process *command = find(charges, charges->command);
+	struct charged_process *command = find(charges, charges->command), *last = find(charges, charges->last_orphan);
+	uint64_t reaped_ns = charges->orphans_ns;
+	charges->orphans_ns = charges->last_orphan = 0;
 	if (command && command->has_gone) {
-		/* dowse is its parent, and gets the exact sum. */
-		command->reaped_ns = charges->has_children ? own_reaped_ns() - charges->own_reaped_ns : 0;
-		command->expected_ns = own_expected_ns;
-		enter_reaped_time(charges, command);
+		const uint64_t all_ns = charges->has_children ? own_reaped_ns() : 0;
+		reaped_ns += all_ns - MIN(all_ns, charges->own_reaped_ns);
+		last = command;
 		charges->command = 0;
 	}
+	if (last) {
+		last->reaped_ns = reaped_ns;
+		last->expected_ns = expected_ns;
+		enter_reaped_time(charges, last);
+	}
+}
+
+static void enter_ended(struct charges *charges)
+{
+	enter_own_children(charges, hand_to_parents(charges));
 	AUTO_VEC struct int_list gone = { 0 };
 	MAP_FOR (entry, &charges->processes) {
 		if (entry->value.has_gone)
@@ -193,6 +261,7 @@ static void enter_ended(struct charges *charges)
  */
 static uint64_t take_reading(struct charges *charges, bool will_settle)
 {
+	charges_reap_orphans(charges);
 	const uint64_t now = monotonic_ns(), reaped_before_ns = own_reaped_ns();
 	const uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	MAP_FOR (entry, &charges->processes)

@@ -39,6 +39,9 @@ struct charges {
 	bool has_children;
 	pid_t command;		/* Until it has been reaped, or 0. */
 	uint64_t own_reaped_ns; /* What dowse's own children had used while the command was still there. */
+	bool adopts_orphans;
+	pid_t last_orphan;	/* That has been reaped since the last reading, or 0. */
+	uint64_t orphans_ns;	/* What all of those had used, with their children. */
 	uint64_t unplaced_ns;	/* As `expected_ns`, for processes whose parent is unknown. */
 	uint64_t read_at;	/* When the clocks had all been read. */
 	uint64_t entered_until; /* When the last complete reading began. */
@@ -48,6 +51,14 @@ struct charges {
 /* What the targets have used until now is left out. */
 void charges_start(struct charges *charges, struct walker *walker, charges_catch_up *catch_up, void *context);
 void charges_deinit(struct charges *charges);
+
+/*
+ * For a sampler that finds children under their parents. The command's descendants become dowse's children when their
+ * parents end, and the readings reap them, so dowse must start no other process until charges_deinit().
+ */
+void charges_adopt_orphans(struct charges *charges);
+void charges_list_orphans(const struct charges *charges, struct int_list *out);
+void charges_reap_orphans(struct charges *charges);
 
 /* Does nothing if it is known. A new one must have begun since the start. `parent` may be 0. */
 void charges_add_process(struct charges *charges, pid_t pid, pid_t parent);

@@ -131,6 +131,10 @@ static void forget_ended(struct family *family)
 static void scan(struct family *family)
 {
 	forget_ended(family);
+	AUTO_VEC struct int_list orphans = { 0 };
+	charges_list_orphans(family->charges, &orphans);
+	VEC_FOR (orphan, &orphans)
+		add_process(family, *orphan, getpid());
 	/* Children are added at the end, and get their turn. */
 	for (size_t i = 0; i < family->processes.entries.count; i++)
 		scan_process(family, pid_of(&family->processes.entries.items[i]));

@@ -198,6 +198,7 @@ static bool serve_stop(struct ptrace_sampler *sampler, const struct tracee_stop 
 		if (sampler->run->options->command && stop->tid == sampler->run->pids.items[0])
 			return false;
 		family_forget(&sampler->family, stop->tid);
+		charges_reap_orphans(&sampler->charges);
 		tracee_reap(stop->tid);
 		return true;
 	}
@@ -344,6 +345,7 @@ static struct error *open_source(struct live_run *run, void **state)
 	for (size_t i = 0; i < run->named_count; i++)
 		TRY(check_access(run->pids.items[i]));
 	charges_start(&sampler->charges, &sampler->walker, charge_threads, sampler);
+	charges_adopt_orphans(&sampler->charges);
 	family_start(&sampler->family, run);
 	return walker_start(&sampler->walker, trace, sampler);
 }

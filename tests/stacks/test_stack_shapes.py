@@ -196,7 +196,8 @@ def test_go(tmp_path, sampler, program):
 def test_go_is_followed_out_of_its_signal_trampoline():
     """The garbage collector stops the goroutine with signals."""
     script = "syscall::rt_sigreturn:entry /pid == $target/ { @[ustack()] = count(); }"
-    stacks = [functions(stack) for stack, _ in aggregated_stacks(dowse("-qn", script, "-c", FIXTURES / "gopher").stdout)]
+    result = dowse("-qn", script, "-c", FIXTURES / "gopher")
+    stacks = [functions(stack) for stack, _ in aggregated_stacks(result.stdout)]
     assert ("main.shape_go", "main.inner", "main.hot") in {stack[2:5] for stack in stacks}, stacks
     assert [stack for stack in stacks if stack[:-1] == (TRUNCATED,)] == []
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from bpf_events import Recording
+from bpf_events import Recording, report_in
 from support import CAN_TRACE, FIXTURES, IN_GUEST, TIMEOUT_S, needs_bpf, run
 
 AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
@@ -149,11 +149,28 @@ def test_perf_keeps_the_samples_of_a_thread_that_starts_short_ones():
     assert profile.time("^work;.*;main;") >= 0.95 * profile.truth["steady"]
 
 
-@pytest.mark.parametrize("sampler, shape", [
-    pytest.param(*sampler.values, shape, marks=sampler.marks) for sampler, shape in
-    [(BPF, "ignored"), (BPF, "orphans"), (PERF, "ignored"), (PERF, "orphans"), (PTRACE, "ignored")]])
+@each_sampler
+@pytest.mark.parametrize("shape", ["ignored", "orphans"])
 def test_children_that_nobody_waits_for_count_once(sampler, shape):
-    Profile(sampler, shape).check_total()
+    profile = Profile(sampler, shape)
+    profile.check_total()
+    assert profile.time("^child;.*;in_child") > 0
+
+
+def test_ptrace_counts_an_orphan_s_children_and_leaves_no_zombie():
+    script = """echo "$(./work storm 600 & echo $! >pid)"; read pid <pid
+                while kill -0 $pid 2>/dev/null; do sleep 0.1; done"""
+    done = run("./dowse", "flame", "--sampler", "ptrace", "-o", "out.dowse", "sh", "-c", script, status=0)
+    assert Recording(Path()).cpu_ns == pytest.approx(report_in(done.stdout)["total"], rel=0.05)
+
+
+def test_ptrace_leaves_out_the_children_that_dowse_has_inherited():
+    script = """(until [ -e go ]; do sleep 0.01; done; ./work long 100 >report &) &
+                exec ./dowse flame --sampler ptrace -o out.folded sh -c '
+                    : >go; until [ -s report ]; do sleep 0.01; done; ./work prefork 50'"""
+    run("sh", "-c", script, status=0)
+    threads = {line.split(";")[0] for line in Path("out.folded").read_text().splitlines()}
+    assert "child" in threads and "steady" not in threads
 
 
 @pytest.mark.guest
