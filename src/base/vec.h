@@ -53,6 +53,15 @@ void vec_deinit(void *vec);
 	     item && item < VEC_OF_LOOP(item, vec)->items + VEC_OF_LOOP(item, vec)->count; item++)
 #define VEC_OF_LOOP(item, vec) ((__typeof__(&*(vec)))(void *)item##_vec)
 
+/* For items that == compares. */
+#define VEC_CONTAINS(vec, wanted)                                                                                      \
+	({                                                                                                             \
+		size_t left_ = (vec)->count;                                                                           \
+		while (left_ && (vec)->items[left_ - 1] != (wanted))                                                   \
+			left_--;                                                                                       \
+		left_ > 0;                                                                                             \
+	})
+
 #define VEC_SORT(vec, compare)                                                                                         \
 	((vec)->count > 1 ? qsort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), compare) : (void)0)
 

@@ -70,15 +70,6 @@ static void follow_descendant(struct bpf_sampler *sampler, pid_t pid)
 	notice_error(sampler->run->options->notices, stacks_follow(sampler->stacks, pid, FOLLOW_DESCENDANTS));
 }
 
-static bool is_listed(const struct live_run *run, pid_t wanted)
-{
-	VEC_FOR (pid, &run->pids) {
-		if (*pid == wanted)
-			return true;
-	}
-	return false;
-}
-
 /* Mappings are followed first, so that a child which becomes a target by its birth has inherited that too. */
 static struct error *take_targets(struct bpf_sampler *sampler)
 {
@@ -96,7 +87,7 @@ static struct error *take_targets(struct bpf_sampler *sampler)
 	AUTO_VEC struct pid_list adopted = { 0 };
 	TRY(programs_attach(&sampler->programs, run, &adopted));
 	VEC_FOR (pid, &adopted) {
-		if (!is_listed(run, *pid))
+		if (!VEC_CONTAINS(&run->pids, *pid))
 			follow_descendant(sampler, *pid);
 	}
 	return NULL;

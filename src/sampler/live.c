@@ -30,7 +30,7 @@ void live_add(struct live_run *run, const struct stack_sample *sample)
 {
 	struct sampling *sampling = CONTAINER_OF(run, struct sampling, live);
 	const struct event *event = &sample->event;
-	enum stack_cut cut = !event->cut && sample->is_kernel_cut ? CUT_DEPTH : event->cut;
+	enum stack_cut cut = sample_cut(sample);
 	sampling->cuts.events[cut] += event->count;
 	run->result->cut += cut == CUT_NONE ? 0 : event->count;
 	run->sample_count += event->count;
@@ -42,22 +42,13 @@ void live_expect_kernel(struct live_run *run)
 	stack_store_expect_kernel(CONTAINER_OF(run, struct sampling, live)->store);
 }
 
-static bool contains(const struct pid_list *pids, pid_t wanted)
-{
-	VEC_FOR (pid, pids) {
-		if (*pid == wanted)
-			return true;
-	}
-	return false;
-}
-
 /* A named process may be the descendant of another. */
 void pids_add_children(struct pid_list *pids, pid_t parent)
 {
 	AUTO_VEC struct int_list children = { 0 };
 	list_children(parent, &children);
 	VEC_FOR (child, &children) {
-		if (*child != getpid() && !contains(pids, *child) && has_live_thread(*child))
+		if (*child != getpid() && !VEC_CONTAINS(pids, *child) && has_live_thread(*child))
 			VEC_PUSH(pids, *child);
 	}
 }

@@ -332,10 +332,9 @@ void recorder_add(struct recorder *recorder, const struct stack_sample *sample)
 	event.stack = event.cut ? recorder_push_label(recorder, 0, TRUNCATED_FRAME) : 0;
 	if (user_count)
 		event.stack = push_frames(recorder, event.stack, sample->frames + kernel_count, user_count, 0, time);
-	if (sample->is_kernel_cut) {
+	if (sample->is_kernel_cut)
 		event.stack = recorder_push_label(recorder, event.stack, TRUNCATED_FRAME);
-		event.cut = event.cut ? event.cut : CUT_DEPTH;
-	}
+	event.cut = sample_cut(sample);
 	event.stack = push_frames(recorder, event.stack, sample->frames, kernel_count, user_count, time);
 	if (event.is_unsampled)
 		event.stack = recorder_push_label(recorder, event.stack, UNSAMPLED_FRAME);

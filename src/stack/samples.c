@@ -10,6 +10,11 @@ static void each_run(const struct stack_frame *frames, size_t count, void (*visi
 			visit(frames[i].image);
 }
 
+enum stack_cut sample_cut(const struct stack_sample *sample)
+{
+	return !sample->event.cut && sample->is_kernel_cut ? CUT_DEPTH : sample->event.cut;
+}
+
 struct stack_sample sample_copy(const struct stack_sample *sample)
 {
 	struct stack_frame *frames = xcalloc(sample->frame_count + 1, sizeof(*frames));

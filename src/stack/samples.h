@@ -19,6 +19,9 @@ struct stack_sample {
 	bool is_kernel_cut;
 };
 
+/* Of the whole stack. */
+enum stack_cut sample_cut(const struct stack_sample *sample);
+
 /* A copy that has its own frames, and keeps their images. */
 struct stack_sample sample_copy(const struct stack_sample *sample);
 void sample_copy_deinit(struct stack_sample *copy);

@@ -46,15 +46,6 @@ static void add_totals(struct perf_coverage *coverage, const struct cpu_events *
 	coverage->running_ns += totals.running_ns;
 }
 
-static bool contains(const struct int_list *list, int wanted)
-{
-	VEC_FOR (item, list) {
-		if (*item == wanted)
-			return true;
-	}
-	return false;
-}
-
 /* The kernel's clock can be as coarse as a tick, so two looks in quick succession prove nothing. */
 static bool has_stopped(struct perf_events *events, struct cpu_events *cpu, uint64_t now)
 {
@@ -75,7 +66,7 @@ static void close_dead_events(struct perf_events *events, const struct int_list 
 			      const struct int_list *announced, uint64_t now)
 {
 	VEC_FOR (cpu, &events->cpus) {
-		bool is_online = contains(online, cpu->cpu), is_announced = contains(announced, cpu->cpu);
+		bool is_online = VEC_CONTAINS(online, cpu->cpu), is_announced = VEC_CONTAINS(announced, cpu->cpu);
 		if (!is_online)
 			events->past.absent_ns += cpu->absent_ns;
 		if (!is_online || is_announced)
@@ -105,7 +96,7 @@ static void open_new_events(struct perf_events *events, const struct int_list *o
 		/* A command has passed its exec by now. */
 		events->is_enabled |= events->attr.enable_on_exec;
 		error_free(cover_cpu(events, cpu));
-		bool is_prompt = contains(announced, *number) || events->chosen_cpu == PERF_ANY_ONE_CPU;
+		bool is_prompt = VEC_CONTAINS(announced, *number) || events->chosen_cpu == PERF_ANY_ONE_CPU;
 		cpu->absent_ns += monotonic_ns() - (is_prompt && cpu->is_covered ? announced_at : events->checked_at);
 		events->has_gap = true;
 	}
