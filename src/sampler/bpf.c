@@ -75,8 +75,11 @@ static struct error *take_targets(struct bpf_sampler *sampler)
 {
 	const struct live_run *run = sampler->run;
 	const struct sampler_options *options = run->options;
-	if (options->all)
-		TRY(stacks_follow(sampler->stacks, 0, FOLLOW_EVERYTHING));
+	if (options->all) {
+		TRY(stacks_follow(sampler->stacks, getpid(), FOLLOW_EVERYTHING));
+		/* Or each sample of the thread that builds dowse's own tables would be a late copy, and hold it up. */
+		stacks_preload(sampler->stacks, getpid());
+	}
 	for (size_t i = 0; !options->all && i < run->pids.count; i++) {
 		if (i < run->named_count)
 			TRY(stacks_follow(sampler->stacks, run->pids.items[i],

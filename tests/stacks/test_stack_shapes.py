@@ -33,6 +33,8 @@ SHAPES = {
 # What is left of the shapes that perf's copy of the stack cannot hold.
 LEAVES_IN_PERF_COPY = {"big": "big hot|use", "altstack": "interrupted ? handler"}
 NO_RULE = "code with no unwind information"
+# In the instant of a switch of stacks, some registers are of one and some of the other.
+ASTRAY = f"{NO_RULE}|a return address led to no code|{UNREADABLE}"
 # That generated function moves its stack pointer before it sets up its frame pointer.
 CUTS = {("aarch64", "jit"): [Cut(NO_RULE, r"main;jitted_\[j\](;[^;]*_\[k\])*$")]}
 
@@ -81,7 +83,9 @@ def test_threads(tmp_path, sampler):
 
 @each_sampler_and_bpf_in_guests
 def test_a_coroutine_starts_at_its_trampoline(tmp_path, sampler):
-    assert_frames(flame(tmp_path, sampler, FIXTURES / "shapes", "coroutine", WORK_MS), "?", "shape_coroutine inner hot")
+    profile = flame(tmp_path, sampler, FIXTURES / "shapes", "coroutine", WORK_MS)
+    switch = Cut(ASTRAY, r"([^;]+;)?_*(swap|set)context(;|$)")
+    assert_frames(profile, "?", "shape_coroutine inner hot", cuts=[switch])
 
 
 @each_sampler
@@ -174,10 +178,9 @@ def test_go(tmp_path, sampler, program):
     # Go switches stacks in these. An old Go keeps no link from its system stack to the goroutine, and no Go does while
     # it grows a stack, or in the instant of a switch.
     switch = r"(runtime\.)?(morestack|morestack_noctxt|mcall|systemstack|gogo|clone)(;|$)"
-    astray = f"{NO_RULE}|a return address led to no code|{UNREADABLE}"
-    cuts = [Cut("on Go's system stack", switch), Cut(astray, f"([^;]+;)?{switch}")]
+    cuts = [Cut("on Go's system stack", switch), Cut(ASTRAY, f"([^;]+;)?{switch}")]
     # The kernel restores the stack pointer before the place, and so does Go after it has preempted a goroutine.
-    cuts.append(Cut(astray, r"[^;]+;([^;]+_\[k\];)*\w*sys_rt_sigreturn_\[k\]|runtime\.asyncPreempt(;[^;]+_\[k\])*$"))
+    cuts.append(Cut(ASTRAY, r"[^;]+;([^;]+_\[k\];)*\w*sys_rt_sigreturn_\[k\]|runtime\.asyncPreempt(;[^;]+_\[k\])*$"))
     if sampler != "ptrace":
         # perf copies only the stack that the thread is on, as does BPF while it lacks a table. The clock is read on the
         # system stack, and signals are handled on another.
