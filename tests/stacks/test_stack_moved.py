@@ -1,11 +1,12 @@
 """Code that its process has copied to other memory and mapped in place, as servers do to get huge pages."""
 import contextlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from profiles import Profile, aggregated_stacks, each_sampler, each_sampler_and_bpf_in_guests, flame, functions
-from support import FIXTURES, IN_GUEST, dowse, needs_bpf
+from support import DOWSE, FIXTURES, IN_GUEST, dowse, needs_bpf
 
 MOVER = FIXTURES / "mover"
 CHAIN = ("main", "outer", "inner", "hot")
@@ -76,7 +77,92 @@ def test_a_probe_in_moved_code_is_refused(how):
         assert ":inner:entry: the process has moved this code out of its file" in result.stderr
 
 
+COUNT = 'pid$target::inner:entry, mover$target:::call { @[probename] = count(); } END { printa("%s=%@d\\n", @); }'
+WAYS = ["mremap", "memfd", "file", "mmap", "munmap", "writable", "altered"]
+
+
+def assert_unharmed_and_told(output, messages):
+    """It makes three calls before the move, and four after."""
+    assert {"made 7 calls", "entry=3", "call=3"} <= set(output.splitlines()), (output, messages)
+    assert messages.count("firings are missing from now on") == 1 and "SIGTRAP" not in messages, messages
+    assert ":inner:entry can no longer fire" in messages and ":outer:call can no longer fire" in messages, messages
+
+
 @needs_bpf
-def test_a_breakpoint_that_is_moved_with_the_code_is_explained():
-    result = dowse("-qn", "pid$target::inner:entry { @ = count(); }", "-c", f"{MOVER} mremap 50", status=None)
+@pytest.mark.guest
+@pytest.mark.parametrize("how", WAYS)
+def test_probes_that_are_moved_with_the_code_do_no_harm_and_are_named(how):
+    result = dowse("-qn", COUNT, "-c", f"{MOVER} {how} 0 count")
+    assert_unharmed_and_told(result.stdout, result.stderr)
+
+
+@pytest.mark.guest_only
+@pytest.mark.parametrize("how", ["mremap", "memfd", "mmap"])
+def test_probed_code_is_moved_to_hugetlb_pages(how):
+    pool = Path("/proc/sys/vm/nr_hugepages")
+    pool.write_text("2")
+    try:
+        result = dowse("-qn", COUNT, "-c", f"{MOVER}-huge {how} 0 count")
+    finally:
+        pool.write_text("0")
+    assert_unharmed_and_told(result.stdout, result.stderr)
+
+
+@needs_bpf
+def test_a_static_program_moves_probed_code():
+    result = dowse("-qn", COUNT, "-c", f"{MOVER}-static mmap 0 count")
+    assert_unharmed_and_told(result.stdout, result.stderr)
+
+
+@needs_bpf
+def test_a_child_moves_probed_code(tmp_path):
+    script = tmp_path / "start"
+    script.write_text(f"{MOVER} mremap 0 count && echo succeeded\n")
+    result = dowse("-x", "followchildren", "-qn", COUNT, "-c", f"/bin/sh {script}")
+    assert_unharmed_and_told(result.stdout, result.stderr)
+    assert "succeeded" in result.stdout
+
+
+@needs_bpf
+def test_a_running_process_moves_probed_code():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([MOVER, "mmap", "0", "wait"], **pipes) as process:
+        assert process.stdout.readline() == "ready\n"
+        with subprocess.Popen([DOWSE, "-qn", COUNT + ' tick-10ms /!told++/ { printf("live\\n"); }',
+                               "-p", str(process.pid)], **pipes) as tracer:
+            assert tracer.stdout.readline() == "live\n"
+            output = process.communicate("\n")[0]
+            counts, messages = tracer.communicate()
+    assert process.returncode == 0
+    assert_unharmed_and_told(output + counts, messages)
+
+
+@needs_bpf
+@pytest.mark.parametrize("tool", ["calls", "latency"])
+def test_a_tool_says_that_its_function_was_moved(tool):
+    result = dowse(tool, "inner", "--", MOVER, "mremap", 0, "count")
+    assert "made 7 calls" in result.stdout and ":inner:entry can no longer fire" in result.stderr
+
+
+@needs_bpf
+def test_a_probe_on_every_instruction_is_taken_out():
+    result = dowse("-qn", "pid$target::inner:, pid$target::outer: { @ = count(); }", "-c", f"{MOVER} mmap 0 count")
+    assert "made 7 calls" in result.stdout and "can no longer fire" in result.stderr
+
+
+@needs_bpf
+def test_probes_go_on_when_a_move_fails():
+    result = dowse("-qn", COUNT, "-c", f"{MOVER} refused 0 count")
+    assert {"made 7 calls", "entry=7", "call=7"} <= set(result.stdout.splitlines()) and not result.stderr
+
+
+@needs_bpf
+def test_probes_outside_the_moved_code_go_on():
+    result = dowse("-qn", "pid$target:a.out:main:return { trace(42); }", "-c", f"{MOVER} mremap 0")
+    assert result.stdout.split() == ["42"] and not result.stderr
+
+
+@needs_bpf
+def test_a_move_that_cannot_be_followed_is_explained():
+    result = dowse("-qn", COUNT, "-c", f"{MOVER} syscall 0 count", status=None)
     assert "killed by SIGTRAP: if it moves its code" in result.stderr

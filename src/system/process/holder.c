@@ -66,7 +66,7 @@ struct error *holder_new(struct holder **out)
 		*out = holder;
 		return NULL;
 	}
-	struct error *error = error_errno(code, "cannot prepare for code that is loaded later");
+	struct error *error = error_errno(code, "cannot prepare for code that is loaded or moved later");
 	holder_free(holder);
 	return error;
 }
@@ -129,4 +129,9 @@ void holder_release(struct holder *holder)
 uint64_t holder_missed_count(const struct holder *holder)
 {
 	return holder->line.control->missed_count;
+}
+
+uint64_t holder_unfollowed_count(const struct holder *holder)
+{
+	return holder->line.control->unfollowed_count;
 }

@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "base/helper_thread.h"
 #include "base/table.h"
-#include "system/process/holder_follow.h"
+#include "system/process/holder_move.h"
 #include "system/process/proc.h"
 #include "system/process/proc_maps.h"
 
@@ -75,6 +75,19 @@ static void wait_for_probes(void *context, const struct held *held)
 	__atomic_fetch_add(&server->line.control->missed_count, 1, __ATOMIC_RELAXED);
 }
 
+static void tell_of_move(void *context, const struct held *held)
+{
+	struct server *server = context;
+	uint32_t number;
+	if (!send_held(server, held, &number))
+		__atomic_fetch_add(&server->line.control->unfollowed_count, 1, __ATOMIC_RELAXED);
+}
+
+static bool is_followed(pid_t tid)
+{
+	return thread_process((pid_t)status_number(tid, "TracerPid", 10)) == getpid();
+}
+
 /* The loader also reaches its trap before it maps anything, at dlclose(), and for a file that has been seen before. */
 static bool has_new_code(struct server *server, const struct hold_request *request)
 {
@@ -105,7 +118,7 @@ static bool start_thread(struct server *server);
 static bool serve(struct server *server, struct hold_request request)
 {
 	const int waiting = server->line.waiting_map;
-	const bool is_load = request.cookie.kind == HOLD_LOAD;
+	const bool is_load = request.cookie.kind == HOLD_LOAD, is_move = hold_is_move(request.cookie.kind);
 	uint32_t tid = request.tid, value;
 	server->line.control->served_count++;
 	/* One that has given up may be in a system call by now. */
@@ -113,6 +126,8 @@ static bool serve(struct server *server, struct hold_request request)
 		return false;
 	bool is_wanted = !is_load || has_new_code(server, &request);
 	bool is_seized = is_wanted && follow_seize(&request);
+	if (is_move && !is_seized && !is_followed((pid_t)tid))
+		__atomic_fetch_add(&server->line.control->unfollowed_count, 1, __ATOMIC_RELAXED);
 	/* One that a debugger has can at least go on waiting at the loader's trap. */
 	bool stays_at_trap = is_wanted && is_load && !is_seized;
 	if (!stays_at_trap)
@@ -121,7 +136,9 @@ static bool serve(struct server *server, struct hold_request request)
 		return false;
 
 	bool has_successor = start_thread(server);
-	if (is_seized) {
+	if (is_move) {
+		follow_move(&request, tell_of_move, server);
+	} else if (is_seized) {
 		follow_thread(&request, wait_for_probes, server);
 	} else {
 		wait_for_probes(server, &(struct held){ .event = HELD_LOADED, .pid = request.cookie.pid });

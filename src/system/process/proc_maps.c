@@ -39,6 +39,7 @@ bool proc_maps_next(struct proc_maps *maps, struct mapped_file *out)
 		return false;
 	out->is_writable = line[2] == 'w';
 	out->is_executable = line[3] == 'x';
+	out->is_shared = line[4] == 's';
 	out->offset = strtoull(line + 5, &line, 16);
 	unsigned major = strtoul(line, &line, 16), minor = *line == ':' ? strtoul(line + 1, &line, 16) : 0;
 	out->device = makedev(major, minor);

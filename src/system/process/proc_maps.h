@@ -22,8 +22,9 @@ struct mapped_file {
 	uint64_t inode;
 	uint64_t time; /* On CLOCK_MONOTONIC, or 0 if it is mapped now. */
 	const char *path;
-	bool is_writable; /* These two are set only from /proc. */
+	bool is_writable; /* These three are set only from /proc. */
 	bool is_executable;
+	bool is_shared;
 };
 
 struct proc_maps {

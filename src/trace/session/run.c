@@ -94,14 +94,15 @@ static bool probes_code_of(const struct session *session, pid_t pid)
 	return false;
 }
 
-/* The kernel does not know a breakpoint that has been copied for its own. */
+/* For the ways of moving code that pass none of the traps in provider/user/traps.c. */
 static void explain_trap(struct session *session, pid_t pid)
 {
 	VEC_FOR (target, &session->run.targets) {
 		if (target->is_launched && target_pid(target->target) == pid && WIFSIGNALED(target->wait_status) &&
 		    WTERMSIG(target->wait_status) == SIGTRAP && probes_code_of(session, pid))
 			notice(session->notices, NOTICE_WARNING,
-			       "pid %d was killed by SIGTRAP: if it moves its code, as is done for huge pages, it has "
+			       "pid %d was killed by SIGTRAP: if it moves its code in a way that dowse cannot follow, "
+			       "it has "
 			       "copied a probe's breakpoint\nprobes cannot work in moved code, so turn the moving off",
 			       pid);
 	}

@@ -8,10 +8,11 @@
 #include "d/option/options.h"
 #include "system/kernel/obstacle.h"
 #include "system/kernel/uprobe.h"
+#include "trace/provider/user/sites.h"
 #include "trace/provider/user/traps.h"
-#include "trace/provider/user/user.h"
 
 #define KIND(kind) (1U << (kind))
+#define MOVE_KINDS (KIND(HOLD_MMAP) | KIND(HOLD_MREMAP))
 
 static bool is_launched(const struct process_set *set)
 {
@@ -41,13 +42,14 @@ void late_note_description(struct late_code *late, const struct process_set *set
 			       strpbrk(module_glob, "*?[") || !has_mapped(set, module_glob);
 }
 
-static struct trap_list *traps_of(struct late_code *late, struct module *module)
+static struct trap_list *traps_of(struct late_code *late, struct module *module, bool for_moves)
 {
 	struct arena *arena = late->sets->host->arena;
-	struct table_entry *entry = table_insert(&late->traps, &module, sizeof(module), NULL);
+	struct table_entry *entry =
+		table_insert(for_moves ? &late->move_traps : &late->traps, &module, sizeof(module), NULL);
 	if (!entry->pointer) {
 		entry->pointer = ARENA_NEW(arena, struct trap_list);
-		traps_find(module, arena, entry->pointer);
+		(for_moves ? traps_find_moves : traps_find)(module, arena, entry->pointer);
 	}
 	return entry->pointer;
 }
@@ -55,22 +57,26 @@ static struct trap_list *traps_of(struct late_code *late, struct module *module)
 /* Every process would refuse it, so it is not tried or reported again. */
 static void refuse_trap(struct late_code *late, struct module *module, const struct uprobe_site *site)
 {
-	VEC_FOR (trap, traps_of(late, module))
-		trap->is_refused |= trap->offset == site->offset;
 	const union hold_cookie cookie = { .word = site->cookie };
+	VEC_FOR (trap, traps_of(late, module, hold_is_move(cookie.kind)))
+		trap->is_refused |= trap->offset == site->offset;
+	const char *loss = "firings may be missing in processes and programs that start later";
+	if (cookie.kind == HOLD_LOAD)
+		loss = "firings may be missing in libraries that are loaded later";
+	else if (hold_is_move(cookie.kind))
+		loss = "probes are not safe in programs that move their code";
 	notice(late->sets->host->notices, NOTICE_WARNING,
-	       "firings may be missing in %s: the kernel refused the probe that waits for them, at offset 0x%" PRIx64
-	       " of %s: %s",
-	       cookie.kind == HOLD_LOAD ? "libraries that are loaded later" : "processes and programs that start later",
+	       "%s: the kernel refused the probe that waits for them, at offset 0x%" PRIx64 " of %s: %s", loss,
 	       site->offset, module->name, strerror(site->refusal));
 }
 
-static struct error *set_traps(struct late_code *late, struct set_member *member, struct module *module)
+static struct error *set_traps(struct late_code *late, struct set_member *member, struct module *module, bool for_moves,
+			       struct int_list *links)
 {
 	AUTO_VEC VEC(struct uprobe_site) sites = { 0 };
-	VEC_FOR (trap, traps_of(late, module)) {
+	VEC_FOR (trap, traps_of(late, module, for_moves)) {
 		const union hold_cookie cookie = { .pid = member->pid, .kind = trap->kind, .serial = member->serial };
-		if (late->kinds & KIND(trap->kind) && !trap->is_refused)
+		if ((late->kinds | MOVE_KINDS) & KIND(trap->kind) && !trap->is_refused)
 			VEC_PUSH(&sites, { .offset = trap->offset, .cookie = cookie.word });
 	}
 	const struct uprobe_request request = {
@@ -81,13 +87,15 @@ static struct error *set_traps(struct late_code *late, struct set_member *member
 		.sites = sites.items,
 		.count = sites.count,
 	};
-	struct error *error = uprobes_attach(&request, &member->links);
+	struct error *error = uprobes_attach(&request, links);
 	VEC_FOR (site, &sites) {
 		if (site->refusal)
 			refuse_trap(late, module, site);
 	}
 	if (error && error->code == ESRCH)
 		error_free(TAKE(error));
+	if (for_moves)
+		return error_wrap(error, "probes are not safe if process %d moves its code", member->pid);
 	return error_wrap(error, "probes in what process %d loads or starts may be late", member->pid);
 }
 
@@ -96,21 +104,42 @@ static void set_missing_traps(struct late_code *late, struct set_member *member)
 	if (!member->trapped_count)
 		member->serial = ++late->serial;
 	for (; member->trapped_count < member->modules.count; member->trapped_count++)
+		notice_error(
+			late->sets->host->notices,
+			set_traps(late, member, member->modules.items[member->trapped_count], false, &member->links));
+}
+
+static bool needs_guard(struct set_member *member)
+{
+	if (member->pid == EVERY_PROCESS || !member->attached.count)
+		return false;
+	while (!member->may_move_code && member->judged_count < member->modules.count)
+		member->may_move_code = traps_may_move_code(member->modules.items[member->judged_count++]);
+	return member->may_move_code;
+}
+
+static void guard(struct late_code *late, const struct process_set *set, struct set_member *member)
+{
+	AUTO_VEC struct int_list links = { 0 };
+	for (; member->guarded_count < member->modules.count; member->guarded_count++)
 		notice_error(late->sets->host->notices,
-			     set_traps(late, member, member->modules.items[member->trapped_count]));
+			     set_traps(late, member, member->modules.items[member->guarded_count], true, &links));
+	process_set_keep_links(set, member, late->hook, &links);
 }
 
 static void update_traps(struct late_code *late)
 {
 	VEC_FOR (set, &late->sets->list) {
 		VEC_FOR (member, &(*set)->members) {
-			if (is_launched(*set))
+			if (late->kinds && is_launched(*set))
 				set_missing_traps(late, *member);
+			if (needs_guard(*member))
+				guard(late, *set, *member);
 		}
 	}
 	/* With no word of an exec, the loader's trap is all that shows a new program. */
 	bool needs_loads = late->awaits_library || late->kinds & KIND(HOLD_FORK) || !(late->kinds & KIND(HOLD_EXEC));
-	holder_want(late->holder, late->kinds & ~(needs_loads ? 0 : KIND(HOLD_LOAD)));
+	holder_want(late->holder, MOVE_KINDS | (late->kinds & ~(needs_loads ? 0 : KIND(HOLD_LOAD))));
 }
 
 static struct late_code *late_of(struct provider_context *context)
@@ -147,33 +176,56 @@ static uint32_t kinds_to_trap(bool follows_children)
 	return kinds;
 }
 
+/* Under -Z, the probes and the modules may be yet to come. */
+static bool may_need_guard(const struct process_sets *sets)
+{
+	const struct d_options *options = sets->host->options;
+	VEC_FOR (set, &sets->list) {
+		if ((*set)->pid != EVERY_PROCESS && (options->lang.zdefs || options->followchildren))
+			return true;
+		VEC_FOR (member, &(*set)->members) {
+			if (needs_guard(*member))
+				return true;
+		}
+	}
+	return false;
+}
+
 struct error *late_start(struct late_code *late, struct provider_context *context, struct process_sets *sets,
 			 struct provider_watch *out)
 {
 	static const struct hook_type with_links = { TRAP_HOOK, .attach_type = ATTACH_UPROBE_MULTI };
 	static const struct hook_type with_events = { TRAP_HOOK };
 	const struct provider_host *host = context->host;
-	if (!host->launched.count || !host->options->lang.zdefs || !(late->can_match || host->options->followchildren))
+	if (host->launched.count && host->options->lang.zdefs && (late->can_match || host->options->followchildren)) {
+		late->kinds = kinds_to_trap(host->options->followchildren);
+		VEC_FOR (pid, &host->launched)
+			TRY(process_set_read(process_sets_get(sets, *pid)));
+	}
+	if (!late->kinds && !may_need_guard(sets))
 		return NULL;
-	VEC_FOR (pid, &host->launched)
-		TRY(process_set_read(process_sets_get(sets, *pid)));
 	TRY(holder_new(&late->holder));
 	late->sets = sets;
-	late->kinds = kinds_to_trap(host->options->followchildren);
 	late->hook = hook_get(context, &out->hooks, user_has_multi_links(context) ? &with_links : &with_events, "");
 	VEC_PUSH(&out->fds, holder_fd(late->holder));
 	return NULL;
 }
 
-static void note_held(struct process_sets *sets, const struct held *held)
+static void note_held(struct late_code *late, const struct held *held)
 {
-	VEC_FOR (set, &sets->list) {
+	if (held->event == HELD_MOVED)
+		sites_report_move(late->hook->context, held);
+	if (held->event == HELD_UNREPAIRED)
+		notice(late->sets->host->notices, NOTICE_WARNING,
+		       "pid %d will get SIGTRAP at a probe in the code that it has moved: cannot write to the copy: %s",
+		       held->pid, strerror(held->refusal));
+	VEC_FOR (set, &late->sets->list) {
 		struct set_member *member = process_set_member(*set, held->pid);
 		if (member && held->event == HELD_FORKED)
 			member->is_unannounced = false;
 		/* The kernel places a process's uprobes by way of its first thread. */
 		if (member && held->has_new_leader)
-			member->trapped_count = 0;
+			member->trapped_count = member->guarded_count = 0;
 	}
 }
 
@@ -185,7 +237,7 @@ bool late_refresh(struct late_code *late, struct process_sets *sets)
 		holder_take(late->holder, &threads);
 	bool has_changed = process_sets_refresh(sets);
 	VEC_FOR (held, &threads) {
-		note_held(sets, held);
+		note_held(late, held);
 		has_changed |= held->event == HELD_EXECED && !late->awaits_library;
 	}
 	late->awaits_library &= !has_changed;
@@ -220,11 +272,17 @@ void late_finish(struct late_code *late)
 	AUTO_VEC struct held_list threads = { 0 };
 	holder_take(late->holder, &threads);
 	VEC_FOR (held, &threads)
-		note_held(late->sets, held);
+		note_held(late, held);
 	struct notices *notices = late->sets->host->notices;
-	uint64_t missed = holder_missed_count(late->holder), children = count_unannounced(late->sets);
+	uint64_t missed = holder_missed_count(late->holder), unfollowed = holder_unfollowed_count(late->holder);
+	uint64_t children = late->kinds ? count_unannounced(late->sets) : 0;
 	holder_free(TAKE(late->holder));
 	table_deinit(&late->traps);
+	table_deinit(&late->move_traps);
+	if (unfollowed)
+		notice(notices, NOTICE_WARNING,
+		       "firings may be missing: the program may have moved its code, and dowse could not ptrace it to "
+		       "see");
 	if (missed)
 		notice(notices, NOTICE_WARNING,
 		       "firings may be missing: the program loaded code or forked %" PRIu64

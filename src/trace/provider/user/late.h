@@ -1,6 +1,8 @@
 /*
  * Making probes live in time in the code that a launched program loads, execs or forks later. It has traps put into
  * those processes, at which a thread is held (system/process/holder.h) until the descriptions have been matched again.
+ *
+ * Any process that has probes of its own, and could move its code, has traps for that too.
  */
 #pragma once
 
@@ -15,11 +17,12 @@ struct late_code {
 
 	struct process_sets *sets;
 	struct holder *holder; /* NULL unless traps are needed. */
-	const struct hook *hook;
+	struct hook *hook;
 	int program;
-	uint32_t kinds;	    /* Of the traps that are set. */
+	uint32_t kinds;	    /* Of the traps for late code that are set. */
 	uint32_t serial;    /* Of the latest process that got traps. */
 	struct table traps; /* From a module's address to its trap_list. */
+	struct table move_traps;
 };
 
 /* To be told of each description, whenever they are matched. */

@@ -93,6 +93,17 @@ bool process_set_is_one_process(const struct process_set *set)
 	return set->pid != EVERY_PROCESS && !follows_children(set);
 }
 
+void process_set_keep_links(const struct process_set *set, struct set_member *member, struct hook *hook,
+			    const struct int_list *links)
+{
+	VEC_FOR (link, links) {
+		if (member->pid == set->pid)
+			hook_keep(hook, *link);
+		else
+			VEC_PUSH(&member->links, *link);
+	}
+}
+
 static struct module *module_of(struct process_sets *sets, const struct image *image)
 {
 	struct module *module = NULL;

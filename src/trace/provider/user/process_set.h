@@ -23,6 +23,9 @@ struct set_member {
 	bool is_unannounced;  /* It was forked while tracing, and has not been held. */
 	size_t trapped_count; /* How many of its modules have their traps. */
 	uint32_t serial;
+	bool may_move_code;
+	size_t judged_count;  /* How many of its modules have been asked that. */
+	size_t guarded_count; /* How many have their traps for moves. */
 };
 
 struct process_set {
@@ -55,6 +58,9 @@ MUST_USE struct error *process_set_read(struct process_set *set);
 bool process_set_is_one_process(const struct process_set *set);
 /* NULL if the process is not in the set. */
 struct set_member *process_set_member(const struct process_set *set, pid_t pid);
+/* A child's links are closed when it ends, and those of the set's own process with the hook's. */
+void process_set_keep_links(const struct process_set *set, struct set_member *member, struct hook *hook,
+			    const struct int_list *links);
 
 /* Starts to follow changes, if there can be any that matter. `fd` is readable when there are some, or is -1. */
 MUST_USE struct error *process_sets_watch(struct process_sets *sets, int *fd);

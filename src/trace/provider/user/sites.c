@@ -133,16 +133,6 @@ static uint32_t pid_to_check(const struct batch *batch, pid_t pid, bool is_multi
 	return is_multi && process_set_is_one_process(batch->set) ? PID_CHECKED_BY_KERNEL : pid;
 }
 
-static void keep_links(const struct batch *batch, struct set_member *member, const struct int_list *links)
-{
-	VEC_FOR (link, links) {
-		if (member->pid == batch->set->pid)
-			hook_keep(batch->hook, *link);
-		else
-			VEC_PUSH(&member->links, *link);
-	}
-}
-
 /* The latest mapping of the offset counts. */
 static bool is_moved(const struct mapping_list *moved, uint64_t offset)
 {
@@ -190,7 +180,7 @@ static struct error *attach_batch(struct batch *batch, struct set_member *member
 
 	AUTO_VEC struct int_list links = { 0 };
 	struct error *error = uprobes_attach(&request, &links);
-	keep_links(batch, member, &links);
+	process_set_keep_links(batch->set, member, hook, &links);
 	for (size_t i = 0; i < request.count; i++) {
 		((struct hook_data *)hook->data)->attached_count += !uprobes[i].refusal;
 		if (!uprobes[i].refusal)
@@ -219,6 +209,8 @@ static struct error *attach_if_due(struct batch *batch, struct set_member *membe
 	if (!should_attach(batch, member))
 		return NULL;
 	VEC_PUSH(&member->attached, batch);
+	/* The program that will have the file may be yet to come. */
+	member->may_move_code |= !module_list_has(&member->modules, batch->module);
 	return attach_batch(batch, member);
 }
 
@@ -236,6 +228,42 @@ void sites_attach_to_changed(struct provider_context *context)
 		VEC_FOR (member, &(*set)->members)
 			(*member)->has_changed = false;
 	}
+}
+
+/* Adds the probes that have not been named before. */
+static void add_moved_probes(struct batch *batch, const struct held *move, struct table *probes)
+{
+	if (batch->module->identity.inode != move->inode ||
+	    (process_set_is_one_process(batch->set) && batch->set->pid != move->pid))
+		return;
+	VEC_FOR (site, &batch->sites) {
+		uint64_t offset;
+		if (site->is_refused || site->is_moved ||
+		    !elf_address_to_offset(batch->module->elf, site->address, &offset) ||
+		    offset - move->offset >= move->size)
+			continue;
+		site->is_moved = true;
+		table_put(probes, describe(batch->hook->context->host->arena, site->probe), NULL);
+	}
+}
+
+void sites_report_move(struct provider_context *context, const struct held *move)
+{
+	struct user_state *state = context->state;
+	AUTO(table_deinit) struct table probes = { 0 };
+	VEC_FOR (batch, &state->batches)
+		add_moved_probes(*batch, move, &probes);
+	const size_t count = probes.entries.count;
+	if (!count)
+		return;
+	struct error *error = error_new("firings are missing from now on: pid %d has moved code out of its file, as is "
+					"done for huge pages, and uprobes work only in files",
+					move->pid);
+	for (size_t i = 0; i < MIN(count, REFUSALS_SHOWN); i++)
+		error = error_hint(error, "  %s can no longer fire", (const char *)probes.entries.items[i].key);
+	if (count > REFUSALS_SHOWN)
+		error = error_hint(error, "  and %zu more", count - REFUSALS_SHOWN);
+	notice_error(context->host->notices, error_hint(error, "To trace this code, turn the program's moving off."));
 }
 
 static void refuse_unreadable_arguments(struct hook *hook, struct site *site)

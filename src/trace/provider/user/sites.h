@@ -11,6 +11,7 @@ struct site {
 	uint64_t semaphore;	 /* Its address, or 0. */
 	const char **unreadable; /* NULL, or for each argument that cannot be read, why. */
 	bool is_refused;
+	bool is_moved;	/* In some process, and that has been reported. */
 	bool is_silent; /* It only raises its semaphore. */
 };
 
@@ -25,4 +26,6 @@ void sites_refuse(struct hook *hook, const struct probe *probe, const char *reas
 
 /* Attaches what is enabled already to processes that are new, or have new modules. */
 void sites_attach_to_changed(struct provider_context *context);
+/* Says which probes are lost with the code that a process has moved. */
+void sites_report_move(struct provider_context *context, const struct held *move);
 void sites_deinit(struct user_state *state);

@@ -8,10 +8,11 @@
 #include <sys/syscall.h>
 
 #include "base/text.h"
+#include "trace/provider/user/body.h"
 #include "trace/provider/user/confirm.h"
 #include "trace/provider/user/functions.h"
 
-enum { LONGEST_SET_UP = 64 };
+enum { LONGEST_SET_UP = 64, LONGEST_OFFSET_TEST = 4, MOST_SYMBOLS = 1 << 22 };
 
 static const struct call {
 	uint32_t number;
@@ -107,4 +108,62 @@ void traps_find(struct module *module, struct arena *arena, struct trap_list *ou
 		add_trap(module, hook.address, HOLD_LOAD, arena, out);
 	VEC_FOR (segment, &module->elf->segments)
 		add_calls(module, segment, arena, out);
+}
+
+/*
+ * glibc's mmap() begins by testing its offset, and leaves the address and the size where they are. The kernel emulates
+ * the jump that follows, at a tenth of the cost of stepping an instruction.
+ */
+static const struct instruction *cheapest_in_mmap(const struct body *body)
+{
+	for (size_t i = 0; i < MIN(body->instructions.count, LONGEST_OFFSET_TEST); i++) {
+		const struct instruction *at = &body->instructions.items[i];
+		if (at->is_call || at->refusal)
+			break;
+		if (at->flow != FLOW_ONWARD)
+			return at;
+	}
+	return body->instructions.items;
+}
+
+static void add_move(struct module *module, const char *name, enum hold_kind kind, struct arena *arena,
+		     struct trap_list *out)
+{
+	struct elf_symbol symbol;
+	if (!elf_find_symbol(module->elf, name, &symbol))
+		return;
+	AUTO(body_deinit) struct body body;
+	body_read(module, symbol.address, symbol.size, &body);
+	if (body.instructions.count)
+		add_trap(module, kind == HOLD_MMAP ? cheapest_in_mmap(&body)->address : symbol.address, kind, arena,
+			 out);
+}
+
+void traps_find_moves(struct module *module, struct arena *arena, struct trap_list *out)
+{
+	/* glibc's loader has an mmap() of its own. */
+	if (module->is_go || !needs_no_library(module) || module_matches(module, "ld-linux*"))
+		return;
+	add_move(module, "mmap", HOLD_MMAP, arena, out);
+	add_move(module, "mremap", HOLD_MREMAP, arena, out);
+}
+
+bool traps_may_move_code(const struct module *module)
+{
+	static const char *const names[] = { "mmap", "mmap64", "mremap", "dlopen", "dlsym" };
+	if (needs_no_library(module))
+		return module->is_executable && !module->is_go;
+	const struct elf_section *symbols = elf_find_section(module->elf, ".dynsym");
+	if (!symbols)
+		return true;
+	for (uint64_t index = 0; index < MIN(symbols->size / sizeof(Elf64_Sym), MOST_SYMBOLS); index++) {
+		struct elf_symbol symbol;
+		if (!elf_dynamic_symbol(module->elf, index, &symbol) || symbol.section != SHN_UNDEF)
+			continue;
+		for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+			if (text_equal(symbol.name, names[i]))
+				return true;
+		}
+	}
+	return false;
 }
