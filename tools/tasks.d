@@ -11,6 +11,7 @@ uint64_t began;
 self uint64_t running_since;
 self string name;
 self int64_t ns, sleeps, preemptions;
+self int64_t charged, charged_before;
 
 BEGIN
 {
@@ -35,6 +36,9 @@ sched:::on-cpu, proc:::exec-success
 /is_followed && (probeprov == "sched" || !self->running_since)/
 {
 	self->running_since = timestamp;
+	if (!self->ns) {
+		self->charged = self->charged_before = curlwpsinfo->pr_time;
+	}
 }
 
 /* The profile probe finds threads that keep their CPU for the whole time. */
@@ -47,7 +51,20 @@ sched:::sleep, sched:::preempt, proc:::lwp-exit, profile-97
 		self->name = stringof(curthread->comm);
 		@ns[pid, tid, self->name] = sum(self->ns);
 	}
-	this->ns = self->running_since ? timestamp - self->running_since : 0;
+	this->ns = self->running_since ? (int64_t)(timestamp - self->running_since) : 0;
+
+	/*
+	 * The clock goes on while a hypervisor has taken the CPU away. The kernel's charge does not, but it lags. Once
+	 * it has moved, it covers at least the time up to the last firing.
+	 */
+	this->charged = (int64_t)curlwpsinfo->pr_time;
+	if (!self->running_since && !self->ns) {
+		self->charged_before = this->charged;
+	} else if (this->charged != self->charged && self->ns > this->charged - self->charged_before) {
+		this->ns -= self->ns - (this->charged - self->charged_before);
+	}
+	self->charged = this->charged;
+
 	self->ns += this->ns;
 	self->sleeps += probename == "sleep";
 	self->preemptions += probename == "preempt";
@@ -62,7 +79,7 @@ proc:::lwp-exit
 /self->name != ""/
 {
 	self->name = 0;
-	self->ns = self->sleeps = self->preemptions = 0;
+	self->ns = self->sleeps = self->preemptions = self->charged = self->charged_before = 0;
 }
 
 END
