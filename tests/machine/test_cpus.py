@@ -4,9 +4,10 @@ import re
 import signal
 import time
 from contextlib import contextmanager
-from pathlib import Path
+from mmap import PAGESIZE
 
 import pytest
+from robust.staging import entries, read, status, wait_until
 from support import CAP_SYS_ADMIN, DOWSE, TIMEOUT_S, has_capability, needs_bpf, run
 from working import (CPUS, WORKER, finish, go_on, missed_firings, sampling, setting, started, times_in, tracing,
                      waiting_worker)
@@ -30,8 +31,8 @@ def bpf_memory(pid):
     """In bytes, as the kernel gives it for each map. A ring's size is its number of entries."""
     ring = 27
     total = 0
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        fields = {name: int(value) for name, value in re.findall(r"^(\w+):\s+(\d+)$", path.read_text(), re.MULTILINE)}
+    for path in entries(f"/proc/{pid}/fdinfo"):
+        fields = {name: int(value) for name, value in re.findall(r"^(\w+):\s+(\d+)$", read(path), re.MULTILINE)}
         if "map_type" in fields:
             total += fields["max_entries" if fields["map_type"] == ring else "memlock"]
     return total
@@ -72,7 +73,8 @@ def test_sparse_cpus_take_no_more_memory_than_dense_ones_and_unlisted_ones_count
 def test_a_count_takes_little_of_the_machine_s_memory():
     """One guest has 240 possible CPUs."""
     def free_bytes():
-        return int(re.search(r"MemFree:\s+(\d+)", Path("/proc/meminfo").read_text())[1]) << 10
+        """MemFree lacks the free pages on each CPU's own list, which come and go by tens of megabytes."""
+        return sum(map(int, re.findall(r"(?:pages free|count:) +(\d+)", read("/proc/zoneinfo")))) * PAGESIZE
 
     with waiting_worker("wait", "calls") as worker:
         before = free_bytes()
@@ -102,29 +104,35 @@ def bring_second_cpu(was_online):
 
 # The worker forks before the CPU comes, so the events that its child has inherited are on the first CPU alone.
 ON_A_NEW_CPU = "wait", "fork", "wait", "cpu=1", "nap", "work", "child", "more"
+# A CPU's clock is off by up to one firing for each turn that the worker gets, so dowse keeps to the other CPU.
+leaves_the_second_cpu_to_the_worker = pytest.mark.one_cpu
 
 
-def work_on_a_new_cpu(worker, was_online):
+def work_on_a_new_cpu(worker, tracer, was_online):
     go_on(worker)
     assert worker.stdout.readline() == "ready\n"
     bring_second_cpu(was_online)
+    wait_until(lambda: all(status(task.name, "State") == "S" for task in entries(f"/proc/{tracer.pid}/task")),
+               "dowse has dealt with the announcement")
     return finish(worker)
 
 
 @pytest.mark.guest_only
+@leaves_the_second_cpu_to_the_worker
 @pytest.mark.parametrize("sampler, scope, was_online", [
     ("bpf", [], False), ("perf", [], False), ("bpf", ["--all"], True), ("perf", ["--all"], False)],
     ids=["bpf", "perf", "bpf-all-again", "perf-all"])
 def test_a_new_cpu_is_sampled(tmp_path, sampler, scope, was_online):
     with second_cpu(was_online), waiting_worker(*ON_A_NEW_CPU) as worker:
         with sampling(tmp_path, "--sampler", sampler, "-F", 97, *scope, "-p", worker.pid) as flame:
-            times = work_on_a_new_cpu(worker, was_online)
+            times = work_on_a_new_cpu(worker, flame.process, was_online)
             profile = flame.profile()
     for step in "work", "more":
         assert times[step].fits(profile.weight(step), 97), profile.messages
 
 
 @pytest.mark.guest_only
+@leaves_the_second_cpu_to_the_worker
 @pytest.mark.parametrize("was_online", [False, True], ids=["new", "again"])
 def test_probes_fire_on_a_new_cpu(was_online):
     script = """
@@ -135,7 +143,7 @@ def test_probes_fire_on_a_new_cpu(was_online):
         END { printa("%@d ", @timer); printa("%@d ", @counter); printa("%@d ", @faults); printa("%k %@d", @calls); }"""
     with second_cpu(was_online), waiting_worker(*ON_A_NEW_CPU[:-1], "calls") as worker:
         with tracing(script, "-p", worker.pid) as tracer:
-            times = work_on_a_new_cpu(worker, was_online)
+            times = work_on_a_new_cpu(worker, tracer, was_online)
             output, messages = tracer.communicate()
     timer, counter, faults, *stack, calls = output.split()
     assert min(int(timer), int(counter)) >= 0.95 * 97 * times["work"].steady and int(faults) > 0
@@ -160,6 +168,7 @@ def test_a_tick_moves_when_its_cpu_goes():
 
 
 @pytest.mark.guest_only
+@leaves_the_second_cpu_to_the_worker
 def test_a_cpu_that_comes_unannounced_is_found():
     """The network namespace of a rootless container hears nothing from the kernel."""
     with started("unshare", "-U", "-n", WORKER, "wait") as container, second_cpu(True):

@@ -11,11 +11,14 @@ CROWD = "idle=200"
 LARGE_CROWD = CROWD if IN_GUEST else "idle=10000"
 # An emulated timer can be late by milliseconds.
 RATE = 97 if IN_GUEST else 997
+# A CPU's clock is off by up to one firing for each turn that the worker gets, which at the low rate is too much.
+OWN_CPU = ["cpu=1"] if IN_GUEST else []
 
 
 @pytest.mark.guest
+@pytest.mark.one_cpu
 def test_a_crowd_of_threads_is_sampled_with_its_children_and_no_other_process(tmp_path):
-    with waiting_worker(LARGE_CROWD, "wait", "thread", "work", "child", "more") as worker:
+    with waiting_worker(LARGE_CROWD, *OWN_CPU, "wait", "thread", "work", "child", "more") as worker:
         with waiting_worker("wait", "child", "bursts") as stranger:
             with sampling(tmp_path, "--sampler", "bpf", "-F", RATE, "-p", worker.pid, under=LIMIT) as flame:
                 finish(stranger)

@@ -22,6 +22,7 @@ def findings(*command):
     return {finding["check"]: finding for finding in json.loads(run(*command, "doctor", "--json").stdout)["findings"]}
 
 
+@pytest.mark.one_cpu
 def test_flame_takes_the_next_sampler(level_3, tmp_path):
     done = run(*CAPABLE, "flame", "-o", tmp_path / "out.folded", "--", WORKER, "work", status=0)
     assert "sampling with ptrace" in done.stderr and Profile(tmp_path / "out.folded", done.stderr).weight("work") > 0

@@ -44,7 +44,8 @@ static void scene_int80(void)
 #endif
 }
 
-FRAME void scene_faults(void)
+/* Aligned so that its code lies in one page, or the next could take a fault of its own. */
+FRAME __attribute__((aligned(512))) void scene_faults(void)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	volatile char *memory = mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -4,16 +4,11 @@ import re
 import struct
 from pathlib import Path
 
-import pytest
-from support import CAP_PERFMON, FIXTURES, dowse, has_capability, needs_bpf
+from support import FIXTURES, dowse
 
 HERE = Path(__file__).parent
 SUBJECT = FIXTURES / "recordings-subject"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("DEBUGINFOD", "DOWSE_DEBUG"))}
-PERF_ALLOWED = has_capability(CAP_PERFMON) or int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
-SAMPLERS = [pytest.param("bpf", marks=needs_bpf),
-            pytest.param("perf", marks=pytest.mark.skipif(not PERF_ALLOWED, reason="needs perf_event_paranoid <= 2")),
-            "ptrace"]
 FILE_HEADER, CHUNK_HEADER = struct.Struct("<8sI"), struct.Struct("<5I")
 
 

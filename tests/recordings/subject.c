@@ -9,14 +9,9 @@
 #include <string.h>
 #include <time.h>
 
-static volatile unsigned long sum;
+#include "../stacks/fixture.h"
 
-static long cpu_ms(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
+static volatile unsigned long sum;
 
 static inline __attribute__((always_inline)) void inlined(unsigned long count)
 {

@@ -3,8 +3,8 @@ import subprocess
 import time
 from pathlib import Path
 
-import pytest
-from recordings import ENVIRONMENT, SAMPLERS, SUBJECT, convert, total
+from recordings import ENVIRONMENT, SUBJECT, convert, total
+from stacks.profiles import each_sampler
 from support import DOWSE, TIMEOUT_S, dowse, needs_bpf
 
 PROGRAMS = 150
@@ -25,7 +25,7 @@ def held_by(pid):
     return [name for name in names if "/brief-" in name]
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@each_sampler
 def test_deleted_programs_are_named_and_released(sampler, tmp_path):
     out = tmp_path / "out.folded"
     with subprocess.Popen([DOWSE, "flame", "--sampler", sampler, "-o", out, "--", "sh", "-c", SHORT_LIVES],

@@ -10,7 +10,7 @@ from support import dowse, run
 sys.path.append(str(HERE.parent / "symbols"))
 from servers import debuginfod, download_settings  # noqa: E402
 
-NAMED = r";main \(subject.c:\d+\);outer \(subject.c:30\);inlined \(subject.c:2[34]\)_\[i\]"
+NAMED = r";main \(subject.c:\d+\);outer \(subject.c:25\);inlined \(subject.c:1[89]\)_\[i\]"
 
 
 def build(program, *flags):
@@ -75,4 +75,5 @@ def test_a_rebuilt_program_is_not_believed_and_the_symbols_travel(build_id, tmp_
     build(program, f"-Wl,--build-id={build_id}", "-Douter=other", "-Dinlined=another")
     after = convert(saved)
     assert f"{program} is gone or has changed" in after.stderr
-    assert "other" not in after.stdout and total(after.stdout, ";main;outer[; ]") == total(before, ";main;outer[; ]")
+    assert not re.search(r"\b(an)?other(\b|_\[i)", after.stdout)
+    assert total(after.stdout, ";main;outer[; ]") == total(before, ";main;outer[; ]")

@@ -8,7 +8,8 @@ import subprocess
 import time
 
 import pytest
-from recordings import ENVIRONMENT, HERE, SAMPLERS, SUBJECT, chunk_ends, convert, total
+from recordings import ENVIRONMENT, HERE, SUBJECT, chunk_ends, convert, total
+from stacks.profiles import each_sampler
 from support import DOWSE, TIMEOUT_S, dowse, needs_bpf, run
 
 FORMATS = {"folded": "folded", "svg": "svg", "html": "html", "speedscope": "speedscope.json", "pprof": "pb.gz",
@@ -24,7 +25,7 @@ def contents(path):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@each_sampler
 def test_the_file_gives_every_output_that_the_run_gave(sampler, tmp_path):
     saved = tmp_path / "run.dowse"
     dowse("flame", "--sampler", sampler, "-F", 499, "-o", saved, *outputs(tmp_path / "live"), "--", SUBJECT, 300)
@@ -46,7 +47,7 @@ def test_options_that_the_run_lacked_are_honoured(saved):
     whole = convert(saved).stdout
     inside = total(whole, r";outer;inlined_\[i\]")
     assert inside > 0
-    assert total(convert(saved, "--lines").stdout, r";outer \(subject.c:30\);inlined \(subject.c:2[34]\)") == inside
+    assert total(convert(saved, "--lines").stdout, r";outer \(subject.c:25\);inlined \(subject.c:1[89]\)") == inside
     assert "_[i]" not in convert(saved, "--no-inline").stdout
     assert total(convert(saved, "--focus", "^outer$").stdout) == total(whole, ";outer[; ]")
     assert total(convert(saved, "--ignore", "^outer$").stdout) == total(whole) - total(whole, ";outer[; ]")

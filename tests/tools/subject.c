@@ -181,26 +181,11 @@ static FRAME void nap_long(void)
 	work_nap(900);
 }
 
-static FRAME void nap_often(void)
-{
-	for (volatile int i = 0; i < 4; i++)
-		work_nap(10);
-}
-
 static long clock_ns(clockid_t clock)
 {
 	struct timespec now;
 	clock_gettime(clock, &now);
 	return now.tv_sec * 1000L * MS + now.tv_nsec;
-}
-
-/* Reports how long the long nap took. */
-static void offcpu(void)
-{
-	long start = clock_ns(CLOCK_MONOTONIC);
-	nap_long();
-	fprintf(stderr, "%ld\n", clock_ns(CLOCK_MONOTONIC) - start);
-	nap_often();
 }
 
 /* What the kernel has counted. */
@@ -215,23 +200,47 @@ static struct usage usage_of(int who, clockid_t clock)
 	return (struct usage){ .us = clock_ns(clock) / 1000, .sleeps = usage.ru_nvcsw, .preemptions = usage.ru_nivcsw };
 }
 
-static void *worker(void *unused)
+/* After a stall, a nap can be over before the thread has left the CPU. That one does not count. */
+static FRAME void nap_often(void)
 {
+	for (volatile int naps = 0; naps < 4;) {
+		long before = usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID).sleeps;
+		work_nap(10);
+		naps += usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID).sleeps > before;
+	}
+}
+
+/* Reports how long the long nap took. It comes last, so that its time has none of the work of starting up. */
+static void offcpu(void)
+{
+	nap_often();
+	long start = clock_ns(CLOCK_MONOTONIC);
+	nap_long();
+	fprintf(stderr, "%ld\n", clock_ns(CLOCK_MONOTONIC) - start);
+}
+
+static void *worker(void *tid)
+{
+	*(pid_t *)tid = gettid();
 	pthread_setname_np(pthread_self(), "worker");
 	nap_often();
 	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < 300L * MS)
 		continue;
 	struct usage own = usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID);
 	fprintf(stderr, "%d\n%ld %ld %ld\n", gettid(), own.us, own.sleeps, own.preemptions);
-	return unused;
+	return NULL;
 }
 
 /* Reports the worker's id, and its usage just before its end and just after. */
 static void tasks(void)
 {
 	pthread_t thread;
-	CHECK(pthread_create(&thread, NULL, worker, NULL) == 0);
+	pid_t tid = 0;
+	CHECK(pthread_create(&thread, NULL, worker, &tid) == 0);
 	pthread_join(thread, NULL);
+	/* A thread can be joined while it still has some of its exit to run. */
+	while (tgkill(getpid(), tid, 0) == 0)
+		work_nap(1);
 	struct usage own = usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID);
 	struct usage all = usage_of(RUSAGE_SELF, CLOCK_PROCESS_CPUTIME_ID);
 	fprintf(stderr, "%ld %ld %ld\n", all.us - own.us, all.sleeps - own.sleeps, all.preemptions - own.preemptions);

@@ -54,13 +54,14 @@ def test_allocs_by_thread():
 
 @needs_bpf
 def test_offcpu_by_thread():
+    """Elsewhere in nanosleep(), a thread can also be preempted on its way in or out."""
     def titles(*options):
-        return [title.split(" in ")[1] for title, _ in report("offcpu", "--focus", "nanosleep", *options)]
+        return [title.split(" in ")[1] for title, _ in report("offcpu", "--focus", "^do_nanosleep$", *options)]
 
     assert titles() == ["2 waits of tool-stacks"]
     assert titles("--no-threads") == ["2 waits of all threads"]
     assert len({title for title in titles("--tid") if re.fullmatch(r"1 waits of tool-stacks-\d+/\d+", title)}) == 2
-    [(_, frames)] = report("offcpu", "--focus", "nanosleep", "--skip-after", "do_nanosleep")
+    [(_, frames)] = report("offcpu", "--focus", "^do_nanosleep$", "--skip-after", "do_nanosleep")
     assert [frame for frame in frames if frame][-1] == "do_nanosleep"
 
 
