@@ -63,9 +63,59 @@ UNWIND_INLINE enum unwind_step cursor_return(struct unwind_cursor *cursor, uint6
 	return STEP_CALLER;
 }
 
-UNWIND_INLINE enum unwind_step step_signal(struct unwind_cursor *cursor, struct unwind_memory *memory)
+/* Known by the code segment on x86-64, and on arm64 by the header of the floating-point registers. */
+UNWIND_INLINE bool is_signal_frame(uint64_t frame, struct unwind_memory *memory)
 {
-	uint64_t saved = cursor->registers.value[UNWIND_SP] + SIGNAL_REGISTERS_AT;
+#ifdef UNWIND_X86_64
+	const uint64_t at = 144, mask = 0xffff, wanted = 0x33;
+#else
+	const uint64_t at = 280, mask = 0xffffffff, wanted = 0x46508001;
+#endif
+	uint64_t word;
+	return unwind_read(memory, frame + SIGNAL_REGISTERS_AT + at, &word) && (word & mask) == wanted;
+}
+
+UNWIND_INLINE bool is_as_saved(const struct unwind_cursor *cursor, uint64_t number, uint64_t frame,
+			       struct unwind_memory *memory)
+{
+	uint64_t saved;
+	return unwind_read(memory, frame + SIGNAL_REGISTERS_AT + 8 * signal_register_slot(number), &saved) &&
+	       saved == cursor->registers.value[number];
+}
+
+/*
+ * The kernel enters a handler by setting one register after another, and a sample can come between pc and the last.
+ * Returns the signal frame then, and otherwise 0.
+ */
+UNWIND_INLINE uint64_t half_entered_signal_frame(const struct unwind_cursor *cursor, struct unwind_memory *memory)
+{
+	enum { LAST_SIGNAL = 64 };
+	const uint64_t *value = cursor->registers.value;
+#ifdef UNWIND_X86_64
+	enum { NUMBER = 5, INFO = 4, CONTEXT = 1, CONTEXT_SIZE = 304, SET_LAST = UNWIND_SP };
+	uint64_t frame = value[CONTEXT], word;
+	if (!cursor->is_interrupted || value[INFO] != frame + CONTEXT_SIZE || value[NUMBER] - 1 >= LAST_SIGNAL)
+		return 0;
+	/* A copy of the stack has nothing below sp, so the stack is cut. */
+	if (frame > UINT32_MAX && !unwind_read(memory, frame, &word))
+		return frame;
+#else
+	enum { NUMBER = 0, SMALLEST_FRAME = 4688, SET_LAST = UNWIND_RA };
+	const uint64_t frame = value[UNWIND_SP];
+	if (!cursor->is_interrupted || value[UNWIND_FP] < frame + SMALLEST_FRAME || value[NUMBER] - 1 >= LAST_SIGNAL)
+		return 0;
+#endif
+	const bool is_half_entered = is_signal_frame(frame, memory) && is_as_saved(cursor, SET_LAST, frame, memory) &&
+				     !is_as_saved(cursor, UNWIND_PC, frame, memory);
+	return is_half_entered ? frame : 0;
+}
+
+UNWIND_INLINE enum unwind_step step_signal(struct unwind_cursor *cursor, uint64_t frame, struct unwind_memory *memory)
+{
+	/* rt_sigreturn() restores sp before pc. */
+	if (cursor->is_interrupted && !is_signal_frame(frame, memory))
+		return STEP_NO_RULE;
+	uint64_t saved = frame + SIGNAL_REGISTERS_AT;
 	for (uint64_t number = 0; number < UNWIND_REGISTERS; number++)
 		if (!unwind_read(memory, saved + 8 * signal_register_slot(number), &cursor->registers.value[number]))
 			return STEP_NO_MEMORY;
@@ -179,6 +229,10 @@ UNWIND_INLINE enum unwind_step unwind_step(struct unwind_cursor *cursor, const s
 	uint64_t *value = cursor->registers.value;
 	if (rule->flags & AFTER_CLONE && !value[0])
 		return STEP_OUTERMOST;
+	uint64_t signal_frame =
+		rule->kind == RULE_SIGNAL ? value[UNWIND_SP] : half_entered_signal_frame(cursor, memory);
+	if (signal_frame)
+		return step_signal(cursor, signal_frame, memory);
 	if (rule->kind >= RULE_CFA)
 		return step_cfa(cursor, rule, memory);
 	switch (rule->kind) {
@@ -188,8 +242,6 @@ UNWIND_INLINE enum unwind_step unwind_step(struct unwind_cursor *cursor, const s
 		return STEP_OUTERMOST;
 	case RULE_STACK_LEFT:
 		return STEP_NO_LINK;
-	case RULE_SIGNAL:
-		return step_signal(cursor, memory);
 	case RULE_STACK_SWITCH:
 		return step_stack_switch(cursor, rule, memory);
 	case RULE_FRAME_POINTER:

@@ -13,7 +13,7 @@ UNSAMPLED = "[unsampled]"
 # Debian's libc has no name for its static functions, unless its debug file is installed.
 MAIN = "_start __libc_start_main ? main"
 THREAD = "? ?"
-LIBC = {"clock_gettime", "sigaction", "sigaltstack", "setitimer", "rand", "pthread_barrier_wait"}
+LIBC = {"clock_gettime", "sigaction", "sigaltstack", "setitimer", "rand", "getpid", "pthread_barrier_wait"}
 # Under emulation a sample costs too much for the higher rate.
 RATE, WORK_MS = (499, 600) if IN_GUEST else (3989, 80)
 
@@ -39,11 +39,17 @@ PAST_THE_COPY = "larger than the copy"
 # A page of the stack is absent while the kernel copies it after a fork, splits it or moves it.
 PAGE_IS_REPLACED = Cut(f"{UNREADABLE}|{PAST_THE_COPY}",
                        r".*;(do_wp_page|wp_page_copy|__split_huge_pmd|migration_entry_wait)_\[k\]")
+# In the instant of a switch of stacks, some registers are of one and some of the other.
+NO_RULE = "code with no unwind information"
+ASTRAY = f"{NO_RULE}|a return address led to no code|{UNREADABLE}"
+SIGNAL_ENDS = Cut(NO_RULE, r"[^;]+;([^;]+_\[k\];)*\w*sys_rt_sigreturn_\[k\]")
 PERF_CUTS = [
     # Its copy ends at the first page that has not been touched yet: one that is being faulted in, or one under a
     # buffer that the loader has for a path.
     Cut(UNREADABLE, r".*;((asm_)?exc_page_fault|el0_da|el1_abort)_\[k\]"),
     Cut(UNREADABLE, r"(_dl_\w+|dl_main|open_path|open_verify|ld-linux[^;]*)(;|$)"),
+    # The signal frame lies below the stack pointer, which the kernel has yet to move.
+    Cut(NO_RULE, r"[^;]+;([^;]+_\[k\];)*arch_do_signal_or_restart_\[k\]"),
     # The registers are still those of the old program, whose memory has gone.
     Cut(UNREADABLE, r".*;begin_new_exec_\[k\]"),
 ]
@@ -128,7 +134,7 @@ def assert_none_wrong(profile, root, *calls):
 def assert_whole(profile, *cuts):
     """Each cut stack is at a place where the `cuts` or the sampler's own allow one, and is reported with that cause."""
     messages = profile.result.stderr
-    allowed = [*cuts, PAGE_IS_REPLACED, *(PERF_CUTS if "sampling with perf" in messages else [])]
+    allowed = [*cuts, PAGE_IS_REPLACED, SIGNAL_ENDS, *(PERF_CUTS if "sampling with perf" in messages else [])]
     causes = []
     for line, weight in profile.lines.items():
         _, mark, rest = line.partition(f";{TRUNCATED}")

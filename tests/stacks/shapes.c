@@ -150,6 +150,19 @@ FRAME void shape_altstack(void)
 	await_signal(SA_ONSTACK);
 }
 
+FRAME void ignore(UNUSED int number)
+{
+	STAY();
+}
+
+FRAME void shape_signals(void)
+{
+	require(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, NULL) == 0);
+	const pid_t self = getpid();
+	for (int i = 0; i < 1000; i++)
+		kill(self, SIGUSR1);
+}
+
 /* Most of its pages are never touched. */
 FRAME void big(int more)
 {
@@ -306,6 +319,7 @@ static const struct {
 	{ "noreturn", shape_noreturn },
 	{ "signal", shape_signal },
 	{ "altstack", shape_altstack },
+	{ "signals", shape_signals },
 	{ "big", shape_big },
 	{ "deep", shape_deep },
 	{ "bottomless", shape_bottomless },

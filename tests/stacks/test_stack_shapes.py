@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from profiles import (MAIN, PAST_THE_COPY, THREAD, TRUNCATED, UNREADABLE, WORK_MS, Cut, Profile, aggregated_stacks,
-                      assert_frames, assert_none_wrong, assert_whole, each_sampler, each_sampler_and_bpf_in_guests,
-                      fits, flame, functions)
+from profiles import (ASTRAY, MAIN, NO_RULE, PAST_THE_COPY, PERF, THREAD, TRUNCATED, UNREADABLE, WORK_MS, Cut,
+                      Profile, aggregated_stacks, assert_frames, assert_none_wrong, assert_whole, each_sampler,
+                      each_sampler_and_bpf_in_guests, fits, flame, functions)
 from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf, run
 
 SHAPES = {
@@ -32,9 +32,6 @@ SHAPES = {
 }
 # What is left of the shapes that perf's copy of the stack cannot hold.
 LEAVES_IN_PERF_COPY = {"big": "big hot|use", "altstack": "interrupted ? handler"}
-NO_RULE = "code with no unwind information"
-# In the instant of a switch of stacks, some registers are of one and some of the other.
-ASTRAY = f"{NO_RULE}|a return address led to no code|{UNREADABLE}"
 # That generated function moves its stack pointer before it sets up its frame pointer.
 CUTS = {("aarch64", "jit"): [Cut(NO_RULE, r"main;jitted_\[j\](;[^;]*_\[k\])*$")]}
 
@@ -66,6 +63,15 @@ def test_shape(tmp_path, sampler, shape):
     profile = check_shape(tmp_path, sampler, "shapes", shape)
     if shape == "callback":
         assert profile.share(lambda stack: stack[-1] == "compare"), profile.describe()
+
+
+@pytest.mark.parametrize("sampler", [pytest.param("bpf", marks=[needs_bpf, pytest.mark.guest]), PERF])
+def test_samples_while_the_kernel_enters_and_leaves_a_handler(tmp_path, sampler):
+    profile = flame(tmp_path, sampler, FIXTURES / "shapes", "signals", 4 * WORK_MS)
+    assert_none_wrong(profile, MAIN, "shape_signals kill ? ignore")
+    assert_whole(profile)
+    assert {stack[4:6] for stack in profile.stacks if stack[0] == "_start" and "ignore" in stack} == \
+        {("shape_signals", "kill")}
 
 
 @each_sampler_and_bpf_in_guests
@@ -179,8 +185,8 @@ def test_go(tmp_path, sampler, program):
     # it grows a stack, or in the instant of a switch.
     switch = r"(runtime\.)?(morestack|morestack_noctxt|mcall|systemstack|gogo|clone)(;|$)"
     cuts = [Cut("on Go's system stack", switch), Cut(ASTRAY, f"([^;]+;)?{switch}")]
-    # The kernel restores the stack pointer before the place, and so does Go after it has preempted a goroutine.
-    cuts.append(Cut(ASTRAY, r"[^;]+;([^;]+_\[k\];)*\w*sys_rt_sigreturn_\[k\]|runtime\.asyncPreempt(;[^;]+_\[k\])*$"))
+    # A preempted goroutine gets its stack pointer back before its place.
+    cuts.append(Cut(ASTRAY, r"runtime\.asyncPreempt(;[^;]+_\[k\])*$"))
     if sampler != "ptrace":
         # perf copies only the stack that the thread is on, as does BPF while it lacks a table. The clock is read on the
         # system stack, and signals are handled on another.
