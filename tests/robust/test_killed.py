@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 from staging import (LATE, PID, SYSCALL, USDT, bpf_object_exists, children, patched_files, read, staged, status,
                      wait_until)
-from support import CAP_SYS_ADMIN, IN_GUEST, TIMEOUT_S, has_capability
+from support import CAP_SYS_ADMIN, GUEST_LINUX, IN_GUEST, TIMEOUT_S, has_capability
 
 pytestmark = pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="needs CAP_SYS_ADMIN, to look up BPF ids")
 
@@ -34,6 +34,9 @@ CASES = [
     Case("usdt -c", (*D, "-n", USDT), attaches=False, marks=IN_GUESTS_TOO),
     Case("late -c", (*D, "-x", "followchildren", "-Zn", LATE), attaches=False),
     Case("all -p", (*D, "-n", SYSCALL, "-n", PID, "-n", USDT), attaches=True),
+    # These take the kernel long enough to attach and to remove that a kill comes in the middle. 6.1 takes minutes.
+    Case("many -p", (*D, "-n", PID, "-n", "pid$target:libc:[a-f]*:entry {}"), attaches=True,
+         marks=() if GUEST_LINUX == "6.1" else IN_GUESTS_TOO),
     Case("late -p", (*D, "-Zn", LATE), attaches=True, marks=IN_GUESTS_TOO),
     *(Case(f"{sampler} {'-p' if attaches else '-c'}", (*FLAME, sampler), attaches=attaches, sampler=sampler)
       for sampler in ("bpf", "perf", "ptrace") for attaches in (False, True)),

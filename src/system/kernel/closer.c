@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/vec.h"
+#include "system/kernel/unkilled.h"
 
 enum { THREADS_MAX = 128, THREAD_STACK_SIZE = 256 << 10 };
 
@@ -30,12 +31,17 @@ struct closer *closer_new(void)
 	return closer;
 }
 
+static int close_one(void *fd)
+{
+	return close(*(const int *)fd);
+}
+
 /* Called with the lock held. */
 static void close_next(struct closer *closer)
 {
 	int fd = closer->waiting.items[--closer->waiting.count];
 	pthread_mutex_unlock(&closer->lock);
-	close(fd);
+	call_unkilled(close_one, &fd);
 	pthread_mutex_lock(&closer->lock);
 	if (++closer->closed == closer->added)
 		pthread_cond_signal(&closer->all_closed);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "system/kernel/unkilled.h"
 
 enum {
 	KERNEL_ENOTSUPP = 524,
@@ -32,6 +33,12 @@ struct multi_link {
 	uint32_t padding;
 };
 
+static int create_link(void *link)
+{
+	int fd = syscall(SYS_bpf, BPF_LINK_CREATE, link, sizeof(struct multi_link));
+	return fd < 0 ? -errno : fd;
+}
+
 /* Returns the link, or a negative errno. */
 static int create_multi_link(int program, const char *path, pid_t pid, const struct uprobe_site *sites, size_t count)
 {
@@ -51,8 +58,7 @@ static int create_multi_link(int program, const char *path, pid_t pid, const str
 		.count = count,
 		.pid = pid,
 	};
-	int fd = syscall(SYS_bpf, BPF_LINK_CREATE, &link, sizeof(link));
-	return fd < 0 ? -errno : fd;
+	return count > 1 ? call_unkilled(create_link, &link) : create_link(&link);
 }
 
 bool uprobe_multi_works(void)

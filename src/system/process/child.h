@@ -1,4 +1,4 @@
-/* Every process that dowse starts is started here. Portable. */
+/* Every program and every copy of dowse that it starts is started here. Portable. */
 #pragma once
 
 #include <sys/types.h>
