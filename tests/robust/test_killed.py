@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
-from staging import (LATE, PID, SYSCALL, USDT, bpf_object_exists, children, patched_files, read, staged, status,
+from staging import (LATE, PID, SYSCALL, TARGET, USDT, bpf_object_exists, children, patched_files, read, staged, status,
                      wait_until)
 from support import CAP_SYS_ADMIN, GUEST_LINUX, IN_GUEST, TIMEOUT_S, has_capability
 
@@ -71,7 +71,8 @@ def time_to_go_live(folder, case):
         if USDT in case.arguments or LATE in case.arguments:
             wait_until(lambda: scene.raised_semaphores, "a semaphore is up")
         if PID in case.arguments:
-            (target,) = scene.survivors() or children(scene.dowse.pid)
+            (target,) = (pid for pid in scene.survivors() or children(scene.dowse.pid)
+                         if status(pid, "Name") == TARGET.name)
             assert len(patched_files(target)) == 2
         return elapsed
 
@@ -129,7 +130,7 @@ def test_a_target_that_dies_during_attach_ends_dowse_cleanly(tmp_path, case):
 
 
 def kill_the_child(dowse):
-    """The target is the first. Under -Z, the process that holds its threads comes later."""
+    """The target is the first. The process that holds its threads comes later."""
     for pid in read(f"/proc/{dowse.pid}/task/{dowse.pid}/children").split()[:1]:
         with suppress(ProcessLookupError):
             os.kill(int(pid), signal.SIGKILL)
