@@ -5,10 +5,10 @@ SANITIZED = $(BUILD)-sanitized
 PYTEST = PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3 -m pytest
 CONFIGURE = cmake --log-level=WARNING $(if $(shell command -v ninja),-G Ninja)
 SANITIZED_TESTS = tests/unit tests/d tests/harm/test_late_code.py tests/harm/sanitized_churn.py
-TEST_PACKAGES = $(filter-out tests/install/%,$(wildcard tests/*/packages.txt))
+TEST_PACKAGES = $(filter-out tests/install/% tests/slow/%,$(wildcard tests/*/packages.txt))
 
-.PHONY: all setup demo static install uninstall package bench test-install tests test sanitized test-sanitized fuzz \
-	test-guests check-ports lint clean
+.PHONY: all setup demo static install uninstall package bench test-install test-slow tests test sanitized test-sanitized \
+	fuzz test-guests check-ports lint clean
 
 all: $(BUILD)/CMakeCache.txt
 	@cmake --build $(BUILD)
@@ -57,10 +57,14 @@ tests: setup
 test: tests
 	DOWSE_BUILD=$(BUILD) $(PYTEST) $(TESTS)
 
-# These are slow, and their names keep them out of `make test`.
+# The next two are slow, and their files' names keep them out of `make test`.
 test-install: package
 	@scripts/setup scripts/packages/test.txt tests/install/packages.txt
 	DOWSE_BUILD=$(BUILD) $(PYTEST) -o python_files='slow_*.py' $(or $(TESTS),tests/install)
+
+test-slow: tests
+	@scripts/setup tests/slow/packages.txt
+	DOWSE_BUILD=$(BUILD) $(PYTEST) -o python_files='slow_*.py' $(or $(TESTS),tests/slow)
 
 # One build with AddressSanitizer, UBSan and libFuzzer's coverage serves the next two targets.
 sanitized: setup

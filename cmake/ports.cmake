@@ -14,7 +14,7 @@ set(portable
   command/cli/cargo command/cli/console command/cli/convert command/cli/doctor command/cli/helper
   command/cli/options command/cli/output command/cli/output_options command/cli/root command/cli/saver
   command/cli/flame command/cli/flame_options command/cli/flame_perf_data command/cli/flame_progress
-  command/cli/flame_summary command/cli/flame_top)
+  command/cli/flame_summary command/cli/flame_top command/cli/subcommands)
 set(libraries iberty z zstd expat jansson unistring)
 set(headers libiberty/demangle.h expat.h jansson.h unistr.h zstd.h)
 set(remedy "docs/ports.md lists what the build needs.")

@@ -33,7 +33,7 @@ self string sink;
 
 syscall::read:entry, syscall::readv:entry, syscall::pread*:entry, syscall::recvfrom:entry, syscall::recvmsg:entry,
 syscall::copy_file_range:entry, syscall::splice:entry
-/progenyof($target)/
+/$traced/
 {
 	self->source = name_of[arg0];
 	self->started = timestamp;
@@ -41,7 +41,7 @@ syscall::copy_file_range:entry, syscall::splice:entry
 
 syscall::write:entry, syscall::writev:entry, syscall::pwrite*:entry, syscall::sendto:entry, syscall::sendmsg:entry,
 syscall::sendfile:entry, syscall::fsync:entry, syscall::fdatasync:entry
-/progenyof($target)/
+/$traced/
 {
 	self->sink = name_of[arg0];
 	self->started = timestamp;

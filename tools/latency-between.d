@@ -12,7 +12,7 @@ $1
 
 /* The end comes first, so that the time between the firings of one probe can be asked for too. */
 $2
-/progenyof($target) && (this->started = started[pid, $3])/
+/$traced && (this->started = started[pid, $3])/
 {
 	this->ns = timestamp - this->started;
 	started[pid, $3] = 0;
@@ -26,7 +26,7 @@ $2
 }
 
 $1
-/progenyof($target)/
+/$traced/
 {
 	started[pid, $3] = timestamp;
 }

@@ -41,7 +41,7 @@ proc:::signal-handle
  * to its threads, and often that is all they see of a fatal signal: the main thread then speaks for them.
  */
 proc:::signal-handle
-/progenyof($target) && args[2] == 0 && !is_dying[pid] && (args[0] != SIGKILL || tid == pid)/
+/$traced && args[2] == 0 && !is_dying[pid] && (args[0] != SIGKILL || tid == pid)/
 {
 	this->signal = args[0] == SIGKILL ? curthread->signal->group_exit_code & 0x7f : args[0];
 	if (ends_process[this->signal]) {

@@ -5,7 +5,7 @@
 #pragma D option aggskipzero
 
 /* The kernel's PF_EXITING. A thread may still be switched after its lwp-exit. */
-inline int is_followed = progenyof($target) && !(curthread->flags & 0x4);
+inline int is_followed = $traced && !(curthread->flags & 0x4);
 
 uint64_t began;
 self uint64_t running_since;
@@ -24,7 +24,7 @@ proc:::exec-success	{ this->event = "exec"; }
 proc:::lwp-exit		{ this->event = "exit"; }
 
 proc:::lwp-start, proc:::exec-success, proc:::lwp-exit
-/progenyof($target)/
+/$traced/
 {
 	this->us = (timestamp - began) / 1000;
 	printf("%6d.%03d %7d %7d  %-5s  %s\n", this->us / 1000, this->us % 1000, pid, tid, this->event,

@@ -10,3 +10,13 @@ int command_convert(struct console *console, int argc, char **argv);
 int command_doctor(struct console *console, int argc, char **argv);
 /* Runs the ready-made tool named argv[0]. */
 int command_tool(struct console *console, int argc, char **argv);
+
+struct subcommand {
+	const char *name; /* NULL ends the list. */
+	int (*run)(struct console *console, int argc, char **argv);
+	const char *summary;
+};
+
+extern const struct subcommand subcommands[];
+/* NULL if there is none of that name. */
+const struct subcommand *subcommand_find(const char *name);

@@ -1,16 +1,6 @@
 #include "base/text.h"
 #include "command/cli/commands.h"
 
-static const struct {
-	const char *name;
-	int (*run)(struct console *console, int argc, char **argv);
-} subcommands[] = {
-	{ "flame", command_flame }, { "convert", command_convert }, { "doctor", command_doctor },
-	{ "calls", command_tool },  { "latency", command_tool },    { "allocs", command_tool },
-	{ "io", command_tool },	    { "offcpu", command_tool },	    { "tasks", command_tool },
-	{ "panics", command_tool },
-};
-
 int main(int argc, char **argv)
 {
 	const char *name = argc > 0 ? path_basename(argv[0]) : "dowse";
@@ -20,9 +10,6 @@ int main(int argc, char **argv)
 	if (is_cargo)
 		return command_cargo(&console, argc, argv);
 
-	for (size_t i = 0; argc > 1 && i < ARRAY_LEN(subcommands); i++) {
-		if (text_equal(argv[1], subcommands[i].name))
-			return subcommands[i].run(&console, argc - 1, argv + 1);
-	}
-	return command_trace(&console, argc, argv);
+	const struct subcommand *subcommand = argc > 1 ? subcommand_find(argv[1]) : NULL;
+	return subcommand ? subcommand->run(&console, argc - 1, argv + 1) : command_trace(&console, argc, argv);
 }

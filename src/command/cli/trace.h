@@ -25,6 +25,8 @@ struct d_program {
 	enum probe_field last_field; /* Of a specifier. */
 };
 
+struct listener;
+
 struct trace_target {
 	char *const *argv; /* Of a program to launch, or NULL. */
 	pid_t pid;
@@ -41,6 +43,7 @@ struct trace_job {
 	bool lines;
 	const struct transforms
 		*edits;		   /* For stacks that are printed, or NULL. `inlines` and `lines` then apply too. */
+	struct listener *listener; /* Or NULL. With one, a profile needs no aggregation. */
 	bool measures_waits;	   /* What goes into a profile is time off the CPU. */
 	uint64_t duration_ns;	   /* 0 for no limit. */
 	bool ends_at_first_signal; /* As dtrace(1) does. */

@@ -77,7 +77,7 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 {
 	struct session *session = tracer->session;
 	*out = (struct session_result){ .target_status = -1 };
-	if (output->sinks && !printer_can_collect(session_script(session)))
+	if (output->sinks && !tracer->job->listener && !printer_can_collect(session_script(session)))
 		return error_hint(error_new("a profile needs an aggregation that has a stack among its keys"),
 				  "for example: @[ustack()] = count();");
 	TRY(tracer_compile(tracer));
@@ -100,6 +100,7 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 		.only = output->only,
 		.measures_waits = job->measures_waits,
 		.editor = editor,
+		.listener = job->listener,
 	});
 	block_sigpipe();
 	struct error *error = session_run(session, printer_consumer(printer), out);

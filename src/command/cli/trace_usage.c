@@ -1,21 +1,6 @@
 #include "base/text.h"
+#include "command/cli/commands.h"
 #include "command/cli/trace_flags.h"
-
-static const struct {
-	const char *name;
-	const char *summary;
-} subcommands[] = {
-	{ "flame", "Profile a program and draw a flame graph" },
-	{ "convert", "Turn a profile into another format" },
-	{ "doctor", "Find out why tracing or profiling would fail" },
-	{ "calls", "Count, time or follow function calls" },
-	{ "latency", "Show how long a function takes, or the time between two probes" },
-	{ "allocs", "Show allocations by stack and by size, and find leaks" },
-	{ "io", "Show operations, bytes and latency by file or socket" },
-	{ "offcpu", "Show time off the CPU by stack" },
-	{ "tasks", "Show CPU time and context switches by thread" },
-	{ "panics", "Show Rust panics, C++ throws and fatal signals, with their stacks" },
-};
 
 static const char flags_help[] =
 	"Programs (each may be repeated; a description may be followed by /predicate/ and { actions }):\n"
@@ -66,8 +51,8 @@ void trace_add_usage(struct buf *out, const char *name)
 		   "       %s SUBCOMMAND [--help]\n\n"
 		   "Subcommands:\n",
 		   name, name);
-	for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
-		buf_printf(out, "  %-14s %s\n", subcommands[i].name, subcommands[i].summary);
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+		buf_printf(out, "  %-14s %s\n", subcommand->name, subcommand->summary);
 	buf_printf(out,
 		   "\n%s\n"
 		   "Examples:\n"
@@ -79,10 +64,10 @@ void trace_add_usage(struct buf *out, const char *name)
 const char *trace_suggest_subcommand(const char *word)
 {
 	struct suggestion suggestion = { .name = word };
-	for (size_t i = 0; i < ARRAY_LEN(subcommands); i++) {
-		if (text_equal(word, subcommands[i].name))
-			return subcommands[i].name;
-		suggestion_offer(&suggestion, subcommands[i].name);
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
+		if (text_equal(word, subcommand->name))
+			return subcommand->name;
+		suggestion_offer(&suggestion, subcommand->name);
 	}
 	return suggestion.best;
 }

@@ -62,7 +62,10 @@ void aggregates_printa(struct aggregates *aggregates, const struct action *actio
 
 	AUTO_REPORT struct report report;
 	report_init(&report, columns.items, columns.count, report_order_of(aggregates->page->options));
-	aggregates->layout->printa(aggregates->page, action->format, &report);
+	struct listener *listener = aggregates->listener;
+	if (!listener || !listener->printa || !action->format ||
+	    !listener->printa(listener, action->format->text, &report))
+		aggregates->layout->printa(aggregates->page, action->format, &report);
 	VEC_FOR (column, &columns)
 		(*column)->was_printed |= report.rows.count > 0 || (*column)->cells.count > 0;
 }

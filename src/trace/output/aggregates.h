@@ -3,13 +3,14 @@
 
 #include "trace/output/collect.h"
 #include "trace/output/editor.h"
-#include "trace/output/layout.h"
+#include "trace/output/listener.h"
 
 struct aggregates {
 	const struct layout *layout;
 	struct page *page;
 	struct collector collector; /* Left zeroed if everything is printed. */
 	struct editor *editor;	    /* Or NULL. */
+	struct listener *listener;  /* Or NULL. */
 	VEC(struct aggregate) all;  /* By id. */
 	struct buf key;
 };

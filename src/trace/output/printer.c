@@ -1,10 +1,12 @@
 /* Takes records apart by the types in the checked program, and carries out their actions. */
 #include "trace/output/printer.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "d/lang/builtin.h"
 #include "trace/output/aggregates.h"
 #include "trace/output/flow.h"
+#include "trace/output/listener.h"
 #include "trace/output/origin.h"
 
 struct printer {
@@ -83,8 +85,19 @@ static struct error *run_freopen(struct printer *printer, const struct action *a
 	return stream_redirect(&printer->page.stream, buf_text(&text));
 }
 
+static void run_printf(struct printer *printer, const struct clause_record *record, const struct action *action)
+{
+	struct listener *listener = printer->config.listener;
+	if (listener && listener->printf &&
+	    listener->printf(listener, record, action->format->text, &printer->arguments))
+		return;
+	if (!printer->config.editor || editor_edit_values(printer->config.editor, &printer->arguments))
+		printer->layout->printf(&printer->page, action->format, &printer->arguments);
+}
+
 /* An error here is the script's, and tracing goes on. */
-static struct error *run_action(struct printer *printer, const struct action *action)
+static struct error *run_action(struct printer *printer, const struct clause_record *record,
+				const struct action *action)
 {
 	const struct value *values = printer->arguments.items;
 	struct page *page = &printer->page;
@@ -97,8 +110,7 @@ static struct error *run_action(struct printer *printer, const struct action *ac
 		(type_is_opaque(values[0].type) ? printer->layout->trace : printer->layout->print)(page, &values[0]);
 		return NULL;
 	case ACTION_PRINTF:
-		if (!printer->config.editor || editor_edit_values(printer->config.editor, &printer->arguments))
-			printer->layout->printf(page, action->format, &printer->arguments);
+		run_printf(printer, record, action);
 		return NULL;
 	case ACTION_PRINTA:
 		aggregates_printa(aggregates, action);
@@ -157,7 +169,7 @@ static bool run_actions(struct printer *printer, const struct clause_record *rec
 		}
 		if (!read_arguments(printer, action, 0, &data))
 			return false;
-		struct error *error = run_action(printer, action);
+		struct error *error = run_action(printer, record, action);
 		if (error)
 			report_failure(printer, record, error);
 	}
@@ -236,11 +248,24 @@ static struct error *on_flush(struct consumer *consumer)
 	return stream_check(&printer->page.stream);
 }
 
+/* What it prints is a record of its own, as if from one more clause of END. */
+static void finish_listening(struct printer *printer, struct listener *listener)
+{
+	static const struct probe end = { .id = 2, .provider = "dtrace", .module = "", .function = "", .name = "END" };
+	struct record_header header = { .timestamp = monotonic_ns() };
+	struct clause_record record = { .header = &header, .probe = &end };
+	printer->layout->begin_record(&printer->page, &(struct record_heading){ .record = &record });
+	listener->finish(listener);
+	printer->layout->end_record(&printer->page);
+}
+
 static struct error *on_finish(struct consumer *consumer)
 {
 	struct printer *printer = printer_of(consumer);
 	names_refresh(&printer->names);
 	TRY(release_held(printer, NULL));
+	if (printer->config.listener && printer->config.listener->finish)
+		finish_listening(printer, printer->config.listener);
 	aggregates_finish(&printer->aggregates);
 	return on_flush(consumer);
 }
@@ -272,6 +297,13 @@ struct printer *printer_new(const struct printer_config *config)
 	if (config->recorder)
 		collector_init(&printer->aggregates.collector, config->recorder, config->only, config->measures_waits,
 			       program);
+	struct listener *listener = printer->aggregates.listener = config->listener;
+	if (listener) {
+		listener->page = &printer->page;
+		listener->layout = printer->layout;
+		listener->editor = config->editor;
+		listener->recorder = config->recorder;
+	}
 	return printer;
 }
 

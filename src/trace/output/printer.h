@@ -5,6 +5,7 @@
 #include "trace/session/session.h"
 
 struct editor;
+struct listener;
 struct printer;
 struct recorder;
 struct stacks;
@@ -18,7 +19,8 @@ struct printer_config {
 
 	int fd; /* Stays the caller's. */
 	const char *name;
-	struct editor *editor; /* For the stacks of printf() and printa(), or NULL. */
+	struct editor *editor;	   /* For the stacks of printf() and printa(), or NULL. */
+	struct listener *listener; /* Or NULL. */
 
 	/*
 	 * If set, aggregations that have a stack among their keys and one number for a value go here, and are not

@@ -1,29 +1,10 @@
-/* What all ready-made tools share: the command line, making the script, and running it. */
-#include "command/cli/tool.h"
-
+/* What all ready-made tools share: the command line, and making the script. */
 #include "base/embedded.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "command/cli/commands.h"
-#include "command/cli/root.h"
-#include "command/cli/trace.h"
-#include "profile/format/destination.h"
+#include "command/tool/invocation.h"
 #include "trace/output/printer.h"
-
-struct invocation {
-	const struct tool *tool;
-	struct arena arena;
-	struct tool_flags flags;
-	unsigned pid;
-	char *const *command;
-	uint64_t duration_ns;
-	struct string_list settings; /* Of -x. */
-	struct d_options options;
-	struct root_options root;
-	bool shows_script;
-	struct output_options output;
-	bool edits_stacks; /* Of its text report. */
-};
 
 #define FIELD(name) offsetof(struct invocation, name)
 
@@ -72,10 +53,10 @@ static struct error *check_output_options(struct invocation *invocation, const s
 	const char *name = invocation->tool->name;
 	if (output->render.flamechart)
 		return error_usage("%s counts stacks without their times, so it cannot make a --flamechart", name);
-	if (invocation->flags.has_profile && invocation->flags.top)
+	if (invocation->flags->has_profile && invocation->flags->top)
 		return error_usage("--top is for the text report; a profile has all the stacks");
 	VEC_FOR (option, &line->given) {
-		if (invocation->flags.has_profile || option->target != output)
+		if (invocation->flags->has_profile || option->target != output)
 			continue;
 		if (!applies_to_text(option->spec->name))
 			return error_usage(
@@ -90,7 +71,7 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 {
 	const struct tool *tool = invocation->tool;
 	struct option_group groups[] = {
-		{ "Options", tool->specs, &invocation->flags },
+		{ "Options", tool->specs, invocation->flags },
 		{ "Tracing", tracing_specs, invocation },
 		{ "Privilege", root_specs, &invocation->root },
 		OUTPUT_OPTION_GROUPS(&invocation->output),
@@ -104,22 +85,22 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 		.name = tool->name,
 		.usage = make_usage(&invocation->arena, tool),
 		.summary = tool->summary,
-		.groups = groups + !tool->specs->name,
+		.groups = groups + !tool->specs,
 		.operand_ends_options = !tool->operands,
 	};
 	TRY(options_parse(&line, &invocation->arena, argc, argv));
 	*showed_help = line.showed_help;
 
 	size_t own = tool->operands ? line.before_dashes : 0;
-	invocation->flags.operands = (struct string_list){ line.operands.items, own };
+	invocation->flags->operands = (struct string_list){ line.operands.items, own };
 	if (own < line.operands.count)
 		invocation->command = (char *const *)line.operands.items + own;
 	const struct output_options *output = &invocation->output;
-	invocation->flags.has_profile = tool->stacks && (output->paths.count || output->format || output->open);
+	invocation->flags->has_profile = tool->stacks && (output->paths.count || output->format || output->open);
 	if (!tool->stacks && output->paths.count > 1)
 		return error_usage("%s has one report, so it takes one -o", tool->name);
-	invocation->flags.thread_ids = output->thread_ids;
-	invocation->flags.no_threads = output->transforms.no_threads;
+	invocation->flags->thread_ids = output->thread_ids;
+	invocation->flags->no_threads = output->transforms.no_threads;
 	return line.showed_help ? NULL : check_output_options(invocation, &line);
 }
 
@@ -135,73 +116,34 @@ static struct error *apply_setting(struct d_options *options, const char *settin
 	return NULL;
 }
 
+static void fill_in(const struct tool_script *script, bool traces_all, struct buf *out)
+{
+	for (const char *at = embedded_find(embedded_tools, script->name)->data; *at; at++) {
+		if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + (int)ARRAY_LEN(script->arguments)) {
+			buf_puts(out, script->arguments[*++at - '1']);
+		} else if (text_starts_with(at, "$traced")) {
+			buf_puts(out, traces_all ? "(pid != $pid)" : "progenyof($target)");
+			at += strlen("traced");
+		} else {
+			buf_putc(out, *at);
+		}
+	}
+}
+
 /* The script stands alone, so that what --show prints can be saved, changed and given to -s. */
 static struct error *make_script(struct invocation *invocation, struct tool_script *script, struct buf *out)
 {
-	TRY(invocation->tool->choose(&invocation->flags, &invocation->arena, script));
-	for (const char *at = embedded_find(embedded_tools, script->name)->data; *at; at++) {
-		if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + (int)ARRAY_LEN(script->arguments))
-			buf_puts(out, script->arguments[*++at - '1']);
-		else
-			buf_putc(out, *at);
-	}
+	TRY(invocation->tool->choose(invocation->flags, &invocation->arena, script));
+	fill_in(script, invocation->flags->all, out);
 	if (invocation->duration_ns && invocation->shows_script)
 		buf_printf(out, "\ntick-%lluus\n{\n\texit(0);\n}\n",
 			   (unsigned long long)MAX(invocation->duration_ns / 1000, 1000));
-	if (invocation->flags.children)
+	if (invocation->flags->children)
 		ARENA_PUSH(&invocation->arena, &invocation->settings, "followchildren");
-	if (invocation->flags.waits)
+	if (invocation->flags->waits)
 		ARENA_PUSH(&invocation->arena, &invocation->settings, "zdefs");
 	VEC_FOR (setting, &invocation->settings)
 		TRY(apply_setting(&invocation->options, *setting, out));
-	return NULL;
-}
-
-static struct error *trace_to_report(struct tracer *tracer, const struct string_list *paths, struct session_result *out)
-{
-	const char *path = paths->count ? paths->items[0] : "-";
-	AUTO_CLOSE int fd = -1;
-	TRY(destination_open_stream(path, STREAM_REPLACE, &fd));
-	return tracer_run(tracer, &(struct trace_output){ fd, text_equal(path, "-") ? "stdout" : path }, out);
-}
-
-static struct error *trace_to_picture(struct tracer *tracer, struct invocation *invocation, struct session_result *out)
-{
-	const struct tool *tool = invocation->tool;
-	if (!invocation->output.render.title)
-		invocation->output.render.title = arena_printf(&invocation->arena, "dowse %s", tool->name);
-	AUTO(output_deinit) struct output output = { 0 };
-	TRY(output_open(&output, &invocation->output, arena_printf(&invocation->arena, "%s.svg", tool->name),
-			&tracer->console->notices));
-	return tracer_run_to_profile(tracer, &output, tool->stacks, out);
-}
-
-static struct error *run(struct console *console, struct invocation *invocation, struct d_program script, int *status)
-{
-	struct trace_target target = { invocation->command, (pid_t)invocation->pid };
-	struct trace_job job = {
-		.options = &invocation->options,
-		.programs = { &script, 1 },
-		.targets = { &target, 1 },
-		.arguments = { &script.path, 1 },
-		.as_sudo_user = !invocation->root.as_root,
-		.duration_ns = invocation->duration_ns,
-		.inlines = (invocation->flags.has_profile || invocation->edits_stacks) &&
-			   !invocation->output.transforms.no_inline,
-		.lines = invocation->output.lines,
-		.edits = invocation->edits_stacks ? &invocation->output.transforms : NULL,
-		.measures_waits = invocation->tool->measures_waits,
-	};
-
-	AUTO_TRACER struct tracer tracer = { 0 };
-	TRY(tracer_open(&tracer, &job, console));
-	if (invocation->pid && !invocation->duration_ns && console->is_terminal)
-		notice(&console->notices, NOTICE_INFO, "tracing pid %u; Ctrl-C ends", invocation->pid);
-	struct session_result result = { 0 };
-	TRY(invocation->flags.has_profile ? trace_to_picture(&tracer, invocation, &result)
-					  : trace_to_report(&tracer, &invocation->output.paths, &result));
-	if (result.target_status != -1)
-		*status = exit_status_of(result.target_status);
 	return NULL;
 }
 
@@ -218,16 +160,23 @@ static struct error *run_command_line(struct console *console, struct invocation
 	TRY(make_script(invocation, &script, &text));
 	if (invocation->shows_script)
 		return fd_write_all(STDOUT_FILENO, "stdout", text.data, text.size);
-	if (!invocation->pid == !invocation->command)
+	if (invocation->flags->all && (invocation->pid || invocation->command))
+		return error_usage("--all traces every process, so it takes neither -p nor a command");
+	if (!invocation->flags->all && !invocation->pid == !invocation->command)
 		return error_usage("%s needs either -p PID, or a command after --", invocation->tool->name);
 	bool is_done;
 	TRY(root_acquire(&invocation->root, argv[0], argv + 1, &is_done, status));
-	return is_done ? NULL : run(console, invocation, (struct d_program){ script.name, text.data }, status);
+	if (is_done)
+		return NULL;
+	invocation->script = (struct d_program){ .path = script.name, .text = text.data };
+	return invocation->tool->run ? invocation->tool->run(console, invocation, status)
+				     : invocation_trace(console, invocation, NULL, status);
 }
 
 int command_tool(struct console *console, int argc, char **argv)
 {
 	struct invocation invocation = { .tool = tool_find(argv[0]) };
+	invocation.flags = arena_alloc(&invocation.arena, MAX(invocation.tool->flags_size, sizeof(struct tool_flags)));
 	output_options_init(&invocation.output);
 	d_options_init(&invocation.options);
 	int status = EXIT_SUCCESS;

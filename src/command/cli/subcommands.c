@@ -1,0 +1,25 @@
+#include "base/text.h"
+#include "command/cli/commands.h"
+
+const struct subcommand subcommands[] = {
+	{ "flame", command_flame, "Profile a program and draw a flame graph" },
+	{ "convert", command_convert, "Turn a profile into another format" },
+	{ "doctor", command_doctor, "Find out why tracing or profiling would fail" },
+	{ "calls", command_tool, "Count, time or follow function calls" },
+	{ "latency", command_tool, "Show how long a function takes, or the time between two probes" },
+	{ "allocs", command_tool, "Show allocations by stack and by size, and find leaks" },
+	{ "io", command_tool, "Show operations, bytes and latency by file or socket" },
+	{ "offcpu", command_tool, "Show time off the CPU by stack" },
+	{ "tasks", command_tool, "Show CPU time and context switches by thread" },
+	{ "panics", command_tool, "Show Rust panics, C++ throws and fatal signals, with their stacks" },
+	{ 0 },
+};
+
+const struct subcommand *subcommand_find(const char *name)
+{
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
+		if (text_equal(subcommand->name, name))
+			return subcommand;
+	}
+	return NULL;
+}

@@ -1,0 +1,55 @@
+#include "command/tool/invocation.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "profile/format/destination.h"
+
+static struct error *trace_to_report(struct tracer *tracer, const struct string_list *paths, struct session_result *out)
+{
+	const char *path = paths->count ? paths->items[0] : "-";
+	AUTO_CLOSE int fd = -1;
+	TRY(destination_open_stream(path, STREAM_REPLACE, &fd));
+	return tracer_run(tracer, &(struct trace_output){ fd, text_equal(path, "-") ? "stdout" : path }, out);
+}
+
+static struct error *trace_to_picture(struct tracer *tracer, struct invocation *invocation, struct session_result *out)
+{
+	const struct tool *tool = invocation->tool;
+	if (!invocation->output.render.title)
+		invocation->output.render.title = arena_printf(&invocation->arena, "dowse %s", tool->name);
+	AUTO(output_deinit) struct output output = { 0 };
+	TRY(output_open(&output, &invocation->output, arena_printf(&invocation->arena, "%s.svg", tool->name),
+			&tracer->console->notices));
+	return tracer_run_to_profile(tracer, &output, tool->stacks, out);
+}
+
+struct error *invocation_trace(struct console *console, struct invocation *invocation, struct listener *listener,
+			       int *status)
+{
+	struct trace_target target = { invocation->command, (pid_t)invocation->pid };
+	struct trace_job job = {
+		.options = &invocation->options,
+		.programs = { &invocation->script, 1 },
+		.targets = { &target, invocation->command || invocation->pid },
+		.arguments = { &invocation->script.path, 1 },
+		.as_sudo_user = !invocation->root.as_root,
+		.duration_ns = invocation->duration_ns,
+		.inlines = (invocation->flags->has_profile || invocation->edits_stacks) &&
+			   !invocation->output.transforms.no_inline,
+		.lines = invocation->output.lines,
+		.edits = invocation->edits_stacks ? &invocation->output.transforms : NULL,
+		.listener = listener,
+		.measures_waits = invocation->tool->measures_waits,
+	};
+
+	AUTO_TRACER struct tracer tracer = { 0 };
+	TRY(tracer_open(&tracer, &job, console));
+	if (invocation->pid && !invocation->duration_ns && console->is_terminal)
+		notice(&console->notices, NOTICE_INFO, "tracing pid %u; Ctrl-C ends", invocation->pid);
+	struct session_result result = { 0 };
+	TRY(invocation->flags->has_profile ? trace_to_picture(&tracer, invocation, &result)
+					   : trace_to_report(&tracer, &invocation->output.paths, &result));
+	if (result.target_status != -1)
+		*status = exit_status_of(result.target_status);
+	return NULL;
+}

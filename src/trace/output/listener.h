@@ -1,0 +1,35 @@
+/* Lets a tool's C code take what its script prints, for the parts of a report that D cannot make. */
+#pragma once
+
+#include "trace/output/layout.h"
+
+struct editor;
+struct recorder;
+
+/*
+ * Each function is optional. Formats are given as the script wrote them, so their first word can tell them apart.
+ * Stacks and names among the values last until finish() returns, and strings only during the call.
+ */
+struct listener {
+	/* These two return whether they took it. If not, it is printed. Records come in the order of their times. */
+	bool (*printf)(struct listener *listener, const struct clause_record *record, const char *format,
+		       const struct value_list *values);
+	bool (*printa)(struct listener *listener, const char *format, const struct report *report);
+	/* After the records of END. */
+	void (*finish)(struct listener *listener);
+
+	/* The printer sets these. */
+	struct page *page;
+	const struct layout *layout;
+	struct editor *editor;	   /* NULL unless the options of stacks apply to the text. */
+	struct recorder *recorder; /* NULL unless there is a profile. It has been started. */
+};
+
+/* Prints as D's printf() does, and so also in JSON. The values must suit the format. */
+void listener_print(struct listener *listener, const char *format, const struct value *values, size_t count);
+#define LISTENER_PRINT(listener, format, ...)                                                                          \
+	listener_print(listener, format, (struct value[]){ __VA_ARGS__ }, ARRAY_LEN(((struct value[]){ __VA_ARGS__ })))
+
+struct value value_of_integer(int64_t integer);
+struct value value_of_string(const char *text);
+struct value value_of_stack(const struct named_stack *stack);
