@@ -20,7 +20,7 @@ def test_no_arguments_gives_the_usage_on_stderr():
 def test_every_subcommand_in_the_help_exists():
     section = dowse("--help").stdout.split("Subcommands:\n")[1].split("\n\n")[0]
     names = [line.split()[0] for line in section.splitlines()]
-    assert names == re.findall(r'\{ "(\w+)", command_', (ROOT / "src/command/cli/main.c").read_text())
+    assert names == re.findall(r'\{ "(\w+)", command_', (ROOT / "src/command/cli/subcommands.c").read_text())
 
 
 @pytest.mark.parametrize("flag", ["-V", "--version"])
