@@ -130,19 +130,26 @@ NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value)
 	return 0;
 }
 
-NOINLINE u64 aggregate_raise(u64 key, u64 size, u64 value)
+/* False, with a drop counted, if other firings kept getting in the way. */
+INLINE bool raise_to(u64 entry, u64 value)
 {
-	u64 entry = find_entry(key, size, control()->aggregate_half);
-	if (!entry)
-		return 0;
 	u64 *highest = &entry_at(entry)->words[0];
 #pragma nounroll
 	for (int i = 0; i < MOST_RETRIES; i++) {
 		u64 seen = *(volatile u64 *)highest;
 		if (seen >= value || __sync_val_compare_and_swap(highest, seen, value) == seen)
-			return 0;
+			return true;
 	}
-	return count_drop(DROP_AGGREGATION);
+	count_drop(DROP_AGGREGATION);
+	return false;
+}
+
+NOINLINE u64 aggregate_raise(u64 key, u64 size, u64 value)
+{
+	u64 entry = find_entry(key, size, control()->aggregate_half);
+	if (entry)
+		raise_to(entry, value);
+	return 0;
 }
 
 INLINE void add_sample(u64 entry, u64 value)
@@ -179,20 +186,40 @@ NOINLINE u64 aggregate_deviation(u64 key, u64 size, s64 value)
 	return 0;
 }
 
-NOINLINE u64 quantize_bucket(s64 value)
+/* Found without branches. The value is below 2^63. */
+INLINE u64 bit_length(u64 value)
 {
-	u64 sign = value >> 63;
-	u64 rest = (value ^ sign) - sign;
-	/* The number of bits, found without branches. The most negative value shares the lowest bucket. */
-	rest -= rest >> 63;
 	u64 bits = 0;
 #pragma unroll
 	for (u64 step = 32; step; step /= 2) {
-		u64 shift = step & (u64)((s64)pinned(-(rest >> step)) >> 63);
-		rest >>= shift;
+		u64 shift = step & (u64)((s64)pinned(-(value >> step)) >> 63);
+		value >>= shift;
 		bits += shift;
 	}
-	return QUANTIZE_ZERO_BUCKET + (((bits + rest) ^ sign) - sign);
+	return bits + value;
+}
+
+/* Values that agree in their leading bits share a bucket, which keeps their count and the highest of them. */
+NOINLINE u64 aggregate_percentile(u64 key, u64 size, s64 value)
+{
+	u64 sign = value >> 63;
+	u64 magnitude = value ^ sign;
+	u64 shift = bit_length(magnitude >> PERCENTILE_BITS);
+	u64 bucket = (shift << (PERCENTILE_BITS - 1)) + (magnitude >> shift);
+	((struct aggregate_key *)memory_at(key))->bucket = PERCENTILE_ZERO_BUCKET + (bucket ^ sign);
+	u64 entry = find_entry(key, size, control()->aggregate_half);
+	if (entry && raise_to(entry, value ^ MAXIMUM_MASK))
+		__sync_fetch_and_add(&entry_at(entry)->words[1], 1);
+	return 0;
+}
+
+NOINLINE u64 quantize_bucket(s64 value)
+{
+	u64 sign = value >> 63;
+	u64 magnitude = (value ^ sign) - sign;
+	/* The most negative value shares the lowest bucket. */
+	magnitude -= magnitude >> 63;
+	return QUANTIZE_ZERO_BUCKET + ((bit_length(magnitude) ^ sign) - sign);
 }
 
 NOINLINE u64 lquantize_bucket(s64 value, s64 base, u64 step, u64 levels)

@@ -68,6 +68,9 @@ enum { SHORT_KEY_WORDS = 4, SHORT_KEY_SIZE = 8 * SHORT_KEY_WORDS };
 /* stddev() keeps its sum of squares under a bucket of its own. */
 enum { BUCKET_OF_SQUARES = 1 };
 
+/* percentile() tells values apart by this many leading bits, so it is off by less than 1 in 128. */
+enum { PERCENTILE_BITS = 8, PERCENTILE_ZERO_BUCKET = 64 << (PERCENTILE_BITS - 1) };
+
 /*
  * What one CPU has added to one key. An entry takes whole cache lines. min() and max() keep their value mapped to an
  * unsigned number that only grows from 0: see MAXIMUM_MASK.

@@ -62,7 +62,7 @@ enum { QUANTIZE_ZERO_BUCKET = 63, QUANTIZE_BUCKETS = 127 };
 
 /* Part of an aggregation's value for one key. The parts of a key add up, or give a minimum or maximum. */
 struct aggregate_value {
-	int64_t count;	     /* avg, stddev */
-	int64_t value;	     /* The count, sum, minimum or maximum; for a histogram, what one bucket gains. */
+	int64_t count;	     /* avg, stddev, percentile */
+	int64_t value;	     /* The count, sum, minimum or maximum; a bucket's gain, or for percentile its highest. */
 	uint64_t squares[2]; /* stddev: the low and high halves of the sum of squares. */
 };

@@ -55,11 +55,12 @@ BEGIN
 	@most = max(n);
 	@mean = avg(n);
 	@spread = stddev(n);
+	@median = percentile(n, 50);
 	@powers = quantize(n);
 	@steps = lquantize(n, 0, 10, 1);
 	@both = llquantize(n, 10, 0, 2, 10);
 	printa("count %@d\n", @);
-	trunc(@most); trunc(@mean); trunc(@spread); trunc(@powers); trunc(@steps); trunc(@both);
+	trunc(@most); trunc(@mean); trunc(@spread); trunc(@median); trunc(@powers); trunc(@steps); trunc(@both);
 
 	kept = speculation();
 	dropped = speculation();

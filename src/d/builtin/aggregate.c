@@ -1,4 +1,6 @@
 /* The aggregating functions, and the rules for the shapes of their histograms. */
+#include <string.h>
+
 #include "d/builtin/action.h"
 #include "d/lang/checker.h"
 
@@ -25,6 +27,47 @@ static bool take_operands(struct checker *checker, struct call *call, size_t inc
 static bool check_plain(struct checker *checker, struct call *call)
 {
 	return take_operands(checker, call, 1);
+}
+
+/* Reads "99" or "99.9". */
+static bool parse_percentage(const char *text, uint64_t *parts)
+{
+	size_t whole = strspn(text, "0123456789");
+	bool has_point = text[whole] == '.';
+	size_t decimals = has_point ? strspn(text + whole + 1, "0123456789") : 0;
+	if (!whole || whole > 3 || has_point != (decimals > 0) || decimals > PERCENTILE_DECIMALS ||
+	    text[whole + has_point + decimals])
+		return false;
+	*parts = 0;
+	for (size_t i = 0; i < whole + PERCENTILE_DECIMALS; i++)
+		*parts = *parts * 10 + (i < whole + decimals ? text[i + (i >= whole)] - '0' : 0);
+	return true;
+}
+
+static bool check_percentile(struct checker *checker, struct call *call)
+{
+	if (!take_operands(checker, call, 2))
+		return false;
+	const struct expr *given = call->arguments.items[1];
+	uint64_t parts = UINT64_MAX;
+	if (is_integer_constant(given) && (uint64_t)given->integer <= 100)
+		parts = given->integer * (PERCENTILE_WHOLE / 100);
+	else if (given->kind == EXPR_STRING && !parse_percentage(given->string, &parts))
+		parts = UINT64_MAX;
+	if (parts > PERCENTILE_WHOLE)
+		return check_error(
+			checker, given->span, "D_PERCENTILE_VAL",
+			"percentile( ) argument #2 must be a constant from 0 to 100, such as 99 or \"99.9\", "
+			"with at most %d decimals",
+			PERCENTILE_DECIMALS);
+
+	struct percentile *percentile = &call->aggregation->percentile;
+	if (percentile->is_set && percentile->parts != parts)
+		return check_error(checker, given->span, "D_PERCENTILE_MATCH",
+				   "@%s is another percentile on line %u: give each its own aggregation",
+				   call->aggregation->name, span_locate(call->aggregation->span).line);
+	*percentile = (struct percentile){ .is_set = true, .parts = parts };
+	return true;
 }
 
 /* A constant argument that shapes a histogram. */
@@ -157,6 +200,8 @@ const struct builtin builtin_aggregates[] = {
 	{ "min", BUILTIN_AGGREGATING, "void(@)", check_plain, .aggregation = AGGREGATE_MIN },
 	{ "max", BUILTIN_AGGREGATING, "void(@)", check_plain, .aggregation = AGGREGATE_MAX },
 	{ "stddev", BUILTIN_AGGREGATING, "void(@)", check_plain, .aggregation = AGGREGATE_STDDEV },
+	{ "percentile", BUILTIN_AGGREGATING, "void(@, @)", check_percentile, .flags = BUILTIN_UNRESERVED,
+	  .aggregation = AGGREGATE_PERCENTILE },
 	{ "quantize", BUILTIN_AGGREGATING, "void(@, [@])", check_plain, .aggregation = AGGREGATE_QUANTIZE },
 	{ "lquantize", BUILTIN_AGGREGATING, "void(@, int64_t, int64_t, [@], [@])", check_lquantize,
 	  .aggregation = AGGREGATE_LQUANTIZE },

@@ -33,6 +33,8 @@ static const char *function_of(enum aggregation_kind kind)
 		return "aggregate_average";
 	case AGGREGATE_STDDEV:
 		return "aggregate_deviation";
+	case AGGREGATE_PERCENTILE:
+		return "aggregate_percentile";
 	case AGGREGATE_MIN:
 	case AGGREGATE_MAX:
 		return "aggregate_raise";
@@ -41,13 +43,13 @@ static const char *function_of(enum aggregation_kind kind)
 	}
 }
 
-/* A histogram and stddev() write a bucket into the key. */
+/* A histogram, stddev() and percentile() write a bucket into the key. */
 static bool has_constant_key(const struct aggregation_update *update)
 {
 	VEC_FOR (subscript, &update->keys)
 		if ((*subscript)->kind != EXPR_STRING)
 			return false;
-	return update->aggregation->kind < AGGREGATE_QUANTIZE && update->aggregation->kind != AGGREGATE_STDDEV;
+	return update->aggregation->kind < AGGREGATE_STDDEV;
 }
 
 /* With no key, or only labels, nothing is left to do when the probe fires. */

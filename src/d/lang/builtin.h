@@ -31,6 +31,7 @@ enum action_kind {
 enum builtin_flag {
 	BUILTIN_DESTRUCTIVE = 1 << 0, /* Needs -w. */
 	BUILTIN_RECORDS = 1 << 1,     /* Sends a record to the consumer. */
+	BUILTIN_UNRESERVED = 1 << 2,  /* DTrace does not have it, so a program may declare the name. */
 };
 
 struct checker;

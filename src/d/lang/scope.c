@@ -125,7 +125,9 @@ struct symbol *scope_find_clash(struct lang *lang, struct span where, const char
 	if (symbol)
 		return symbol;
 	symbol = table_get(&lang->scopes.system, name);
-	return symbol && (symbol->kind == SYMBOL_BUILTIN || symbol->kind == SYMBOL_ARGS) ? symbol : NULL;
+	if (symbol && symbol->kind == SYMBOL_BUILTIN)
+		return symbol->builtin->flags & BUILTIN_UNRESERVED ? NULL : symbol;
+	return symbol && symbol->kind == SYMBOL_ARGS ? symbol : NULL;
 }
 
 bool symbol_is_function(const struct symbol *symbol)

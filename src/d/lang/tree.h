@@ -31,6 +31,7 @@ enum aggregation_kind {
 	AGGREGATE_MIN,
 	AGGREGATE_MAX,
 	AGGREGATE_STDDEV,
+	AGGREGATE_PERCENTILE,
 	AGGREGATE_QUANTIZE,
 	AGGREGATE_LQUANTIZE,
 	AGGREGATE_LLQUANTIZE,
@@ -51,6 +52,14 @@ struct log_linear_scale {
 	uint16_t steps;
 };
 
+/* A percentile's P is kept in millionths of a percent. */
+enum { PERCENTILE_DECIMALS = 6, PERCENTILE_WHOLE = 100 * 1000 * 1000 };
+
+struct percentile {
+	bool is_set;
+	uint32_t parts; /* Of PERCENTILE_WHOLE. */
+};
+
 struct aggregation {
 	const char *name; /* Without the @, so "" for the anonymous one. */
 	uint32_t id;	  /* Its index in the program's `aggregations`: the order of first mention. */
@@ -59,6 +68,7 @@ struct aggregation {
 	union {
 		struct linear_scale linear;
 		struct log_linear_scale log_linear;
+		struct percentile percentile;
 	};
 	struct type_list keys;
 	struct span span;

@@ -67,6 +67,27 @@ static int64_t *find_bucket(struct cell *cell, uint32_t bucket)
 	return &cell->buckets[bucket - cell->first];
 }
 
+static struct tally *find_tally(struct cell *cell, uint32_t bucket)
+{
+	uint32_t low = 0;
+	for (uint32_t high = cell->tally_count; low < high;) {
+		uint32_t middle = low + (high - low) / 2;
+		if (cell->tallies[middle].bucket < bucket)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low < cell->tally_count && cell->tallies[low].bucket == bucket)
+		return &cell->tallies[low];
+	if (cell->tally_count == cell->tally_room) {
+		cell->tally_room += cell->tally_room / 2 + 1;
+		cell->tallies = xreallocarray(cell->tallies, cell->tally_room, sizeof(struct tally));
+	}
+	memmove(&cell->tallies[low + 1], &cell->tallies[low], (cell->tally_count++ - low) * sizeof(struct tally));
+	cell->tallies[low] = (struct tally){ .highest = INT64_MIN, .bucket = bucket };
+	return &cell->tallies[low];
+}
+
 /* Sums wrap around, as they do in the kernel. */
 static void add_to(int64_t *total, int64_t more)
 {
@@ -90,6 +111,11 @@ void aggregate_add(struct aggregate *aggregate, const struct buf *key, uint32_t 
 	enum aggregation_kind kind = aggregate->aggregation->kind;
 	if (aggregate_is_histogram(aggregate)) {
 		add_to(find_bucket(cell, bucket), part->value);
+	} else if (kind == AGGREGATE_PERCENTILE) {
+		struct tally *tally = find_tally(cell, bucket);
+		tally->highest = MAX(tally->highest, part->value);
+		add_to(&tally->count, part->count);
+		add_to(&cell->count, part->count);
 	} else if (kind == AGGREGATE_MIN || kind == AGGREGATE_MAX) {
 		if (!cell->count || (kind == AGGREGATE_MIN ? part->value < cell->value : part->value > cell->value))
 			cell->value = part->value;
@@ -107,6 +133,8 @@ static void clear_cell(const struct aggregate *aggregate, struct cell *cell)
 {
 	if (aggregate_is_histogram(aggregate))
 		free(cell->buckets);
+	else if (aggregate->aggregation->kind == AGGREGATE_PERCENTILE)
+		free(cell->tallies);
 	*cell = (struct cell){ 0 };
 }
 
@@ -151,6 +179,19 @@ static int64_t standard_deviation(const struct cell *cell, int64_t normal)
 	return mean_square > squared_mean ? (int64_t)square_root(mean_square - squared_mean) : 0;
 }
 
+/* The highest value in the bucket of the nearest rank: one that was seen, and never below the true one. */
+static int64_t nearest_rank(const struct cell *cell, uint32_t parts)
+{
+	int64_t rank = (int64_t)(((__int128)cell->count * parts + PERCENTILE_WHOLE - 1) / PERCENTILE_WHOLE);
+	int64_t seen = 0;
+	for (uint32_t i = 0; i < cell->tally_count; i++) {
+		add_to(&seen, cell->tallies[i].count);
+		if (seen >= MAX(rank, 1))
+			return cell->tallies[i].highest;
+	}
+	return 0;
+}
+
 int64_t cell_number(const struct aggregate *aggregate, const struct cell *cell, int64_t normal)
 {
 	switch (aggregate->aggregation->kind) {
@@ -158,6 +199,8 @@ int64_t cell_number(const struct aggregate *aggregate, const struct cell *cell, 
 		return cell->count > 0 ? cell->value / normal / cell->count : 0;
 	case AGGREGATE_STDDEV:
 		return cell->count > 0 ? standard_deviation(cell, normal) : 0;
+	case AGGREGATE_PERCENTILE:
+		return nearest_rank(cell, aggregate->aggregation->percentile.parts) / normal;
 	default:
 		return cell->value / normal;
 	}

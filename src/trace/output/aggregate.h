@@ -5,6 +5,13 @@
 #include "d/lang/tree.h"
 #include "trace/output/value.h"
 
+/* The values of a percentile() that fell in one bucket. */
+struct tally {
+	int64_t highest;
+	int64_t count;
+	uint32_t bucket;
+};
+
 /* The value of one key. A zeroed cell has seen nothing. */
 struct cell {
 	int64_t count;
@@ -16,6 +23,12 @@ struct cell {
 			int64_t *buckets;
 			uint32_t first;
 			uint32_t length;
+		};
+		/* Of a percentile, only the buckets in use, in order. */
+		struct {
+			struct tally *tallies;
+			uint32_t tally_count;
+			uint32_t tally_room;
 		};
 	};
 };

@@ -287,8 +287,13 @@ static void put_buckets(struct page *page, const struct aggregate *aggregate, co
 static void printa(struct page *page, const struct print_format *format, const struct report *report)
 {
 	static const char *const value_keys[] = {
-		[AGGREGATE_COUNT] = "count", [AGGREGATE_SUM] = "sum", [AGGREGATE_AVG] = "average",
-		[AGGREGATE_MIN] = "min",     [AGGREGATE_MAX] = "max", [AGGREGATE_STDDEV] = "stddev",
+		[AGGREGATE_COUNT] = "count",
+		[AGGREGATE_SUM] = "sum",
+		[AGGREGATE_AVG] = "average",
+		[AGGREGATE_MIN] = "min",
+		[AGGREGATE_MAX] = "max",
+		[AGGREGATE_STDDEV] = "stddev",
+		[AGGREGATE_PERCENTILE] = "percentile",
 	};
 	AUTO_VEC struct value_list keys = { 0 };
 	for (size_t column = 0; column < report->column_count; column++) {

@@ -8,8 +8,9 @@ static struct aggregate_value value_of(enum aggregation_kind kind, uint32_t buck
 {
 	if (kind == AGGREGATE_STDDEV && bucket == BUCKET_OF_SQUARES)
 		return (struct aggregate_value){ .squares = { words[0], words[1] } };
-	uint64_t mask = kind == AGGREGATE_MIN ? MINIMUM_MASK : kind == AGGREGATE_MAX ? MAXIMUM_MASK : 0;
-	return (struct aggregate_value){ (int64_t)words[1], (int64_t)(words[0] ^ mask) };
+	bool keeps_highest = kind == AGGREGATE_MAX || kind == AGGREGATE_PERCENTILE;
+	uint64_t mask = kind == AGGREGATE_MIN ? MINIMUM_MASK : keeps_highest ? MAXIMUM_MASK : 0;
+	return (struct aggregate_value){ .count = (int64_t)words[1], .value = (int64_t)(words[0] ^ mask) };
 }
 
 static struct error *hand_over(const struct program *program, const struct aggregate_entry *entry,
@@ -22,7 +23,7 @@ static struct error *hand_over(const struct program *program, const struct aggre
 	enum aggregation_kind kind = program->aggregations.items[key.aggregation]->kind;
 	const struct aggregate_update update = {
 		.aggregation = key.aggregation,
-		.bucket = kind >= AGGREGATE_QUANTIZE ? key.bucket : 0,
+		.bucket = key.bucket,
 		.keys = entry->key + 1,
 		.keys_size = entry->key_size - sizeof(key),
 		.value = value_of(kind, key.bucket, entry->words),
