@@ -9,6 +9,7 @@
  * @property {"time" | "bytes" | "count" | "other"} unit A count's name loses its "s" for one; another's never does.
  * @property {string} unitName
  * @property {boolean} isDiff
+ * @property {boolean} hasWaits Whether some of the time was spent off the CPU.
  * @property {boolean} inverted Whether the root starts at the top.
  * @property {string} fontFamily
  * @property {number} fontSize
@@ -47,6 +48,11 @@ export class FunctionInfo {
     return this.kind === "thread";
   }
 
+  /** Whether it is of a kind that follows the function that waited. */
+  get isEndOfWait() {
+    return this.kind === "kernel" || this.kind === "state" || this.kind === "waker";
+  }
+
   /** Stands for it in the address. Unlike its index, this still holds after the program is profiled again. */
   get key() {
     const text = this.kind + this.name + (this.tid ?? "");
@@ -69,6 +75,7 @@ export class Profile {
     this.self = new Float64Array(this.size);
     this.selfBefore = new Float64Array(data.isDiff ? this.size : 0);
     this.#unpackChains(data.chains);
+    this.owner = this.#findOwners();
     this.threads = this.childrenOf(ROOT).filter((node) => this.functionAt(node).isThread);
     // The older profile of a diff has no times.
     this.hasTimes = data.sliceCount > 1 && !data.isDiff;
@@ -90,6 +97,18 @@ export class Profile {
       if (chains[i + 3]) this.selfBefore[node - 1] = chains[i + 3];
     }
     for (node = size - 1; node > ROOT; node--) end[parent[node]] = Math.max(end[parent[node]], end[node]);
+  }
+
+  /** For each node, the node whose own cost its samples are, by the rule of src/profile/render/listing.c. */
+  #findOwners() {
+    const owner = Uint32Array.from(this.parent.keys());
+    for (let node = ROOT + 1; this.data.hasWaits && node < this.size; node++) {
+      const above = owner[this.parent[node]];
+      const { kind, isEndOfWait } = this.functionAt(node);
+      const isPart = isEndOfWait && (kind !== "kernel" || !this.functionAt(above).isEndOfWait);
+      if (isPart && above !== ROOT) owner[node] = above;
+    }
+    return owner;
   }
 
   /** @param {number} node */

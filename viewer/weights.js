@@ -93,17 +93,21 @@ export class Weights {
   }
 
   #sumFunctions() {
-    const { functions, frame, end } = this.profile;
+    const { functions, frame, end, owner } = this.profile;
     const costs = functions.map((info) => ({ info, self: { after: 0, before: 0 }, total: { after: 0, before: 0 } }));
     const countedUntil = new Uint32Array(functions.length);
     for (let node = ROOT + 1; node < frame.length; node++) {
       const index = frame[node];
-      this.self.addTo(costs[index].self, node);
+      this.self.addTo(costs[frame[owner[node]]].self, node);
       if (node < countedUntil[index]) continue;
       countedUntil[index] = end[node];
       this.total.addTo(costs[index].total, node);
     }
-    return costs.filter(({ info, total }) => !info.isThread && (total.after > 0 || total.before > 0));
+    // A thread is no function, but the waits that have no user stack should still be seen.
+    return costs.filter(({ info, self, total }) => {
+      const cost = info.isThread ? self : total;
+      return (!info.isThread || this.profile.data.hasWaits) && (cost.after > 0 || cost.before > 0);
+    });
   }
 
   /**

@@ -44,8 +44,9 @@ struct fold {
 	struct recording_sink sink;
 	struct profile *profile;
 	struct fold_options options;
-	double remainder; /* Of whole samples, from time that was not sampled. */
-	uint32_t program; /* The mapping of the only one, or UINT32_MAX if there are several. */
+	double remainder;	       /* Of whole samples, from time that was not sampled. */
+	uint32_t program;	       /* The mapping of the only one, or UINT32_MAX if there are several. */
+	uint32_t states[EVENT_STATES]; /* Their frames, once they are needed. */
 	struct placeholders placeholders;
 	void (*close_file)(struct elf_file *file); /* For theirs, which can outlast the namer. */
 
@@ -138,9 +139,9 @@ static struct placeholder *add_placeholder(struct fold *fold, struct place place
 	bool is_new = false;
 	struct placeholder *placeholder = &placeholders_insert(&fold->placeholders, place, &is_new)->value;
 	if (is_new) {
-		/* No other frame of this kind comes from a recording. */
+		/* No other frame of this kind has a number for its name. */
 		AUTO_FREE char *name = xasprintf("%zu", fold->placeholders.count);
-		placeholder->id = profile_frame(fold->profile, &(struct frame){ .name = name, .kind = FRAME_WAKER });
+		placeholder->id = profile_frame(fold->profile, &(struct frame){ .name = name, .kind = FRAME_STATE });
 		placeholder->frame = frame;
 		placeholder->frame.name = profile_string(fold->profile, frame.name);
 		placeholder->frame.module = profile_string(fold->profile, frame.module);
@@ -254,6 +255,20 @@ static uint32_t node_of(struct fold *fold, const struct recording *recording, co
 	return node;
 }
 
+/* A wait's stack ends in its state. */
+static uint32_t add_state(struct fold *fold, uint32_t node, enum event_state state)
+{
+	static const char *const names[EVENT_STATES] = {
+		[EVENT_RUNNABLE] = PROFILE_RUNNABLE, [EVENT_BLOCKED] = PROFILE_BLOCKED
+	};
+	if (!names[state])
+		return node;
+	if (!fold->states[state])
+		fold->states[state] =
+			profile_frame(fold->profile, &(struct frame){ .name = names[state], .kind = FRAME_STATE });
+	return profile_child(fold->profile, node, fold->states[state]);
+}
+
 static double weight_of(struct fold *fold, const struct recording_start *start, const struct event *event)
 {
 	if (fold->options.count_samples)
@@ -297,7 +312,7 @@ static void take(struct recording_sink *sink, const struct recording *recording)
 		double weight = weight_of(fold, &recording->start, event);
 		if (!weight || (fold->options.most_nodes && profile->nodes.count > fold->options.most_nodes))
 			continue;
-		profile_add(profile, node_of(fold, recording, event),
+		profile_add(profile, add_state(fold, node_of(fold, recording, event), event->state),
 			    &(struct profile_sample){ .weight = weight,
 						      .count = event->count,
 						      .time_ns = event->time,

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "profile/strip.h"
 
 static uint32_t add_node(struct profile *profile, uint32_t parent, uint32_t frame)
@@ -307,8 +308,8 @@ void profile_sort_order(struct profile *profile)
 const char *frame_suffix(enum frame_kind kind)
 {
 	static const char *const suffixes[] = {
-		[FRAME_USER] = "",    [FRAME_INLINED] = "_[i]", [FRAME_KERNEL] = "_[k]",
-		[FRAME_JIT] = "_[j]", [FRAME_WAKER] = "_[w]",	[FRAME_THREAD] = "",
+		[FRAME_USER] = "",	[FRAME_INLINED] = "_[i]", [FRAME_KERNEL] = "_[k]", [FRAME_JIT] = "_[j]",
+		[FRAME_WAKER] = "_[w]", [FRAME_STATE] = "",	  [FRAME_THREAD] = "",
 	};
 	return suffixes[kind];
 }
@@ -322,6 +323,22 @@ struct profile_totals profile_totals(const struct profile *profile)
 		totals.count += node->count;
 	}
 	return totals;
+}
+
+struct wait_split profile_wait_split(const struct profile *profile)
+{
+	struct wait_split split = { 0 };
+	AUTO_FREE double **sums = xcalloc(profile->nodes.count, sizeof(*sums));
+	for (uint32_t node = 1; node < profile->nodes.count; node++) {
+		const struct frame *frame = profile_node_frame(profile, node);
+		if (frame->kind == FRAME_STATE)
+			sums[node] = text_equal(frame->name, PROFILE_BLOCKED) ? &split.blocked : &split.runnable;
+		else
+			sums[node] = sums[profile->nodes.items[node].parent];
+		if (sums[node])
+			*sums[node] += profile->nodes.items[node].weight;
+	}
+	return split;
 }
 
 void profile_stack(const struct profile *profile, uint32_t node, struct index_list *frames)

@@ -24,6 +24,7 @@ enum frame_kind {
 	FRAME_KERNEL,
 	FRAME_JIT,
 	FRAME_WAKER,  /* Part of the stack that woke a blocked thread. */
+	FRAME_STATE,  /* Not code: what a thread was while it waited, which follows the wait's stack. */
 	FRAME_THREAD, /* Not code: the thread's name, which is the first frame of a stack that has one. */
 };
 
@@ -62,6 +63,9 @@ enum { PROFILE_ROOT = 0 };
 
 /* The one frame of a stack that would otherwise be empty. */
 #define PROFILE_NO_STACK "[no stack]"
+/* The frames of the kind FRAME_STATE. */
+#define PROFILE_BLOCKED "[blocked]"
+#define PROFILE_RUNNABLE "[runnable]"
 
 /* Its numbers are "self": those of the samples whose stack ends here. Whole weights are exact up to 2^53. */
 struct profile_node {
@@ -209,6 +213,14 @@ struct profile_totals {
 };
 
 struct profile_totals profile_totals(const struct profile *profile);
+
+/* The weights of the stacks that have each state. */
+struct wait_split {
+	double blocked;
+	double runnable;
+};
+
+struct wait_split profile_wait_split(const struct profile *profile);
 
 struct index_list VEC_OF(uint32_t);
 

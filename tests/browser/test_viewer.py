@@ -154,6 +154,13 @@ def test_table_sorts(browser, show):
     assert ascending == sorted(ascending) == table_names(browser)[::-1]
 
 
+def test_a_wait_is_the_own_cost_of_the_function_that_waited(browser, show):
+    graph = show("main;read;schedule_[k];[blocked];--_[w];write_[w] 60\nmain;work;schedule_[k];[runnable] 40\n")
+    assert graph.color(30, 4) != graph.color(90, 4)
+    browser.press("3")
+    assert table(browser)[:2] == ["60 60.00% | 60 60.00% | read", "40 40.00% | 40 40.00% | work"]
+
+
 def test_threads(browser, show):
     graph = show(RECORDING)
     threads = Select(browser.find("#thread"))

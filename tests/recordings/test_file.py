@@ -1,5 +1,6 @@
 """Files of each version keep opening, and one that is cut or damaged is never misread."""
 import zlib
+from collections import Counter
 
 import pytest
 from recordings import CHUNK_HEADER, FILE_HEADER, HERE, chunk_ends, convert, total
@@ -12,6 +13,14 @@ ENDS = chunk_ends(DATA)
 def read(data, status=0):
     result = convert("-q", "-", input=bytes(data), text=False, status=status)
     return result.stdout.decode(), result.stderr.decode()
+
+
+def without_states(folded):
+    """The first recordings have each wait's state, but their runs did not draw it."""
+    weights = Counter()
+    for stack, weight in (line.rsplit(" ", 1) for line in folded.splitlines()):
+        weights[stack.removesuffix(";[blocked]").removesuffix(";[runnable]")] += int(weight)
+    return weights
 
 
 def stored(pattern):
@@ -28,7 +37,8 @@ def test_a_profile_that_a_release_wrote_opens_whole(path):
 def test_a_stored_recording_opens_whole(path):
     """Never make these again. Each is of a program that is gone, and its run wrote the folded file beside it."""
     result = convert("-q", "--tid", path)
-    assert (result.stdout, result.stderr) == (path.with_suffix(".folded").read_text(), "")
+    assert without_states(result.stdout) == without_states(path.with_suffix(".folded").read_text())
+    assert result.stderr == ""
 
 
 def test_a_cut_file_has_just_its_whole_chunks():

@@ -133,7 +133,7 @@ def test_off_cpu_time_goes_to_the_stack_that_waited(tmp_path):
     profile = flame(tmp_path, "bpf", LIVES, "timed", 0, "nap", 3 * WORK_MS, options=["--off-cpu"])
     assert_frames(profile, MAIN, "nap usleep *")
     assert_time(profile, "nap", "nap")
-    assert any(re.search(r"nap;.*;do_nanosleep_\[k\];.*schedule_\[k\]$", line) for line in profile.lines)
+    assert any(re.search(r"nap;.*;do_nanosleep_\[k\];.*schedule_\[k\];\[blocked\]$", line) for line in profile.lines)
 
 
 @needs_bpf

@@ -1,5 +1,6 @@
 dowse_fixture(totals-work work.c)
 dowse_fixture(totals-scenes scenes.c)
+dowse_fixture(totals-waits waits.c)
 add_executable(totals-events events.c)
 target_link_libraries(totals-events PRIVATE dowse-core)
 set_target_properties(totals-events PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fixtures)

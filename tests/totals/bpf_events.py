@@ -9,6 +9,7 @@ from support import DOWSE, FIXTURES, IN_GUEST, run
 
 SCENES = FIXTURES / "totals-scenes"
 WORK = FIXTURES / "totals-work"
+WAITS = FIXTURES / "totals-waits"
 RUNNING, RUNNABLE, BLOCKED, UNKNOWN = range(4)
 MS = 1_000_000
 # Under emulation a sample takes too long for a high rate.

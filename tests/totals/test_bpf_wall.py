@@ -148,7 +148,7 @@ def test_offcpu_and_flame_agree(tmp_path):
     stacks = [line.rsplit(" ", 1) for line in (tmp_path / "tool.folded").read_text().splitlines()]
 
     def is_first_turn(stack):
-        return stack == SCENES.name
+        return stack.removesuffix(";[runnable]") == SCENES.name
 
     kinds = [lambda stack, name=name: stack.startswith(name + ";") for name in ("sleeper", "spinner", "bursts")]
     for is_kind in kinds + [is_first_turn]:

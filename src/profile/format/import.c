@@ -141,6 +141,12 @@ uint32_t import_frame(struct import *import, struct frame frame)
 	} else {
 		frame.name = stand_in = xasprintf("[%s]", path_basename(frame.module));
 	}
+	/* Most formats have only the name to tell a state by. */
+	if (frame.kind == FRAME_USER || frame.kind == FRAME_STATE) {
+		bool is_state = text_equal(frame.name, PROFILE_BLOCKED) || text_equal(frame.name, PROFILE_RUNNABLE);
+		frame.kind = is_state ? FRAME_STATE : FRAME_USER;
+		import->profile->has_waits |= is_state;
+	}
 	return profile_frame(import->profile, &frame);
 }
 

@@ -71,6 +71,17 @@ void amount_add_change(struct buf *out, double before, double after)
 		buf_printf(out, "%+.2f%%", percent_of(after - before, before));
 }
 
+static void add_wait_split(struct buf *out, struct measure measure, struct wait_split split)
+{
+	if (!split.blocked && !split.runnable)
+		return;
+	buf_puts(out, " (");
+	amount_add_bare(out, measure, split.blocked);
+	buf_puts(out, " blocked, ");
+	amount_add_bare(out, measure, split.runnable);
+	buf_puts(out, " runnable)");
+}
+
 void amount_add_summary(struct buf *out, struct measure measure, const struct profile *profile)
 {
 	struct profile_totals totals = profile_totals(profile);
@@ -85,4 +96,6 @@ void amount_add_summary(struct buf *out, struct measure measure, const struct pr
 		buf_puts(out, " in ");
 		amount_add(out, (struct measure){ UNIT_SAMPLES, "samples" }, (double)totals.count);
 	}
+	if (profile->has_waits && !profile->is_diff)
+		add_wait_split(out, measure, profile_wait_split(profile));
 }

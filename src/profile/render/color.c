@@ -30,6 +30,7 @@ static const struct shade io = { { 210, 250 }, 0.72, { 0.70, 0.80 } };
 static const struct shade purple = { { 270, 300 }, 0.62, { 0.70, 0.80 } };
 
 enum { COLOR_NOT_CODE = 0xd8d4cf, COLOR_UNCHANGED = 0xe6e3df, COLOR_GREW = 0xf4604f, COLOR_SHRANK = 0x5596f0 };
+enum { COLOR_BLOCKED = 0xa3adc2, COLOR_RUNNABLE = 0xf58fc6 };
 
 static bool has_any(const char *name, const char *const *parts)
 {
@@ -256,6 +257,8 @@ uint32_t painter_color(const struct painter *painter, const struct frame *frame)
 	const struct table_entry *fixed = table_find(&painter->fixed, frame->name, length);
 	if (fixed)
 		return fixed->number;
+	if (frame->kind == FRAME_STATE)
+		return text_equal(frame->name, PROFILE_BLOCKED) ? COLOR_BLOCKED : COLOR_RUNNABLE;
 	if (!is_code(frame))
 		return COLOR_NOT_CODE;
 

@@ -46,6 +46,7 @@ static void add_settings(const struct profile *profile, const struct render_opti
 	buf_printf(out, "\"isDiff\":%s,\"inverted\":%s,\"fontSize\":%g,\"rowHeight\":%u",
 		   profile->is_diff ? "true" : "false", options->inverted ? "true" : "false", full.font_size,
 		   full.frame_height);
+	buf_printf(out, ",\"hasWaits\":%s", profile->has_waits ? "true" : "false");
 	buf_printf(out, ",\"matchColor\":%u,\"changeColors\":[%u,%u,%u]", painter->match,
 		   painter_change_color(painter, 1, 0), painter_change_color(painter, 1, 1),
 		   painter_change_color(painter, 0, 1));

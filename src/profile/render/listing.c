@@ -108,20 +108,26 @@ static int compare_rows(const void *left, const void *right)
 	return COMPARE(b->rank, a->rank) ?: COMPARE(b->total.weight, a->total.weight) ?: strcmp(a->name, b->name) ?: COMPARE(a->frame, b->frame);
 }
 
+/* Whether a frame's cost is that of `owner`, whose is the frame before. viewer/data.js has the same rule. */
+static bool is_part_of(enum frame_kind kind, enum frame_kind owner)
+{
+	return kind == FRAME_STATE || kind == FRAME_WAKER ||
+	       (kind == FRAME_KERNEL && owner != FRAME_KERNEL && owner != FRAME_STATE && owner != FRAME_WAKER);
+}
+
 /*
- * For each node, the node whose own cost its samples are; to be freed. Every wait ends in the kernel's scheduler, which
- * says nothing, so where there are waits the kernel's time belongs to the function that called it.
+ * For each node, the node whose own cost its samples are; to be freed. Every wait ends in the kernel's scheduler and a
+ * state, which say nothing of where it was, so where there are waits that time belongs to the function that called.
  */
 static uint32_t *find_owners(const struct profile *profile)
 {
 	uint32_t *owners = xcalloc(profile->nodes.count, sizeof(*owners));
 	for (uint32_t node = 1; node < profile->nodes.count; node++) {
-		uint32_t parent = profile->nodes.items[node].parent;
-		enum frame_kind above = profile_node_frame(profile, parent)->kind;
-		bool enters_kernel = profile_node_frame(profile, node)->kind == FRAME_KERNEL &&
-				     parent != PROFILE_ROOT && above != FRAME_KERNEL;
-		owners[node] =
-			profile->has_waits && (enters_kernel || owners[parent] != parent) ? owners[parent] : node;
+		uint32_t above = owners[profile->nodes.items[node].parent];
+		bool is_part =
+			profile->has_waits && above != PROFILE_ROOT &&
+			is_part_of(profile_node_frame(profile, node)->kind, profile_node_frame(profile, above)->kind);
+		owners[node] = is_part ? above : node;
 	}
 	return owners;
 }
