@@ -71,6 +71,11 @@ NOINLINE u64 exit_tracing(u64 status)
 	return wake_consumer(true);
 }
 
+NOINLINE u64 d_lost(void)
+{
+	return control()->losses;
+}
+
 NOINLINE u64 fault_report(u64 offset)
 {
 	struct firing *firing = firing_at(offset);

@@ -24,6 +24,7 @@ struct control {
 	uint32_t aggregate_half; /* Which one updates go to. */
 	uint32_t woken;		 /* The consumer has been asked to come, and has not yet. */
 	uint32_t pressed;	 /* It was asked because a buffer is filling. */
+	uint64_t losses;	 /* What lost() gives. The consumer adds them up. */
 	_Alignas(CACHE_LINE) uint64_t aggregate_used[2];
 };
 

@@ -321,6 +321,7 @@ static void take(struct recording_sink *sink, const struct recording *recording)
 	if (!recording->is_over)
 		return;
 	profile->elapsed_ns = recording->end.elapsed_ns;
+	profile_add_losses(profile, recording->end.losses);
 	if (fold->placeholders.count)
 		replace_placeholders(fold, recording->namer);
 	if (fold->program && fold->program != UINT32_MAX)

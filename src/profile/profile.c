@@ -38,6 +38,13 @@ void profile_deinit(struct profile *profile)
 	*profile = (struct profile){ 0 };
 }
 
+void profile_add_losses(struct profile *profile, const char *losses)
+{
+	if (losses && *losses)
+		profile->losses =
+			profile_string(profile, profile->losses ? "losses in several of its sources" : losses);
+}
+
 void profile_set_unit(struct profile *profile, enum weight_unit unit, const char *name)
 {
 	static const char *const names[] = {

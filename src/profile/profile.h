@@ -135,6 +135,7 @@ struct profile {
 	const char *unit_name;	  /* Plural: "samples", "nanoseconds". Set both by profile_set_unit(). */
 	const char *title;	  /* A constant, for pictures that are given none. Or NULL. */
 	const char *kind_of_time; /* A constant, such as "time on a CPU"; NULL if the source does not tell. */
+	const char *losses;	  /* What makes its weights unsure, or NULL. Untrusted bytes. */
 	uint64_t elapsed_ns;	  /* For how long it was recorded, with or without samples; 0 if unknown. */
 	bool is_diff;		  /* Nodes have `before`, and some may have no `weight`. */
 	bool has_waits;		  /* Some or all of its time was spent off the CPU. */
@@ -168,6 +169,9 @@ void profile_set_unit(struct profile *profile, enum weight_unit unit, const char
  * word is UNIT_OTHER.
  */
 double profile_name_unit(struct profile *profile, const char *word);
+
+/* Marks it as incomplete, unless `losses` is NULL or empty. The text is copied. */
+void profile_add_losses(struct profile *profile, const char *losses);
 
 /* The profile's own copy of a string. */
 const char *profile_string(struct profile *profile, const char *text);

@@ -261,6 +261,7 @@ struct error *profile_transform(const struct profile *profile, const struct tran
 	unsigned keep = profile->keep & ~(transforms->no_order ? KEEP_ORDER : 0);
 	profile_init(out, identity == IDENTITY_EXACT ? keep : (keep & ~KEEP_ADDRESSES) | KEEP_NAMES_ONLY);
 	adopt_units(out, profile);
+	profile_add_losses(out, profile->losses);
 	copy_main_module(&copy);
 	copy_weights(&copy, false);
 	copy_times(&copy);
@@ -337,6 +338,7 @@ struct error *profile_merge(struct profile *into, const struct profile *from)
 	struct copy copy = { .source = from, .target = into, .transforms = &(struct transforms){ 0 } };
 	TRY(agree_on_unit(&copy, false));
 	into->has_waits |= from->has_waits;
+	profile_add_losses(into, from->losses);
 	TRY(make_plan(&copy));
 	copy_main_module(&copy);
 	copy_weights(&copy, false);
@@ -360,5 +362,6 @@ struct error *profile_diff(struct profile *after, const struct profile *before, 
 	copy_weights(&copy, true);
 	after->is_diff = true;
 	after->has_waits |= before->has_waits;
+	profile_add_losses(after, before->losses);
 	return NULL;
 }

@@ -140,6 +140,8 @@ void columns_write(const struct recording *recording, struct buf *out, struct si
 		buf_add_uleb128(out, recording->end.elapsed_ns);
 		buf_add_uleb128(out, recording->end.cpu_ns);
 		buf_add_uleb128(out, recording->end.lost);
+		if (*recording->end.losses)
+			buf_add(out, recording->end.losses, strlen(recording->end.losses) + 1);
 	}
 }
 
@@ -236,6 +238,20 @@ static struct error *read_start(struct reader *bytes, struct recording_start *st
 	return NULL;
 }
 
+static struct error *read_end(struct reader *bytes, struct recording_end *end)
+{
+	if (!read_uleb128(bytes, &end->elapsed_ns) || !read_uleb128(bytes, &end->cpu_ns) ||
+	    !read_uleb128(bytes, &end->lost))
+		return ends_early();
+	struct reader rest = *bytes;
+	const char *losses;
+	if (read_string(&rest, &losses) && *losses && strlen(losses) < sizeof(end->losses)) {
+		memcpy(end->losses, losses, strlen(losses) + 1);
+		*bytes = rest;
+	}
+	return NULL;
+}
+
 static struct error *read_flags(struct reader *bytes, struct recording *recording, size_t *text_size)
 {
 	uint64_t flags;
@@ -264,9 +280,7 @@ struct error *columns_read(struct reader bytes, struct recording *recording, siz
 	READ_TABLE(&bytes, recording, &recording->stacks, stack_columns);
 	READ_TABLE(&bytes, recording, &recording->late_names, late_name_columns);
 	READ_TABLE(&bytes, recording, &recording->events, event_columns);
-	struct recording_end *end = &recording->end;
-	if (recording->is_over && (!read_uleb128(&bytes, &end->elapsed_ns) || !read_uleb128(&bytes, &end->cpu_ns) ||
-				   !read_uleb128(&bytes, &end->lost)))
-		return ends_early();
+	if (recording->is_over)
+		TRY(read_end(&bytes, &recording->end));
 	return reader_left(&bytes) ? error_new("it has more bytes than its tables") : NULL;
 }

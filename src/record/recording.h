@@ -14,6 +14,8 @@
 #define TRUNCATED_FRAME "[truncated]"
 #define UNSURE_SUFFIX " [unsure]"
 #define UNSAMPLED_FRAME "[unsampled]"
+/* Every output that drops have touched has this, and then what was lost. */
+#define INCOMPLETE_MARK "INCOMPLETE, so the numbers may be wrong: "
 
 struct elf_file;
 struct namer;
@@ -90,6 +92,7 @@ struct recording_end {
 	uint64_t elapsed_ns;
 	uint64_t cpu_ns; /* By the kernel's count, or 0. */
 	uint64_t lost;
+	char losses[256]; /* What makes the weights unsure, as in "2 aggregation drops". Empty if nothing does. */
 };
 
 struct row_counts {

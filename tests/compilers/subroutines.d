@@ -52,7 +52,7 @@ BEGIN
 	self->small = 0;
 
 	@[strjoin(s, strjoin(s, s))] = count();
-	@most = max(n);
+	@most = max(n + lost());
 	@mean = avg(n);
 	@spread = stddev(n);
 	@median = percentile(n, 50);

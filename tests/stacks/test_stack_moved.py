@@ -142,6 +142,7 @@ def test_a_running_process_moves_probed_code():
 def test_a_tool_says_that_its_function_was_moved(tool):
     result = dowse(tool, "inner", "--", MOVER, "mremap", 0, "count")
     assert "made 7 calls" in result.stdout and ":inner:entry can no longer fire" in result.stderr
+    assert "INCOMPLETE, so the numbers may be wrong: lost probes (firings are missing from now on" in result.stdout
 
 
 @needs_bpf

@@ -87,6 +87,7 @@ static struct error *exchange(const struct profile *profile, int to_filter, int 
 	pthread_join(feeder, NULL);
 	out->period_ns = profile->period_ns;
 	out->has_waits = profile->has_waits;
+	profile_add_losses(out, out->losses ? NULL : profile->losses);
 	out->elapsed_ns = profile->elapsed_ns;
 	return error;
 }

@@ -47,6 +47,7 @@ struct trace_job {
 	bool measures_waits;	   /* What goes into a profile is time off the CPU. */
 	uint64_t duration_ns;	   /* 0 for no limit. */
 	bool ends_at_first_signal; /* As dtrace(1) does. */
+	bool prints_as_dtrace;	   /* Otherwise text that losses have touched is marked. */
 };
 
 struct tracer {

@@ -183,7 +183,9 @@ static bool is_interpreter_line(const char *word)
 
 struct error *trace_flags_parse(struct trace_flags *flags, int argc, char **argv)
 {
-	*flags = (struct trace_flags){ .job = { .options = &flags->options, .ends_at_first_signal = true } };
+	*flags = (struct trace_flags){
+		.job = { .options = &flags->options, .ends_at_first_signal = true, .prints_as_dtrace = true }
+	};
 	d_options_init(&flags->options);
 	ARENA_PUSH(&flags->arena, &flags->job.arguments, argv[0]);
 

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 
 #include "base/text.h"
 #include "command/cli/trace.h"
@@ -73,6 +74,13 @@ static void block_sigpipe(void)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
+static void finish_recording(struct recorder *recorder, const struct session_result *result)
+{
+	struct recording_end end = { .elapsed_ns = result->elapsed_ns, .lost = result->drops };
+	snprintf(end.losses, sizeof(end.losses), "%s", result->losses ?: "");
+	recorder_finish(recorder, &end);
+}
+
 struct error *tracer_run(struct tracer *tracer, const struct trace_output *output, struct session_result *out)
 {
 	struct session *session = tracer->session;
@@ -101,6 +109,7 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 		.measures_waits = job->measures_waits,
 		.editor = editor,
 		.listener = job->listener,
+		.prints_as_dtrace = job->prints_as_dtrace,
 	});
 	block_sigpipe();
 	struct error *error = session_run(session, printer_consumer(printer), out);
@@ -111,7 +120,7 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 	if (error && error->code == EPIPE)
 		error_free(TAKE(error));
 	if (recorder && !error)
-		recorder_finish(recorder, &(struct recording_end){ .elapsed_ns = out->elapsed_ns, .lost = out->drops });
+		finish_recording(recorder, out);
 	recorder_free(recorder);
 	return error;
 }

@@ -44,5 +44,6 @@ const struct builtin builtin_numbers[] = {
 	SUBROUTINE("getminor", "uint32_t(uint32_t)", .lower = lower_minor),
 	SUBROUTINE("rand", "int()", .lower = lower_rand),
 	SUBROUTINE("speculation", "int()", "speculation_new"),
+	{ "lost", BUILTIN_SUBROUTINE, "uint64_t()", .flags = BUILTIN_UNRESERVED, .lowering = LOWERING("d_lost") },
 	{ 0 },
 };

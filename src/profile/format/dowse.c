@@ -55,7 +55,7 @@ static struct error *read_recording(struct import *import)
 		       " whole chunk%s, which cover %.2f s",
 		       import->name, reader->chunk_count, plural(reader->chunk_count),
 		       (double)(profile->last_ns - profile->first_ns) / NS_PER_SECOND);
-	if (reader->recording.end.lost)
+	if (reader->recording.end.lost && !profile->losses)
 		notice(options->notices, NOTICE_WARNING, "%s: %" PRIu64 " samples were lost while it was recorded",
 		       import->name, reader->recording.end.lost);
 	return NULL;

@@ -3,11 +3,14 @@
  *
  * The format has no quoting, and names such as f::<[u8; 2]> hold its separator. They are written with a full-width
  * semicolon, which every other tool shows and none splits at, and which is turned back on reading.
+ *
+ * Nor has it comments that every tool skips, so the mark of an incomplete profile is a stack that weighs nothing.
  */
 #include "profile/format/import.h"
 #include "profile/format/sink.h"
 #include "profile/render/layout.h"
 #include "profile/render/render.h"
+#include "record/recording.h"
 
 #define WIDE_SEMICOLON "\uff1b"
 
@@ -186,6 +189,10 @@ static struct error *read_line(void *state, char *line)
 	TRY(cut_number(import, line, &after));
 	if (profile->is_diff)
 		TRY(cut_number(import, line, &before));
+	if (!after && !before && text_starts_with(line, INCOMPLETE_MARK)) {
+		profile_add_losses(profile, line + strlen(INCOMPLETE_MARK));
+		return NULL;
+	}
 	TRY(read_stack(reader, line, &node));
 	if (node == PROFILE_ROOT)
 		node = profile_child(profile, node, import_frame(import, (struct frame){ .name = PROFILE_NO_STACK }));
@@ -262,6 +269,17 @@ static struct error *write_line(struct folded_writer *writer, double before, dou
 	return sink_drain(writer->out);
 }
 
+static struct error *write_losses(struct folded_writer *writer)
+{
+	const char *losses = writer->profile->losses;
+	if (!losses)
+		return NULL;
+	buf_puts(&writer->stack, INCOMPLETE_MARK);
+	text_add_printable(&writer->stack, losses, strlen(losses));
+	buf_putc(&writer->stack, ';');
+	return write_line(writer, 0, 0);
+}
+
 static struct error *write_by_name(struct folded_writer *writer)
 {
 	const struct profile *profile = writer->profile;
@@ -306,6 +324,7 @@ static struct error *write_folded(const struct profile *profile, const struct re
 {
 	AUTO(writer_deinit) struct folded_writer writer = { .profile = profile, .out = out };
 	spell_names(&writer);
+	TRY(write_losses(&writer));
 	bool by_time = options->flamechart && profile->order.count && !profile->is_diff;
 	return by_time ? write_by_time(&writer) : write_by_name(&writer);
 }

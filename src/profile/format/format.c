@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 #include "profile/format/sink.h"
-#include "profile/render/render.h"
+#include "profile/render/options.h"
+#include "record/recording.h"
 
 static const struct format format_svg = {
 	.name = "svg",
@@ -115,11 +116,25 @@ const struct format *format_of_path(const char *path)
 	return NULL;
 }
 
+/* In the headings, which are the first thing that a reader sees. */
+static struct render_options mark_losses(const struct profile *profile, struct render_options options,
+					 struct arena *arena)
+{
+	if (!profile->losses)
+		return options;
+	options.title = arena_printf(arena, "%s (incomplete)", render_options_resolve(&options).title);
+	options.subtitle = arena_printf(arena, INCOMPLETE_MARK "%s%s%s", profile->losses, options.subtitle ? ". " : "",
+					options.subtitle ?: "");
+	return options;
+}
+
 struct error *format_write(const struct format *format, const struct profile *profile,
 			   const struct render_options *options, int fd, const char *name, bool compress)
 {
 	AUTO(sink_deinit) struct sink sink;
 	sink_init(&sink, fd, name, compress || format->is_compressed);
-	TRY(format->render ? format->render(profile, options, &sink.text) : format->write(profile, options, &sink));
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	const struct render_options marked = mark_losses(profile, *options, &arena);
+	TRY(format->render ? format->render(profile, &marked, &sink.text) : format->write(profile, &marked, &sink));
 	return sink_finish(&sink);
 }

@@ -8,6 +8,7 @@
 
 #include "profile/format/import.h"
 #include "profile/format/protobuf.h"
+#include "record/recording.h"
 
 static bool is_message_field(uint64_t number)
 {
@@ -317,6 +318,22 @@ static struct error *choose_type(struct pprof_reader *reader, const char *defaul
 	return NULL;
 }
 
+/* dowse's own, which it never packs. */
+static struct error *read_comments(struct pprof_reader *reader)
+{
+	struct profile *profile = reader->import->profile;
+	struct reader message = reader_of(reader->file.data, reader->file.size);
+	for (struct protobuf_field field; protobuf_next(&message, &field);) {
+		const char *comment = "";
+		if (field.number == PPROF_COMMENT && !field.has_bytes)
+			TRY(find_string(reader, field.value, &comment));
+		profile->has_waits |= text_equal(comment, PPROF_WAITS_COMMENT);
+		if (text_starts_with(comment, INCOMPLETE_MARK))
+			profile_add_losses(profile, comment + strlen(INCOMPLETE_MARK));
+	}
+	return NULL;
+}
+
 static struct error *hold_block(void *state, struct span block)
 {
 	struct pprof_reader *reader = state;
@@ -336,9 +353,7 @@ static struct error *read_pprof(struct import *import)
 	TRY(read_numbers(&reader, reader_of(reader.file.data, reader.file.size), numbers, ARRAY_LEN(numbers)));
 	TRY(find_string(&reader, numbers[PPROF_DEFAULT_SAMPLE_TYPE], &default_type));
 	TRY(choose_type(&reader, default_type));
-	const char *comment = "";
-	TRY(find_string(&reader, numbers[PPROF_COMMENT], &comment));
-	import->profile->has_waits = text_equal(comment, PPROF_WAITS_COMMENT);
+	TRY(read_comments(&reader));
 	import->profile->elapsed_ns = numbers[PPROF_DURATION];
 	if (import->profile->unit == UNIT_SAMPLES)
 		reader.period = numbers[PPROF_PERIOD];

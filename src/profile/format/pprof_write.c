@@ -11,6 +11,7 @@
 #include "profile/format/pprof.h"
 #include "profile/format/protobuf.h"
 #include "profile/format/sink.h"
+#include "record/recording.h"
 
 struct pprof_writer {
 	const struct profile *profile;
@@ -213,6 +214,10 @@ static void write_header(struct pprof_writer *writer)
 		write_value_type(writer, PPROF_SAMPLE_TYPE, "time", "nanoseconds");
 	protobuf_add_number(writer->out, PPROF_DEFAULT_SAMPLE_TYPE, string_index(writer, type));
 	protobuf_add_number(writer->out, PPROF_DURATION, profile->elapsed_ns ?: profile->last_ns - profile->first_ns);
+	if (profile->losses) {
+		AUTO_FREE char *comment = xasprintf(INCOMPLETE_MARK "%s", profile->losses);
+		protobuf_add_number(writer->out, PPROF_COMMENT, string_index(writer, comment));
+	}
 	if (profile->has_waits)
 		protobuf_add_number(writer->out, PPROF_COMMENT, string_index(writer, PPROF_WAITS_COMMENT));
 	if (profile->period_ns) {

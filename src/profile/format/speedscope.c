@@ -137,6 +137,7 @@ static struct error *read_profile(struct speedscope_reader *reader, const json_t
 	if (is_alone && profile->unit == UNIT_SAMPLES && period_ns > 0)
 		profile->period_ns = period_ns;
 	profile->has_waits |= json_is_true(json_object_get(listed, "hasWaits"));
+	profile_add_losses(profile, json_text(listed, "losses", ""));
 
 	/* Several profiles are usually one for each thread. */
 	const char *name = json_text(listed, "name", "");

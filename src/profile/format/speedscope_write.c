@@ -104,6 +104,7 @@ struct error *speedscope_write(const struct profile *profile, const struct rende
 		buf_printf(text, ",\"periodNs\":%llu", (unsigned long long)profile->period_ns);
 	if (profile->has_waits)
 		buf_puts(text, ",\"hasWaits\":true");
+	add_member(text, "losses", profile->losses ?: "");
 	buf_puts(text, ",\"startValue\":0,\"endValue\":");
 	add_weight(text, profile_totals(profile).weight);
 	TRY(write_samples(profile, out));

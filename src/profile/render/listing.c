@@ -5,6 +5,7 @@
 #include "profile/render/amount.h"
 #include "profile/render/label.h"
 #include "profile/render/options.h"
+#include "record/recording.h"
 
 struct row {
 	uint32_t frame;
@@ -50,6 +51,11 @@ static struct listing start_listing(const struct profile *profile, const struct 
 		AUTO_BUF struct buf widest = { 0 };
 		amount_add_bare(&widest, listing.measure, fmax(listing.whole.weight, listing.whole.before));
 		listing.amount_width = MAX(widest.size, strlen("Total"));
+	}
+	if (profile->losses) {
+		buf_puts(out, INCOMPLETE_MARK);
+		text_add_printable(out, profile->losses, strlen(profile->losses));
+		buf_putc(out, '\n');
 	}
 	if (!options->is_brief) {
 		amount_add_summary(out, listing.measure, profile);

@@ -331,6 +331,14 @@ static void dropped(struct page *page, const char *tag, uint64_t count, uint64_t
 	close_group(page, '}');
 }
 
+static void incomplete(struct page *page, const char *losses)
+{
+	open_internal_probe(page, "INCOMPLETE");
+	put_string(page, "msg", losses);
+	open_group(page, "output", '[');
+	end_record(page);
+}
+
 static void summarize(struct page *page, const struct report *report)
 {
 	open_internal_probe(page, "EXIT");
@@ -357,6 +365,7 @@ const struct layout layout_json = {
 	.printa = printa,
 	.end_record = end_record,
 	.dropped = dropped,
+	.incomplete = incomplete,
 	.begin_summary = open_document,
 	.summarize = summarize,
 	.end_summary = close_document,

@@ -36,6 +36,8 @@ struct layout {
 
 	/* Optional. Events were lost. */
 	void (*dropped)(struct page *page, const char *tag, uint64_t count, uint64_t total, const char *message);
+	/* The results that follow may be wrong, because of `losses`. */
+	void (*incomplete)(struct page *page, const char *losses);
 
 	/* Tracing is over. Each aggregation that was never printed comes between the first and the last. */
 	void (*begin_summary)(struct page *page);

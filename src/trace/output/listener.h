@@ -23,6 +23,7 @@ struct listener {
 	const struct layout *layout;
 	struct editor *editor;	   /* NULL unless the options of stacks apply to the text. */
 	struct recorder *recorder; /* NULL unless there is a profile. It has been started. */
+	bool is_incomplete;	   /* Something was lost, and the report has been marked. Up to date from END on. */
 };
 
 /* Prints as D's printf() does, and so also in JSON. The values must suit the format. */

@@ -240,6 +240,15 @@ static void on_dropped(struct consumer *consumer, const char *tag, uint64_t coun
 		printer->layout->dropped(&printer->page, tag, count, total, message);
 }
 
+static void on_incomplete(struct consumer *consumer, const char *losses)
+{
+	struct printer *printer = printer_of(consumer);
+	if (printer->config.listener)
+		printer->config.listener->is_incomplete = true;
+	if (!printer->config.prints_as_dtrace)
+		printer->layout->incomplete(&printer->page, losses);
+}
+
 static struct error *on_flush(struct consumer *consumer)
 {
 	struct printer *printer = printer_of(consumer);
@@ -277,6 +286,7 @@ struct printer *printer_new(const struct printer_config *config)
 		.aggregate = on_aggregate,
 		.record = on_record,
 		.dropped = on_dropped,
+		.incomplete = on_incomplete,
 		.flush = on_flush,
 		.finish = on_finish,
 	};

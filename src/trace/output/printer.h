@@ -21,6 +21,7 @@ struct printer_config {
 	const char *name;
 	struct editor *editor;	   /* For the stacks of printf() and printa(), or NULL. */
 	struct listener *listener; /* Or NULL. */
+	bool prints_as_dtrace;	   /* So losses are not marked in what it prints. */
 
 	/*
 	 * If set, aggregations that have a stack among their keys and one number for a value go here, and are not

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "record/recording.h"
 #include "trace/output/dump.h"
 #include "trace/output/field.h"
 #include "trace/output/histogram.h"
@@ -245,6 +246,11 @@ static void printa(struct page *page, const struct print_format *format, const s
 	}
 }
 
+static void incomplete(struct page *page, const char *losses)
+{
+	buf_printf(&page->stream.text, INCOMPLETE_MARK "%s\n", losses);
+}
+
 static void begin_summary(struct page *page)
 {
 	buf_putc(&page->stream.text, '\n');
@@ -259,6 +265,7 @@ const struct layout layout_text = {
 	.printf = print_formatted,
 	.printa = printa,
 	.end_record = end_record,
+	.incomplete = incomplete,
 	.begin_summary = begin_summary,
 	.summarize = add_rows,
 };

@@ -66,8 +66,8 @@ struct probe_arguments {
 
 /* What all providers may use. */
 struct provider_host {
-	struct arena *arena; /* Lives as long as the probes. */
-	struct notices *notices;
+	struct arena *arena;	 /* Lives as long as the probes. */
+	struct notices *notices; /* A warning says that firings may be missed, and marks the results as incomplete. */
 	const struct d_options *options;
 	struct kernel_btf *btf;
 	struct kallsyms *kallsyms;

@@ -3,6 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "trace/provider/dtrace.h"
+
+/* Of a provider's report, in the summary. That must fit in the heading of a picture. */
+enum { LONGEST_QUOTE = 72 };
 
 static const struct {
 	const char *tag;
@@ -25,15 +29,30 @@ static const struct {
 	[DROP_MISSED] = { "DTRACEDROP_MISSED", "missed firing", " (the kernel could not run the probe)" },
 };
 
+/* A script that silences its faults and has a clause for ERROR has made them its own business. */
+static bool handles_faults(const struct session *session)
+{
+	if (!session->options->noerror)
+		return false;
+	VEC_FOR (enabling, &session->enablings) {
+		if (enabling->probe->id == PROBE_ERROR)
+			return true;
+	}
+	return false;
+}
+
 void losses_init(struct losses *losses, const struct session *session, struct consumer *consumer)
 {
-	*losses = (struct losses){ session, consumer,
-				   xcalloc(session->maps.layout.cpu_count, sizeof(struct drop_counts)) };
+	*losses = (struct losses){ .session = session,
+				   .consumer = consumer,
+				   .reported = xcalloc(session->maps.layout.cpu_count, sizeof(struct drop_counts)),
+				   .handles_faults = handles_faults(session) };
 }
 
 void losses_deinit(struct losses *losses)
 {
 	free(losses->reported);
+	buf_deinit(&losses->summary);
 }
 
 static uint64_t *counter(const struct losses *losses, enum drop_kind kind, unsigned cpu)
@@ -89,6 +108,58 @@ struct error *losses_report(struct losses *losses)
 	return NULL;
 }
 
+static uint64_t count_on_all_cpus(const struct losses *losses, enum drop_kind kind)
+{
+	uint64_t count = 0;
+	for (unsigned cpu = 0; cpu < losses->session->maps.layout.cpu_count; cpu++)
+		count += __atomic_load_n(counter(losses, kind, cpu), __ATOMIC_RELAXED);
+	return count;
+}
+
+uint64_t losses_count(struct losses *losses)
+{
+	uint64_t count = losses->faults + losses->session->lost_probes.report_count;
+	for (enum drop_kind kind = 0; kind < DROP_KINDS; kind++)
+		count += count_on_all_cpus(losses, kind);
+	volatile struct control *control = maps_control(&losses->session->maps);
+	/* Every firing reads this cache line. */
+	if (control->losses != count)
+		control->losses = count;
+	return count;
+}
+
+static void add_count(struct buf *summary, uint64_t count, const char *noun)
+{
+	if (count)
+		buf_printf(summary, "%s%" PRIu64 " %s%s", summary->size ? ", " : "", count, noun, plural(count));
+}
+
+void losses_announce(struct losses *losses)
+{
+	uint64_t count = losses_count(losses);
+	if (count == losses->announced)
+		return;
+	losses->announced = count;
+	struct buf *summary = &losses->summary;
+	buf_resize(summary, 0);
+	for (enum drop_kind kind = 0; kind < DROP_KINDS; kind++)
+		add_count(summary, count_on_all_cpus(losses, kind),
+			  kind == DROP_PRINCIPAL ? "record drop" : drop_kinds[kind].noun);
+	add_count(summary, losses->faults, "script fault");
+	const char *report = losses->session->lost_probes.first_report;
+	if (report) {
+		size_t length = strcspn(report, ";\n");
+		if (length && report[length - 1] == ':')
+			length--;
+		buf_printf(summary, "%slost probes (", summary->size ? ", " : "");
+		text_add_printable(summary, report, MIN(length, LONGEST_QUOTE));
+		buf_puts(summary,
+			 length > LONGEST_QUOTE || losses->session->lost_probes.report_count > 1 ? "...)" : ")");
+	}
+	if (losses->consumer->incomplete)
+		losses->consumer->incomplete(losses->consumer, summary->data);
+}
+
 static void describe_fault(struct buf *out, const struct record_fault *fault)
 {
 	if (fault->kind == FAULT_BADADDR)
@@ -115,6 +186,7 @@ struct error *losses_report_fault(struct losses *losses, const struct record_hea
 {
 	const struct session *session = losses->session;
 	const struct probe *probe = session->enablings.items[record->epid - 1].probe;
+	losses->faults += !losses->handles_faults;
 	if (session->options->noerror)
 		return NULL;
 	AUTO_BUF struct buf fault = { 0 };

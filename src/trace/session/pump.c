@@ -35,6 +35,8 @@ static struct error *deliver(struct pump *pump, const struct record_header *head
 	const struct enabling *enabling = &pump->session->enablings.items[header->epid - 1];
 	const struct clause_record record = { header, enabling->probe, enabling->clause, header + 1,
 					      header->size - sizeof(*header) };
+	if (compiled_clause_of(pump->session, header->epid)->uses_aggregations)
+		losses_announce(&pump->losses);
 	return pump->consumer->record(pump->consumer, &record);
 }
 
@@ -122,6 +124,7 @@ struct error *pump_when_due(struct pump *pump)
 			pump->late_mark = late_mark;
 		}
 	}
+	losses_count(&pump->losses);
 	if (time_left(pump->reported_losses, options->statusrate.value, now))
 		return NULL;
 	pump->reported_losses = now;
@@ -146,5 +149,6 @@ struct error *pump_finish(struct pump *pump)
 	for (const struct record_header *record; (record = policy_take_oldest(&pump->policy));)
 		TRY(deliver(pump, record));
 	TRY(losses_report(&pump->losses));
+	losses_announce(&pump->losses);
 	return pump->consumer->finish(pump->consumer);
 }

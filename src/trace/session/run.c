@@ -81,7 +81,7 @@ static struct error *watch_provider(struct tracing *tracing, struct provider_con
 static void refresh(struct session *session, struct provider_context *context)
 {
 	if (context->provider->refresh(context))
-		notice_error(session->notices, match_new_probes(session) ?: start_hooks(session));
+		notice_error(&session->lost_probes.notices, match_new_probes(session) ?: start_hooks(session));
 	context->provider->resume(context);
 }
 
@@ -194,6 +194,7 @@ static struct error *end(struct tracing *tracing)
 	if (tracing->pump.policy.is_filled)
 		maps_control(&session->maps)->exit_status = 0;
 	announce_exits(tracing);
+	losses_announce(&tracing->pump.losses);
 	TRY(hooks_fire(session, PROBE_END));
 	TRY(pump_finish(&tracing->pump));
 	stacks_report(session->stacks);
@@ -213,7 +214,11 @@ struct error *session_run(struct session *session, struct consumer *consumer, st
 	run_end_commands(&session->run);
 	*out = (struct session_result){ .exit_status = (int)maps_control(&session->maps)->exit_status,
 					.elapsed_ns = session->run.elapsed_ns,
-					.drops = tracing.pump.losses.total };
+					.drops = tracing.pump.losses.total,
+					.losses = tracing.pump.losses.summary.size
+							  ? arena_strdup(&session->arena,
+									 tracing.pump.losses.summary.data)
+							  : NULL };
 	if (!run_command_status(&session->run, &out->target_status))
 		out->target_status = -1;
 	return NULL;

@@ -8,6 +8,14 @@
 #include "system/kernel/privilege.h"
 #include "trace/session/state.h"
 
+static void show_provider_notice(struct notices *notices, enum notice_kind kind, const char *message)
+{
+	struct session *session = CONTAINER_OF(notices, struct session, lost_probes.notices);
+	if (kind == NOTICE_WARNING && !session->lost_probes.report_count++)
+		session->lost_probes.first_report = arena_strdup(&session->arena, message);
+	notice(session->notices, kind, "%s", message);
+}
+
 struct error *session_open(const struct session_config *config, struct session **out)
 {
 	if (!config->will_not_trace)
@@ -17,6 +25,7 @@ struct error *session_open(const struct session_config *config, struct session *
 	struct session *session = *out = NEW(struct session);
 	session->options = config->options;
 	session->notices = config->notices;
+	session->lost_probes.notices.show = show_provider_notice;
 	session->store = stack_store_new(&(struct symbolizer_options){
 		.inlines = config->inlines, .lines = config->lines, .notices = config->notices });
 	run_init(&session->run, &(struct run_options){ .duration_ns = config->duration_ns,
@@ -25,7 +34,7 @@ struct error *session_open(const struct session_config *config, struct session *
 	kernel_btf_init(&session->btf);
 	session->provider_host = (struct provider_host){
 		.arena = &session->arena,
-		.notices = config->notices,
+		.notices = &session->lost_probes.notices,
 		.options = config->options,
 		.btf = &session->btf,
 		.kallsyms = kallsyms_new(NULL),

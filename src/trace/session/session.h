@@ -42,6 +42,11 @@ struct consumer {
 	/* Optional: hears of drops, which are also reported as notices. */
 	void (*dropped)(struct consumer *consumer, const char *tag, uint64_t count, uint64_t total,
 			const char *message);
+	/*
+	 * Optional: hears of all that has been lost so far, in a few words. It comes before END and before any other
+	 * record that prints an aggregation, if there is anything new.
+	 */
+	void (*incomplete)(struct consumer *consumer, const char *losses);
 	/* Tracing is over, and the records of END have been given. */
 	struct error *(*finish)(struct consumer *consumer);
 };
@@ -100,7 +105,8 @@ struct session_result {
 	int exit_status;   /* What exit() gave, else 0. */
 	int target_status; /* The wait status of the first launched program, or -1 if it outlasted tracing. */
 	uint64_t elapsed_ns;
-	uint64_t drops; /* Of all kinds. */
+	uint64_t drops;	    /* Of all kinds. */
+	const char *losses; /* All that may have changed a result, or NULL. It lasts as long as the session. */
 };
 
 /* Ends at exit(), or as any run does. */

@@ -19,10 +19,18 @@ struct loaded_hook {
 	int program;
 };
 
+/* Passes on the providers' notices, and counts their warnings. */
+struct lost_probes {
+	struct notices notices;
+	uint64_t report_count;
+	const char *first_report;
+};
+
 struct session {
 	struct arena arena;
 	struct d_options *options;
 	struct notices *notices;
+	struct lost_probes lost_probes;
 	struct run run;
 
 	struct kernel_btf btf;
