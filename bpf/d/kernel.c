@@ -11,6 +11,9 @@ NOINLINE u64 d_uregs(u64 firing, u64 index)
 {
 	if (index >= USER_REGISTERS_SIZE / sizeof(u64) || firing_at(firing)->task)
 		return fault(firing, FAULT_ILLOP, 0);
+	const struct firing *own = firing_at(firing);
+	if (own->frame_pc && (index == SAVED_PC_INDEX || index == SAVED_SP_INDEX))
+		return index == SAVED_PC_INDEX ? own->frame_pc : own->frame_sp;
 	return KERNEL_READ(u64, (const volatile u64 *)user_registers(bpf_get_current_task_btf()) + index);
 }
 

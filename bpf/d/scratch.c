@@ -79,6 +79,8 @@ NOINLINE u64 firing_claim(u64 site_index, u64 task)
 			firing->arg[i] = 0;
 	}
 	firing->error_number = 0;
+	firing->pause_time = 0;
+	firing->frame_pc = 0;
 	firing->task = task;
 	firing->offset = offset;
 	firing->site = site_index * CONSTANT(site_size);

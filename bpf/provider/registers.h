@@ -12,6 +12,7 @@ struct saved_registers {
 
 /* The part that a perf event shows to BPF. */
 #define USER_REGISTERS_SIZE sizeof(struct saved_registers)
+#define SAVED_PC_INDEX (__builtin_offsetof(struct saved_registers, ip) / sizeof(u64))
 #elif defined(DOWSE_TARGET_aarch64)
 struct saved_registers {
 	u64 x[31];
@@ -20,7 +21,9 @@ struct saved_registers {
 };
 
 #define USER_REGISTERS_SIZE __builtin_offsetof(struct saved_registers, orig_x0)
+#define SAVED_PC_INDEX (__builtin_offsetof(struct saved_registers, pc) / sizeof(u64))
 #endif
+#define SAVED_SP_INDEX (__builtin_offsetof(struct saved_registers, sp) / sizeof(u64))
 
 /* What the task's registers held when it last left user mode. The verifier lets them be read with plain loads. */
 INLINE const volatile struct saved_registers *user_registers(struct task_struct *task)

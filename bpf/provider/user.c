@@ -2,6 +2,8 @@
 #include "d/firing.h"
 
 #include "abi/user_site.h"
+#include "loop.h"
+#include "provider/tail_call.h"
 
 #if defined(DOWSE_TARGET_x86_64)
 #define C_ARGUMENTS X86_RDI, X86_RSI, X86_RDX, X86_RCX, X86_R8, X86_R9
@@ -41,6 +43,13 @@ INLINE u64 condition_flags(const u64 *registers)
 
 /* Lets the verifier drop the code for kinds of site that the hook does not have. */
 #define IS_KIND(site, wanted) (CONSTANT(user_site_kinds) & 1 << (wanted) && (site)->kind == (wanted))
+
+#define HAS_TAIL_CALLS (CONSTANT(user_tail_call_sites) != 0)
+
+INLINE bool is_for_tail_calls(const struct user_site *site)
+{
+	return HAS_TAIL_CALLS && !(PLAIN_SITES >> site->kind & 1);
+}
 
 /* The context can be indexed only by constants. */
 INLINE u64 register_value(const u64 *registers, u8 number)
@@ -89,21 +98,17 @@ INLINE bool holds(const u64 *registers, const struct user_site *site)
 	       value - site->parts[1].start >= site->parts[1].size;
 }
 
-/* The stack pointer tells threads apart, and also goroutines, which can change threads at any instruction. */
-INLINE struct loop_key loop_key(const u64 *registers, const struct site_row *row)
-{
-	return (struct loop_key){ registers[SP], bpf_get_current_pid_tgid() >> 32, row->probe_id };
-}
-
 static NOINLINE bool should_fire(const u64 *registers, const struct site_row *row)
 {
 	const struct user_site *site = site_data(row);
-	if (IS_KIND(site, SITE_RETURN))
+	if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site))
 		return holds(registers, site);
 	if (!(CONSTANT(user_site_kinds) & 1 << SITE_LOOP))
 		return true;
 
-	struct loop_key key = loop_key(registers, row);
+	struct call_key key = { .stack_pointer = registers[SP],
+				.pid = bpf_get_current_pid_tgid() >> 32,
+				.probe_id = row->probe_id };
 	if (site->kind == SITE_ENTRY && site->has_loop)
 		return bpf_map_delete_elem(MAP(user_loops), &key) != 0;
 	if (site->kind != SITE_LOOP)
@@ -142,7 +147,7 @@ static NOINLINE bool take_arguments(const u64 *registers, const struct user_site
 			if (used & 1 << i && !evaluate(registers, &site->arguments[i], &firing->arg[i]))
 				return false;
 		}
-	} else if (IS_KIND(site, SITE_RETURN)) {
+	} else if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site)) {
 		u64 result = pinned(registers[RESULT]), passed_on = pinned(registers[FIRST_ARGUMENT]);
 		firing->arg[0] = site->offset;
 		firing->arg[1] = site->has_value ? result : 0;
@@ -161,20 +166,52 @@ INLINE bool is_for_this_process(u32 wanted)
 	return wanted == PID_ANY_BUT_TRACER ? pid && pid != CONSTANT(user_tracer_pid) : pid == wanted;
 }
 
+INLINE bool fire(u64 *registers, u64 site_index)
+{
+	const struct site_row *row = site_row(site_index);
+	struct firing *firing = row ? firing_begin(site_index) : NULL;
+	if (!firing)
+		return false;
+	if (CONSTANT(uses_args) && !take_arguments(registers, site_data(row), firing)) {
+		firing_count_missed();
+		firing_release(firing);
+		return false;
+	}
+	if (is_for_tail_calls(site_data(row)))
+		tail_call_describe(site_index, firing->offset);
+	firing->pause_time = tail_call_pause_time();
+	firing_run(registers, firing);
+	return true;
+}
+
+/* A loop's state cannot hold the context, so it lies beside it. */
+struct repeated {
+	u64 site_index;
+	u64 *registers;
+};
+
+LOOP_BODY(fire_again, UNUSED u64 turn, u64 *site_index)
+{
+	return fire(((struct repeated *)site_index)->registers, *site_index) ? LOOP_NEXT : LOOP_STOP;
+}
+
 int user_probe(u64 *registers)
 {
 	union user_cookie cookie = { bpf_get_attach_cookie(registers) };
 	const struct site_row *row = site_row(cookie.site);
 	if (!row || !is_for_this_process(cookie.pid) || !should_fire(registers, row))
 		return 0;
-	struct firing *firing = firing_begin(cookie.site);
-	if (!firing)
-		return 0;
-	if (CONSTANT(uses_args) && !take_arguments(registers, site_data(row), firing)) {
-		firing_count_missed();
-		firing_release(firing);
+	if (!HAS_TAIL_CALLS) {
+		fire(registers, cookie.site);
 		return 0;
 	}
-	firing_run(registers, firing);
+	/* One return ends all the calls in a chain of jumps, and a function may be in it more than once. */
+	const u64 count = is_for_tail_calls(site_data(row)) ? tail_call_pass(cookie.site) : 1;
+	if (!count)
+		return 0;
+	struct repeated repeated = { .site_index = cookie.site, .registers = registers };
+	LOOP(count, fire_again, &repeated.site_index);
+	if (is_for_tail_calls(site_data(row)))
+		tail_call_finish(cookie.site);
 	return 0;
 }

@@ -138,7 +138,7 @@ NOINLINE u64 stack_send_late(u64 slot, u64 kind)
 	late->header.pid = stack_current_pid();
 	late->header.time = bpf_ktime_get_ns();
 	stack_read_registers(&late->registers, bpf_get_current_task_btf());
-	stack_back_over_breakpoint(&late->registers);
+	stack_adjust_start(&late->registers, scratch);
 	bpf_probe_read_user(&late->code, sizeof(late->code), (void *)late->registers.value[UNWIND_PC]);
 	send_memory(slot, scratch->mm, late->registers.value[UNWIND_SP]);
 	stack_read_uprobes(slot);

@@ -4,6 +4,7 @@
 #include "provider/registers.h"
 
 #include "abi/registers.h"
+#include "abi/stack.h"
 
 /* An exiting task has no memory. In the middle of an exec, the registers are still those of the old program. */
 INLINE bool has_user_stack(struct task_struct *task)
@@ -51,4 +52,14 @@ INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 	if (UNWIND_RA == UNWIND_PC && pc % 16 == 1 && registers->value[UNWIND_SP] % 16 == 8 &&
 	    !bpf_probe_read_user(&before, sizeof(before), (void *)(pc - 1)) && before == BREAKPOINT)
 		registers->value[UNWIND_PC] = pc - 1;
+}
+
+/* Where a walk of the current task starts. */
+INLINE void stack_adjust_start(struct unwind_registers *registers, const struct stack_scratch *scratch)
+{
+	stack_back_over_breakpoint(registers);
+	if (scratch->frame_pc) {
+		registers->value[UNWIND_PC] = scratch->frame_pc;
+		registers->value[UNWIND_SP] = scratch->frame_sp;
+	}
 }

@@ -7,10 +7,10 @@
 #include "runtime.h"
 
 /* The current task's user stack. A `max_frames` of 0 means no limit. */
-u64 stack_user(u64 max_frames);
+u64 stack_user(u64 frame_pc, u64 frame_sp, u64 max_frames);
 /* These two see only the frames that can be walked in the kernel, with the tables loaded so far. */
-u64 stack_user_depth(void);
-u64 stack_user_caller(void);
+u64 stack_user_depth(u64 frame_pc, u64 frame_sp);
+u64 stack_user_caller(u64 frame_pc, u64 frame_sp);
 
 /* What stands for the stack of a task that is not the current one. It is empty, marked and counted. */
 u64 stack_of_other_task(void);

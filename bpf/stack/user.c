@@ -176,7 +176,7 @@ NOINLINE u64 stack_start(u64 slot, u64 tracks_saved)
 		return false;
 	check_ranges(scratch, task);
 	bool is_64_bit = stack_read_registers(&scratch->cursor.registers, task);
-	stack_back_over_breakpoint(&scratch->cursor.registers);
+	stack_adjust_start(&scratch->cursor.registers, scratch);
 	scratch->header.cut = is_64_bit ? CUT_DEPTH : CUT_32_BIT;
 	return is_64_bit;
 }
@@ -237,16 +237,19 @@ NOINLINE u64 stack_walk_sample(u64 slot, u64 max_frames)
 	if (!scratch)
 		return 0;
 	plain_prefetch(scratch);
+	scratch->frame_pc = 0;
 	scratch->header.id = walk_or_copy(scratch, slot, max_frames, STACK_ID_SAMPLE);
 	return 0;
 }
 
-NOINLINE u64 stack_user(u64 max_frames)
+NOINLINE u64 stack_user(u64 frame_pc, u64 frame_sp, u64 max_frames)
 {
 	u64 slot = stack_claim();
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return stack_lost();
+	scratch->frame_pc = frame_pc;
+	scratch->frame_sp = frame_sp;
 	u64 id = walk_or_copy(scratch, slot, max_frames, STACK_ID_SERIAL);
 	if (id || (!scratch->count && !scratch->header.cut)) {
 		stack_release(scratch);
@@ -269,24 +272,28 @@ INLINE void finish_unsent(struct stack_scratch *scratch, u64 slot)
 	stack_release(scratch);
 }
 
-NOINLINE u64 stack_user_depth(void)
+NOINLINE u64 stack_user_depth(u64 frame_pc, u64 frame_sp)
 {
 	u64 slot = stack_claim();
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return 0;
+	scratch->frame_pc = frame_pc;
+	scratch->frame_sp = frame_sp;
 	walk(scratch, slot, CONSTANT(stack_capacity));
 	u64 depth = scratch->count;
 	finish_unsent(scratch, slot);
 	return depth;
 }
 
-NOINLINE u64 stack_user_caller(void)
+NOINLINE u64 stack_user_caller(u64 frame_pc, u64 frame_sp)
 {
 	u64 slot = stack_claim();
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return 0;
+	scratch->frame_pc = frame_pc;
+	scratch->frame_sp = frame_sp;
 	walk(scratch, slot, 1);
 	bool has_caller = scratch->header.cut == CUT_DEPTH && !scratch->is_late;
 	stack_undo_uprobe(slot);

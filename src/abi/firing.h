@@ -12,6 +12,10 @@ struct firing {
 	/* For the provider to fill in. They start as zero. */
 	uint64_t arg[FIRING_ARGS];
 	uint64_t error_number; /* errno */
+	uint64_t pause_time;   /* pausetime */
+	/* If the probed function has left by a tail call: where its frame was. Stacks and uregs[] start from there. */
+	uint64_t frame_pc;
+	uint64_t frame_sp;
 
 	uint64_t task;	    /* The task that the probe is about, or 0 for the current one. */
 	uint32_t offset;    /* Of this frame in the memory map. */

@@ -190,6 +190,8 @@ struct stack_scratch {
 	uint64_t tracks_saved; /* This is the second walk, which keeps track of every register that it can. */
 	uint64_t count;
 	uint64_t max_count;
+	uint64_t frame_pc; /* These two are the firing's. */
+	uint64_t frame_sp;
 	struct unwind_cursor cursor;
 	struct unwind_rule rule;
 	struct stack_window window;

@@ -65,24 +65,36 @@ struct condition {
 /* A function's own code, and the part that the compiler moved away as cold. */
 enum { FUNCTION_PARTS = 2 };
 
+/* Where several share an address, they fire in this order. */
 enum user_site_kind {
-	/* Where several share an address, they fire in this order. */
+	SITE_LANDING, /* The return address of a call that may have ended in a jump. */
+	SITE_CALL,    /* The call before that. */
+	SITE_LEARN,   /* An entry, at which a thread waits until those two are in place. */
+	SITE_ARRIVAL, /* The entry of a function whose jumps are followed, or of one that they lead to. */
 	SITE_ENTRY,
 	SITE_OFFSET,
 	SITE_USDT,
 	SITE_RETURN,
-	SITE_LOOP, /* A jump back to the entry. It fires nothing, and keeps the entry from firing again. */
+	SITE_CALLEE_RETURN, /* That of a function that the jumps lead to. */
+	SITE_TAIL_CALL,
+	SITE_UNSEEN,	  /* The same jump, which fires if the return address has no probe. */
+	SITE_ONWARD_JUMP, /* A further one, to a SITE_ARRIVAL. */
+	SITE_LOOP,	  /* A jump back to the entry. It fires nothing, and keeps the entry from firing again. */
 };
+
+/* A bit for each kind that is not for bpf/provider/tail_call.c. */
+enum { PLAIN_SITES = 1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << SITE_RETURN | 1 << SITE_LOOP };
 
 struct user_site {
 	enum user_site_kind kind;
 	union {
 		struct operand arguments[FIRING_ARGS]; /* SITE_USDT. */
 		struct {
-			bool has_loop;	/* SITE_ENTRY */
-			bool is_go;	/* Go has a calling convention of its own. */
-			bool has_value; /* SITE_RETURN: it is no tail call. */
-			int64_t offset; /* From the start of the function. */
+			bool has_loop;	    /* SITE_ENTRY */
+			bool is_go;	    /* Go has a calling convention of its own. */
+			bool has_value;	    /* SITE_RETURN: it is no tail call. */
+			bool needs_landing; /* SITE_TAIL_CALL */
+			int64_t offset;	    /* From the start of the function. */
 			struct condition condition;
 			struct {
 				int64_t start; /* From the probe. */
@@ -105,8 +117,8 @@ union user_cookie {
 #define PID_ANY_BUT_TRACER UINT32_MAX
 #define PID_NONE (UINT32_MAX - 1)
 
-/* The key of the map in which a SITE_LOOP leaves word for its entry. */
-struct loop_key {
+/* The stack pointer tells threads apart, and also goroutines, which can change threads at any instruction. */
+struct call_key {
 	uint64_t stack_pointer;
 	uint32_t pid;
 	uint32_t probe_id;

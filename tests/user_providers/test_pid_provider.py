@@ -60,7 +60,7 @@ def test_the_result_probe_follows_tail_calls():
               'pid$target:a.out:square_if_odd:result /uregs[R_SP] == self->sp/'
               '{ printf("%d\\n", arg1); self->sp = 0; }')
     assert lines(script, CALLS) == "-1 1 -1 9 -1 25 -1 49 -1 81".split()
-    assert lines('pid$target:a.out:forward_by_pointer:result { printf("%d\\n", arg2); }', CALLS) == list("0123456789")
+    assert lines('pid$target:a.out:forward_by_pointer:return { printf("%d\\n", arg2); }', CALLS) == list("0123456789")
 
 
 def test_the_start_up_code_returns_too():

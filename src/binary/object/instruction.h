@@ -40,6 +40,7 @@ struct instruction {
 	const char *refusal; /* Why a uprobe cannot go here, or NULL. */
 	bool can_be_passed;  /* It is refused, but changes no memory, and of the integer registers only these: */
 	uint32_t changed_registers;
+	bool keeps_result; /* It is refused, but runs on, and leaves a call's result and the stack pointer alone. */
 	bool is_nop;
 
 	/* These all have FLOW_ONWARD. */

@@ -120,6 +120,23 @@ static bool changes_only_registers(struct decoded *decoded, uint32_t *integer_re
 	return true;
 }
 
+static bool keeps_result(struct decoded *decoded)
+{
+	if (!decode_operands(decoded))
+		return false;
+	for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
+		const ZydisDecodedOperand *operand = &decoded->operands[i];
+		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+		    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
+		if (whole == ZYDIS_REGISTER_RAX || whole == ZYDIS_REGISTER_RSP ||
+		    operand->reg.value == ZYDIS_REGISTER_RIP)
+			return false;
+	}
+	return decoded->instruction.mnemonic != ZYDIS_MNEMONIC_HLT;
+}
+
 /* The kernel turns most of these down itself, but only by failing a whole batch of sites. */
 static void describe_refusal(struct decoded *decoded, struct instruction *out)
 {
@@ -143,6 +160,7 @@ static void describe_refusal(struct decoded *decoded, struct instruction *out)
 		else if (prefix == 0x26 || prefix == 0x2e || prefix == 0x36 || prefix == 0x3e)
 			out->refusal = "uprobes cannot step an instruction with a segment prefix";
 	}
+	out->keeps_result = out->refusal && keeps_result(decoded);
 }
 
 static void describe_role(const ZydisDecodedInstruction *instruction, struct instruction *out)

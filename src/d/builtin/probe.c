@@ -50,6 +50,7 @@ const struct builtin builtin_probe_variables[] = {
 	ARG(10),
 	ARG(11),
 	VARIABLE("errno", "int", .lower = lower_field, .parameter = FIRING(error_number)),
+	VARIABLE("pausetime", "uint64_t", .lower = lower_field, .parameter = FIRING(pause_time)),
 	VARIABLE("epid", "uint_t", .lower = lower_field, .parameter = FIRING(epid)),
 	VARIABLE("id", "uint_t", .lower = lower_id),
 	VARIABLE("probeprov", "string", .lower = lower_name, .parameter = NAME_PROVIDER),

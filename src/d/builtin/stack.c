@@ -19,10 +19,13 @@ static struct operand call_for_current_task(struct lowerer *lowerer, const struc
 	ir_place(ir, is_current);
 
 	struct ir_arguments arguments = IR_NO_ARGUMENTS;
-	if (parameter_of(call) == KERNEL)
+	if (parameter_of(call) == KERNEL) {
 		arguments.values[arguments.count++] = lower_context(lowerer);
-	else
+	} else {
+		arguments.values[arguments.count++] = ir_load(ir, IR_FRAME, FIRING(frame_pc), 8);
+		arguments.values[arguments.count++] = ir_load(ir, IR_FRAME, FIRING(frame_sp), 8);
 		lowerer->clause->uses_stacks = true;
+	}
 	if (frames)
 		arguments.values[arguments.count++] = *frames;
 	ir_assign(ir, result, ir_call(ir, call->call.builtin->lowering->function, arguments));

@@ -287,3 +287,19 @@ bool confirm_previous(struct module *module, uint64_t address, uint64_t *out)
 	*out = run_up(module, code, address).straddler;
 	return decode_at(module->elf, *out, &previous) && !previous.refusal && !may_be_last(&previous);
 }
+
+bool confirm_return_address(struct module *module, uint64_t address, uint64_t *call)
+{
+	struct code_range code, frame;
+	struct instruction previous;
+	if (module->elf->is_copy || !find_code(module->elf, address, &code) || starts_function(module, address))
+		return false;
+	const struct run_up before = run_up(module, code, address);
+	if (!before.lands || !before.is_clean || before.is_read ||
+	    !decode_at(module->elf, before.straddler, &previous) || !previous.is_call)
+		return false;
+	*call = previous.refusal ? 0 : previous.address;
+	/* Anything may follow a call that does not return. */
+	return module_frame_range(module, previous.address, &frame) ? code_range_has(frame, address)
+								    : runs_on(module->elf, code, address);
+}

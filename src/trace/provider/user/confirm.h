@@ -13,3 +13,8 @@ const char *confirm_note(struct module *module, const struct usdt_note *note);
 
 /* For an instruction that was recognised by its bytes: where the one before it starts, if a probe can go there. */
 MUST_USE bool confirm_previous(struct module *module, uint64_t address, uint64_t *out);
+/*
+ * For a word that should be a return address: whether it follows a call, and starts more code of the same function.
+ * `call` is where that starts, or 0 if no probe can go there.
+ */
+MUST_USE bool confirm_return_address(struct module *module, uint64_t address, uint64_t *call);

@@ -3,15 +3,11 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "binary/symbol/unnamed.h"
 #include "d/option/options.h"
 #include "trace/provider/catalog.h"
 #include "trace/provider/user/body.h"
-#include "trace/provider/user/confirm.h"
 #include "trace/provider/user/ifunc.h"
-#include "trace/provider/user/sites.h"
-
-enum { CALLEES_MAX = 16 };
+#include "trace/provider/user/results.h"
 
 static const char hex_digits[] = "0123456789abcdefABCDEF";
 
@@ -85,10 +81,13 @@ static struct error *provide_function(struct provider_context *context, const st
 	if (pattern_field_matches(glob, "return"))
 		user_accept(context, place, "pid", "return",
 			    (struct user_probe){ .kind = USER_RETURN, .function = function });
-	/* DTrace has no such probe, so no glob includes it. */
+	/* DTrace has neither of these, so no glob includes them. */
 	if (text_equal(glob, "result"))
 		user_accept(context, place, "pid", "result",
 			    (struct user_probe){ .kind = USER_RESULT, .function = function });
+	if (text_equal(glob, "unseen"))
+		user_accept(context, place, "pid", "unseen",
+			    (struct user_probe){ .kind = USER_UNSEEN, .function = function });
 
 	uint64_t offset;
 	if (parse_offset(glob, &offset)) {
@@ -138,16 +137,6 @@ static bool is_go_function(const struct user_probe *user)
 	return user->module->is_go && strchr(symbol, '.') && !text_ends_with(symbol, ".abi0");
 }
 
-/* NULL if the instruction cannot be probed. */
-static struct site *add_site(struct hook *hook, const struct probe *probe, const struct instruction *instruction,
-			     const struct user_site *site)
-{
-	if (!instruction->refusal)
-		return sites_add(hook, probe, instruction->address, site);
-	sites_refuse(hook, probe, instruction->refusal);
-	return NULL;
-}
-
 /* Only x86-64 has instructions that an entry probe moves past. */
 static void lose_changed_arguments(struct hook *hook, struct site *site, const struct instruction *passed)
 {
@@ -165,67 +154,14 @@ static void add_entry(struct hook *hook, const struct probe *probe, const struct
 	struct user_site site = { .kind = SITE_ENTRY, .is_go = is_go_function(probe->data) };
 	VEC_FOR (jump, &body->instructions) {
 		if (!entry->refusal && body_loops_to_entry(body, entry, jump)) {
-			add_site(hook, probe, jump,
-				 &(struct user_site){ .kind = SITE_LOOP, .condition = jump->condition });
+			sites_add_at(hook, probe, jump,
+				     &(struct user_site){ .kind = SITE_LOOP, .condition = jump->condition });
 			site.has_loop = true;
 		}
 	}
-	struct site *added = add_site(hook, probe, entry, &site);
+	struct site *added = sites_add_at(hook, probe, entry, &site);
 	for (const struct instruction *passed = body->instructions.items; added && passed < entry; passed++)
 		lose_changed_arguments(hook, added, passed);
-}
-
-/* The functions that a `result` probe has followed tail calls into. */
-struct callees {
-	uint64_t starts[CALLEES_MAX];
-	size_t count;
-};
-
-/* False if the jump leads where it cannot be followed. */
-static bool follow_tail_call(struct module *module, uint64_t target, struct callees *callees)
-{
-	struct plt_stub stub;
-	struct code_range range;
-	const struct function_symbol *named = module_function_at(module, target);
-	if (find_plt_stub(module->elf, target, &stub) || (!named && !module_frame_range(module, target, &range)))
-		return false;
-	uint64_t start = named ? named->address : range.start;
-	if (confirm_start(module, start, named ? named->size : 0))
-		return false;
-	for (size_t i = 0; i < callees->count; i++) {
-		if (callees->starts[i] == start)
-			return true;
-	}
-	if (callees->count == CALLEES_MAX)
-		return false;
-	callees->starts[callees->count++] = start;
-	return true;
-}
-
-/* With `callees`, a tail call that can be followed is added to them and is no site. */
-static void add_returns(struct hook *hook, const struct probe *probe, const struct body *body, struct callees *callees)
-{
-	if (body->doubt) {
-		sites_refuse(hook, probe, body->doubt);
-		return;
-	}
-	VEC_FOR (instruction, &body->instructions) {
-		struct user_site site = { .kind = SITE_RETURN };
-		if (!body_is_left_by(body, instruction, &site.condition) ||
-		    (callees && instruction->flow == FLOW_JUMP &&
-		     follow_tail_call(body->module, instruction->target, callees)))
-			continue;
-		site.has_value = instruction->flow == FLOW_RETURN;
-		site.offset = instruction->address - body->parts[0].start;
-		for (size_t i = 0; i < FUNCTION_PARTS; i++) {
-			site.parts[i].start = body->parts[i].start - instruction->address;
-			site.parts[i].size = body->parts[i].end - body->parts[i].start;
-		}
-		/* An indirect jump to the very start is a call of the function anew, and its entry will fire. */
-		site.parts[0].start++;
-		site.parts[0].size--;
-		add_site(hook, probe, instruction, &site);
-	}
 }
 
 static uint64_t size_at(struct module *module, uint64_t address)
@@ -234,24 +170,13 @@ static uint64_t size_at(struct module *module, uint64_t address)
 	return named && named->address == address ? named->size : 0;
 }
 
-static void add_results(struct hook *hook, const struct probe *probe, const struct body *body)
-{
-	struct callees callees = { { body->parts[0].start }, 1 };
-	add_returns(hook, probe, body, &callees);
-	for (size_t i = 1; i < callees.count; i++) {
-		AUTO(body_deinit) struct body callee;
-		body_read(body->module, callees.starts[i], size_at(body->module, callees.starts[i]), &callee);
-		add_returns(hook, probe, &callee, &callees);
-	}
-}
-
 static void add_offset(struct hook *hook, const struct probe *probe, const struct body *body)
 {
 	const struct user_probe *user = probe->data;
 	VEC_FOR (instruction, &body->instructions) {
 		if (instruction->address == body->parts[0].start + user->offset)
-			add_site(hook, probe, instruction,
-				 &(struct user_site){ .kind = SITE_OFFSET, .is_go = is_go_function(user) });
+			sites_add_at(hook, probe, instruction,
+				     &(struct user_site){ .kind = SITE_OFFSET, .is_go = is_go_function(user) });
 	}
 }
 
@@ -265,9 +190,11 @@ static void enable_code(struct hook *hook, const struct probe *probe, uint64_t a
 	else if (user->kind == USER_ENTRY)
 		add_entry(hook, probe, &body);
 	else if (user->kind == USER_RETURN)
-		add_returns(hook, probe, &body, NULL);
+		results_add_returns(hook, probe, &body);
 	else if (user->kind == USER_RESULT)
-		add_results(hook, probe, &body);
+		results_add(hook, probe, &body);
+	else if (user->kind == USER_UNSEEN)
+		results_add_unseen(hook, probe, &body);
 	else
 		add_offset(hook, probe, &body);
 }

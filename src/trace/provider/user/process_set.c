@@ -322,6 +322,18 @@ bool process_sets_find_bias(struct process_sets *sets, pid_t pid, const struct m
 	return false;
 }
 
+bool process_sets_find_code(struct process_sets *sets, pid_t pid, uint64_t address, struct module **module,
+			    uint64_t *out)
+{
+	/* It fails if the process has gone. */
+	error_free(spaces_read(sets->spaces, pid));
+	struct space *space = spaces_find(sets->spaces, pid, SPACES_NOW);
+	struct mapping mapping;
+	return space && space_mapping(space, address, SPACES_NOW, &mapping) && mapping.origin == NOT_A_COPY &&
+	       (*module = module_of(sets, mapping.image)) &&
+	       elf_offset_to_address((*module)->elf, address - mapping.start + mapping.offset, out);
+}
+
 void process_sets_find_moved(struct process_sets *sets, pid_t pid, const struct module *module,
 			     struct mapping_list *out)
 {

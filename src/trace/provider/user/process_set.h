@@ -11,12 +11,17 @@
 
 enum { EVERY_PROCESS = 0 };
 
+struct attached_batch {
+	const struct batch *batch;
+	size_t site_count;
+};
+
 struct set_member {
 	pid_t pid; /* The set of every process has one member, EVERY_PROCESS. */
 	struct module_list modules;
 	bool has_lost_first_thread;
 	bool has_changed; /* Since probes were last attached to it. */
-	VEC(const struct batch *) attached;
+	VEC(struct attached_batch) attached;
 	struct int_list links; /* Closed when the process ends. */
 
 	/* For late.c. */
@@ -69,6 +74,9 @@ bool process_sets_refresh(struct process_sets *sets);
 
 /* What the process has added to the module's addresses. */
 MUST_USE bool process_sets_find_bias(struct process_sets *sets, pid_t pid, const struct module *module, uint64_t *bias);
+/* Which module's code the process has at `address` now, and the module's own address for it. */
+MUST_USE bool process_sets_find_code(struct process_sets *sets, pid_t pid, uint64_t address, struct module **module,
+				     uint64_t *out);
 /* Adds the mappings of the module's code, if the process has put memory of its own in the place of any. */
 void process_sets_find_moved(struct process_sets *sets, pid_t pid, const struct module *module,
 			     struct mapping_list *out);

@@ -19,8 +19,8 @@ struct batch {
 	struct process_set *set;
 	struct module *module;
 	bool is_by_path;
+	bool is_learned; /* It grows while tracing. */
 	VEC(struct site) sites;
-	int program; /* -1 until the hook is attached. */
 	bool has_warned_of_semaphore;
 };
 
@@ -34,6 +34,7 @@ struct hook_data {
 	VEC(struct refusal) refusals; /* Those that have not been reported yet. */
 	uint32_t kinds;		      /* A bit for each enum user_site_kind. */
 	size_t attached_count;
+	int program;
 };
 
 void sites_refuse(struct hook *hook, const struct probe *probe, const char *reason)
@@ -43,16 +44,16 @@ void sites_refuse(struct hook *hook, const struct probe *probe, const char *reas
 		ARENA_PUSH(hook->context->host->arena, &data->refusals, { probe, reason });
 }
 
-static struct batch *get_batch(struct hook *hook, const struct user_probe *user)
+static struct batch *get_batch(struct hook *hook, struct process_set *set, struct module *module, bool is_learned)
 {
 	struct hook_data *data = hook->data;
 	VEC_FOR (batch, &data->batches) {
-		if ((*batch)->set == user->set && (*batch)->module == user->module)
+		if ((*batch)->set == set && (*batch)->module == module && (*batch)->is_learned == is_learned)
 			return *batch;
 	}
 	struct arena *arena = hook->context->host->arena;
 	struct batch *batch = ARENA_NEW(arena, struct batch);
-	*batch = (struct batch){ .hook = hook, .set = user->set, .module = user->module, .program = -1 };
+	*batch = (struct batch){ .hook = hook, .set = set, .module = module, .is_learned = is_learned };
 	return *ARENA_PUSH(arena, &data->batches, batch);
 }
 
@@ -63,16 +64,58 @@ static uint64_t semaphore_at(struct module *module, uint64_t address)
 	return note ? note->semaphore : 0;
 }
 
+uint32_t sites_add_row(struct hook *hook, const struct probe *probe, const struct user_site *data)
+{
+	((struct hook_data *)hook->data)->kinds |= 1 << data->kind;
+	const uint32_t index = hook->sites.count;
+	hook_add_site(hook, index, probe, data);
+	return index;
+}
+
+static struct site *add_to_batch(struct batch *batch, uint32_t row, uint64_t address)
+{
+	const struct hook_site *shared = &batch->hook->sites.items[row];
+	return ARENA_PUSH(batch->hook->context->host->arena, &batch->sites,
+			  { .probe = shared->probe,
+			    .index = row,
+			    .kind = ((const struct user_site *)shared->data)->kind,
+			    .address = address,
+			    .semaphore = semaphore_at(batch->module, address) });
+}
+
 struct site *sites_add(struct hook *hook, const struct probe *probe, uint64_t address, const struct user_site *data)
 {
 	const struct user_probe *user = probe->data;
-	struct batch *batch = get_batch(hook, user);
+	struct batch *batch = get_batch(hook, user->set, user->module, false);
 	batch->is_by_path |= user->is_by_path;
-	((struct hook_data *)hook->data)->kinds |= 1 << data->kind;
-	uint32_t index = hook->sites.count;
-	hook_add_site(hook, index, probe, data);
-	return ARENA_PUSH(hook->context->host->arena, &batch->sites,
-			  { probe, index, data->kind, address, semaphore_at(user->module, address) });
+	return add_to_batch(batch, sites_add_row(hook, probe, data), address);
+}
+
+struct site *sites_add_at(struct hook *hook, const struct probe *probe, const struct instruction *instruction,
+			  const struct user_site *data)
+{
+	if (!instruction->refusal)
+		return sites_add(hook, probe, instruction->address, data);
+	sites_refuse(hook, probe, instruction->refusal);
+	return NULL;
+}
+
+struct batch *sites_learned_batch(struct hook *hook, const struct probe *probe, struct module *module)
+{
+	struct batch *batch = get_batch(hook, ((const struct user_probe *)probe->data)->set, module, true);
+	if (!batch->sites.count)
+		VEC_PUSH(&((struct user_state *)hook->context->state)->batches, batch);
+	return batch;
+}
+
+size_t sites_learn(struct batch *batch, uint32_t row, uint64_t address)
+{
+	VEC_FOR (site, &batch->sites) {
+		if (site->index == row && site->address == address)
+			return site - batch->sites.items;
+	}
+	add_to_batch(batch, row, address);
+	return batch->sites.count - 1;
 }
 
 void sites_lose_argument(struct hook *hook, struct site *site, size_t argument, const char *reason)
@@ -144,11 +187,11 @@ static bool is_moved(const struct mapping_list *moved, uint64_t offset)
 	return false;
 }
 
-static struct error *attach_batch(struct batch *batch, struct set_member *member)
+static struct error *attach_batch(struct batch *batch, size_t first, struct set_member *member)
 {
 	struct hook *hook = batch->hook;
 	struct uprobe_request request = {
-		.program = batch->program,
+		.program = ((struct hook_data *)hook->data)->program,
 		.is_multi = hook->type->attach_type == ATTACH_UPROBE_MULTI,
 		.file = batch->module->elf->fd,
 		.pid = member->pid,
@@ -159,7 +202,7 @@ static struct error *attach_batch(struct batch *batch, struct set_member *member
 	AUTO_VEC struct mapping_list moved = { 0 };
 	if (member->pid != EVERY_PROCESS)
 		process_sets_find_moved(batch->set->all, member->pid, batch->module, &moved);
-	VEC_FOR (site, &batch->sites) {
+	for (struct site *site = batch->sites.items + first; site < batch->sites.items + batch->sites.count; site++) {
 		struct uprobe_site *uprobe = &uprobes[request.count];
 		if (site->is_refused || !elf_address_to_offset(batch->module->elf, site->address, &uprobe->offset))
 			continue;
@@ -195,23 +238,44 @@ static struct error *attach_batch(struct batch *batch, struct set_member *member
 	return error_wrap(error, "%s", batch->module->name);
 }
 
-static bool should_attach(const struct batch *batch, const struct set_member *member)
+static struct attached_batch *find_attached(const struct set_member *member, const struct batch *batch)
 {
 	VEC_FOR (attached, &member->attached) {
-		if (*attached == batch)
-			return false;
+		if (attached->batch == batch)
+			return attached;
 	}
-	return batch->is_by_path || module_list_has(&member->modules, batch->module);
+	return NULL;
 }
 
-static struct error *attach_if_due(struct batch *batch, struct set_member *member)
+static struct error *attach_rest(struct batch *batch, struct set_member *member)
 {
-	if (!should_attach(batch, member))
-		return NULL;
-	VEC_PUSH(&member->attached, batch);
+	struct attached_batch *attached =
+		find_attached(member, batch) ?: VEC_PUSH(&member->attached, { .batch = batch });
+	const size_t first = attached->site_count;
+	attached->site_count = batch->sites.count;
 	/* The program that will have the file may be yet to come. */
 	member->may_move_code |= !module_list_has(&member->modules, batch->module);
-	return attach_batch(batch, member);
+	return first < batch->sites.count ? attach_batch(batch, first, member) : NULL;
+}
+
+/* A learned batch waits until the process asks for it, which most children never do. */
+static struct error *attach_if_due(struct batch *batch, struct set_member *member)
+{
+	const bool is_due =
+		!batch->is_learned && (batch->is_by_path || module_list_has(&member->modules, batch->module));
+	return is_due ? attach_rest(batch, member) : NULL;
+}
+
+bool sites_attach_learned(struct batch *batch, size_t site, pid_t pid)
+{
+	struct set_member *member =
+		process_set_member(batch->set, batch->set->pid == EVERY_PROCESS ? EVERY_PROCESS : pid);
+	if (!member)
+		return false;
+	struct error *error = attach_rest(batch, member);
+	const bool is_live = !error && !batch->sites.items[site].is_refused;
+	notice_error(batch->hook->context->host->notices, error);
+	return is_live;
 }
 
 void sites_attach_to_changed(struct provider_context *context)
@@ -289,8 +353,8 @@ static struct error *attach(struct provider_context *context, struct hook *hook,
 {
 	struct user_state *state = context->state;
 	struct hook_data *data = hook->data;
+	data->program = program;
 	VEC_FOR (batch, &data->batches) {
-		(*batch)->program = program;
 		VEC_PUSH(&state->batches, *batch);
 		VEC_SORT(&(*batch)->sites, compare_sites);
 		VEC_FOR (site, &(*batch)->sites)
@@ -308,7 +372,7 @@ static struct error *attach(struct provider_context *context, struct hook *hook,
 static struct error *get_loop_map(struct user_state *state, struct link_value *out)
 {
 	if (!state->loop_map) {
-		int map = bpf_map_create(BPF_MAP_TYPE_HASH, "user_loops", sizeof(struct loop_key), sizeof(uint32_t),
+		int map = bpf_map_create(BPF_MAP_TYPE_HASH, "user_loops", sizeof(struct call_key), sizeof(uint32_t),
 					 LOOP_MAP_ENTRIES, NULL);
 		if (map < 0)
 			return error_errno(-map, "cannot create a BPF map");
@@ -325,13 +389,15 @@ static struct error *resolve(struct provider_context *context, struct hook *hook
 		return get_loop_map(context->state, out);
 	if (text_equal(name, "user_site_kinds"))
 		*out = link_constant(((struct hook_data *)hook->data)->kinds);
+	else if (text_equal(name, "user_tail_call_sites"))
+		*out = link_constant(((struct hook_data *)hook->data)->kinds & ~PLAIN_SITES);
 	else if (text_equal(name, "user_tracer_pid"))
 		*out = link_constant(getpid());
-	return NULL;
+	return landings_resolve(&((struct user_state *)context->state)->landings, name, out);
 }
 
 #define UPROBE_HOOK                                                                                                    \
-	.entry = "user_probe", .program_type = BPF_PROG_TYPE_KPROBE, .sleepable = true,                                \
+	.entry = "user_probe", .program_type = BPF_PROG_TYPE_KPROBE, .sleepable = true, .fires_in_loop = true,         \
 	.site_data_size = sizeof(struct user_site), .attach = attach, .resolve = resolve
 
 struct hook *sites_hook(struct provider_context *context, struct hook_list *hooks)

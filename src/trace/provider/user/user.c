@@ -262,6 +262,7 @@ static struct error *watch(struct provider_context *context, struct provider_wat
 		return NULL;
 	int fd;
 	TRY(late_start(&state->late, context, &state->sets, out));
+	TRY(landings_start(&state->landings, context->host->options->lang.zdefs, out));
 	TRY(process_sets_watch(&state->sets, &fd));
 	if (fd >= 0)
 		VEC_PUSH(&out->fds, fd);
@@ -274,6 +275,7 @@ static bool refresh(struct provider_context *context)
 	state->has_refreshed = true;
 	bool has_changed = late_refresh(&state->late, &state->sets);
 	sites_attach_to_changed(context);
+	landings_serve(context);
 	return has_changed;
 }
 
@@ -284,7 +286,9 @@ static void resume(struct provider_context *context)
 
 static void unwatch(struct provider_context *context)
 {
-	late_finish(&((struct user_state *)context->state)->late);
+	struct user_state *state = context->state;
+	landings_finish(&state->landings, context->host->notices);
+	late_finish(&state->late);
 }
 
 static void deinit(struct provider_context *context)
@@ -293,6 +297,7 @@ static void deinit(struct provider_context *context)
 	if (state->is_started)
 		process_sets_deinit(&state->sets);
 	sites_deinit(state);
+	landings_deinit(&state->landings);
 	table_deinit(&state->probes);
 }
 

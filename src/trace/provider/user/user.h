@@ -5,6 +5,7 @@
 #pragma once
 
 #include "trace/provider/user/functions.h"
+#include "trace/provider/user/landings.h"
 #include "trace/provider/user/late.h"
 
 /* Where a description looks for probes. */
@@ -14,7 +15,7 @@ struct place {
 	const char *path; /* If the description names the file: then it need not be mapped yet. Else NULL. */
 };
 
-enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_OFFSET, USER_USDT };
+enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_UNSEEN, USER_OFFSET, USER_USDT };
 
 /* The data of a probe. */
 struct user_probe {
@@ -30,6 +31,7 @@ struct user_probe {
 struct user_state {
 	struct process_sets sets;
 	struct late_code late;
+	struct landings landings;
 	bool is_started; /* `sets` is set up. */
 	bool is_tracing;
 	bool has_refreshed; /* So probes that are enabled now came late, and their failure must not end tracing. */

@@ -1,0 +1,13 @@
+/* What user.c needs for the `result` of a function that ends in a jump. Each takes the current thread's registers. */
+#pragma once
+
+#include "runtime.h"
+
+/* Keeps the books at a site that is there for tail calls, and returns how often its probe fires. */
+u64 tail_call_pass(u64 site_index);
+/* Makes a firing at a SITE_LANDING or SITE_CALLEE_RETURN look like a return of the function itself. */
+u64 tail_call_describe(u64 site_index, u64 firing);
+/* After those firings. */
+u64 tail_call_finish(u64 site_index);
+/* For how long the thread has waited for probes at its return addresses, in all. */
+u64 tail_call_pause_time(void);

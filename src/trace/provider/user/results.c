@@ -1,0 +1,173 @@
+/*
+ * A function that ends in a jump returns when some other function does. The jump leaves a note under the stack
+ * pointer, which is then what it was at the entry, and `result` fires where the note is found again. That is one of:
+ *
+ * - The returns of the callees, if all the jumps lead to a few functions of the same module. No thread has to wait for
+ *   this, whoever the callers are.
+ * - The return address (landings.h). This serves for any jump, and costs a hot callee such as free() nothing.
+ *
+ * An exception leaves the note behind, so each way of starting a new call in its place has a site that removes it.
+ */
+#include "trace/provider/user/results.h"
+
+#include "binary/symbol/unnamed.h"
+
+enum { MOST_CALLEES = 16 };
+
+/* The function, and then all that its tail calls can lead to. */
+struct family {
+	const struct body *function;
+	struct body callees[MOST_CALLEES];
+	size_t callee_count;
+	bool is_reentered;
+};
+
+static void family_deinit(struct family *family)
+{
+	for (size_t i = 0; i < family->callee_count; i++)
+		body_deinit(&family->callees[i]);
+}
+
+static bool add_callee(struct family *family, uint64_t target)
+{
+	struct module *module = family->function->module;
+	struct plt_stub stub;
+	struct code_range range;
+	const struct function_symbol *named = module_function_at(module, target);
+	if (find_plt_stub(module->elf, target, &stub) || (!named && !module_frame_range(module, target, &range)))
+		return false;
+	const uint64_t start = named ? named->address : range.start;
+	if (start == family->function->parts[0].start)
+		return family->is_reentered = true;
+	for (size_t i = 0; i < family->callee_count; i++) {
+		if (family->callees[i].parts[0].start == start)
+			return true;
+	}
+	if (family->callee_count == MOST_CALLEES)
+		return false;
+	body_read(module, start, named ? named->size : 0, &family->callees[family->callee_count++]);
+	return true;
+}
+
+static bool can_probe_exits(const struct body *body)
+{
+	struct condition when;
+	VEC_FOR (instruction, &body->instructions) {
+		if (instruction->refusal && body_is_left_by(body, instruction, &when))
+			return false;
+	}
+	return !body->doubt;
+}
+
+static bool add_callees(struct family *family, const struct body *body)
+{
+	if (!can_probe_exits(body))
+		return false;
+	struct condition when;
+	VEC_FOR (instruction, &body->instructions) {
+		if (instruction->flow != FLOW_RETURN && body_is_left_by(body, instruction, &when) &&
+		    (instruction->flow != FLOW_JUMP || !add_callee(family, instruction->target)))
+			return false;
+	}
+	return true;
+}
+
+/* False if some jump leads where it cannot be followed. */
+static bool family_read(const struct body *function, struct family *out)
+{
+	*out = (struct family){ .function = function };
+	bool is_whole = add_callees(out, function);
+	for (size_t i = 0; is_whole && i < out->callee_count; i++)
+		is_whole = add_callees(out, &out->callees[i]);
+	return is_whole;
+}
+
+enum exits { RETURNS = 1, JUMPS = 2 };
+
+static void add_exits(struct hook *hook, const struct probe *probe, const struct body *body, enum exits exits,
+		      struct user_site site)
+{
+	VEC_FOR (instruction, &body->instructions) {
+		site.has_value = instruction->flow == FLOW_RETURN;
+		if (!(exits & (site.has_value ? RETURNS : JUMPS)) ||
+		    !body_is_left_by(body, instruction, &site.condition))
+			continue;
+		site.offset = instruction->address - body->parts[0].start;
+		for (size_t i = 0; i < FUNCTION_PARTS; i++) {
+			site.parts[i].start = body->parts[i].start - instruction->address;
+			site.parts[i].size = body->parts[i].end - body->parts[i].start;
+		}
+		/* An indirect jump to the very start is a call of the function anew, and its entry will fire. */
+		site.parts[0].start++;
+		site.parts[0].size--;
+		sites_add_at(hook, probe, instruction, &site);
+	}
+}
+
+void results_add_returns(struct hook *hook, const struct probe *probe, const struct body *body)
+{
+	if (body->doubt)
+		sites_refuse(hook, probe, body->doubt);
+	else
+		add_exits(hook, probe, body, RETURNS | JUMPS, (struct user_site){ .kind = SITE_RETURN });
+}
+
+static void add_arrival(struct hook *hook, const struct probe *probe, const struct body *body)
+{
+	const struct instruction *entry = body_entry(body);
+	if (entry->refusal)
+		return;
+	sites_add_at(hook, probe, entry, &(struct user_site){ .kind = SITE_ARRIVAL });
+	VEC_FOR (jump, &body->instructions) {
+		if (body_loops_to_entry(body, entry, jump))
+			sites_add_at(hook, probe, jump,
+				     &(struct user_site){ .kind = SITE_ONWARD_JUMP, .condition = jump->condition });
+	}
+}
+
+static void follow_callees(struct hook *hook, const struct probe *probe, const struct family *family)
+{
+	const struct user_site callee_return = { .kind = SITE_CALLEE_RETURN };
+	add_arrival(hook, probe, family->function);
+	add_exits(hook, probe, family->function, JUMPS, (struct user_site){ .kind = SITE_TAIL_CALL });
+	if (family->is_reentered)
+		add_exits(hook, probe, family->function, RETURNS, callee_return);
+	for (const struct body *callee = family->callees; callee < family->callees + family->callee_count; callee++) {
+		add_arrival(hook, probe, callee);
+		add_exits(hook, probe, callee, JUMPS, (struct user_site){ .kind = SITE_ONWARD_JUMP });
+		add_exits(hook, probe, callee, RETURNS, callee_return);
+	}
+}
+
+/* A function whose exits cannot all be probed counts as leaving at once. */
+static void add_departures(struct hook *hook, const struct probe *probe, const struct body *body, struct user_site site)
+{
+	if (can_probe_exits(body)) {
+		add_exits(hook, probe, body, JUMPS, site);
+		return;
+	}
+	site.offset = body_entry(body)->address - body->parts[0].start;
+	sites_add_at(hook, probe, body_entry(body), &site);
+}
+
+void results_add(struct hook *hook, const struct probe *probe, const struct body *body)
+{
+	if (can_probe_exits(body))
+		add_exits(hook, probe, body, RETURNS, (struct user_site){ .kind = SITE_RETURN });
+	AUTO(family_deinit) struct family family;
+	if (family_read(body, &family)) {
+		if (family.callee_count)
+			follow_callees(hook, probe, &family);
+		return;
+	}
+	sites_add_at(hook, probe, body_entry(body), &(struct user_site){ .kind = SITE_LEARN });
+	add_departures(hook, probe, body, (struct user_site){ .kind = SITE_TAIL_CALL, .needs_landing = true });
+	landings_expect(hook, probe);
+}
+
+void results_add_unseen(struct hook *hook, const struct probe *probe, const struct body *body)
+{
+	AUTO(family_deinit) struct family family;
+	if (!family_read(body, &family))
+		add_departures(hook, probe, body, (struct user_site){ .kind = SITE_UNSEEN });
+}

@@ -1,0 +1,112 @@
+"""The result probe: once for each call, at its real return, whatever jump the function ends in."""
+import re
+import shutil
+
+import pytest
+
+from support import FIXTURES, needs_bpf
+from tracing import counts, finish, lines, started, tell, trace, tracer
+
+pytestmark = needs_bpf
+PROGRAM = FIXTURES / "user-tail-calls"
+NAP_NS = 1000000
+
+
+def timing(description):
+    """An outer call takes in what its thread waits for the probes of an inner one, and the first call does not."""
+    return f"""
+        {description}:entry {{ self->start[uregs[R_SP], probefunc] = timestamp - pausetime; }}
+        {description}:result {{
+            printf("fired %s %d %d\\n", probefunc, arg1,
+                   timestamp - pausetime - self->start[uregs[R_SP], probefunc]); }}"""
+
+
+def rows(word, text):
+    return [(name, int(value), int(ns)) for name, value, ns in re.findall(rf"{word} (\w+) (-?\d+) (\d+)", text)]
+
+
+def assert_same_calls(fired, called):
+    """tail_chain jumps to tail_pointer, of which the program says nothing."""
+    inner = [row for row in fired if row[:2] == ("tail_pointer", 116)]
+    assert len(inner) == sum(name == "tail_chain" for name, _, _ in called)
+    fired = [row for row in fired if row not in inner]
+    assert [row[:2] for row in fired] == [row[:2] for row in called] != []
+    for (name, value, ns), (_, _, outer_ns) in zip(fired, called):
+        assert NAP_NS * (name == "tail_plt" or value > 100) <= ns <= outer_ns, name
+
+
+def check(description, command, *options):
+    done = trace(timing(description), command, *options)
+    assert "dowse:" not in done.stderr, done.stderr
+    assert_same_calls(rows("fired", done.stdout), rows("called", done.stdout + done.stderr))
+
+
+@pytest.mark.guest
+def test_every_kind_of_tail_call():
+    check("pid$target:a.out:tail_*", f"{PROGRAM} shapes")
+
+
+def test_children_and_a_program_that_comes_later():
+    check("pid$target:user-tail-calls:tail_*", f"env {PROGRAM} fork", "-x", "followchildren")
+
+
+def test_every_process_that_runs_a_file(tmp_path):
+    program = shutil.copy(PROGRAM, tmp_path)
+    check(f"pid:{program}:tail_*", f"{program} fork")
+
+
+def test_a_running_process():
+    def run_shapes(process):
+        return rows("called", tell(process, "") + "".join(iter(process.stdout.readline, "done\n")))
+
+    with started(PROGRAM) as process:
+        run_shapes(process)
+        with tracer(timing("pid$target:a.out:tail_*"), "-p", process.pid) as tracing:
+            called = run_shapes(process)
+            assert_same_calls(rows("fired", " ".join(finish(tracing))), called)
+        assert [row[:2] for row in run_shapes(process)] == [row[:2] for row in called]
+
+
+def test_calloc_ends_in_memset():
+    done = trace("""pid$target:libc:calloc:entry /arg1 == 4321/ { self->sp = uregs[R_SP]; }
+        pid$target:libc:calloc:result /uregs[R_SP] == self->sp/ { printf("fired calloc %d 0\\n", arg1); }""",
+                 f"{PROGRAM} calloc")
+    blocks = [value for _, value, _ in rows("called", done.stdout + done.stderr)]
+    assert [value for _, value, _ in rows("fired", done.stdout)] == blocks and len(blocks) == 3
+
+
+def test_the_wait_for_a_probe_comes_before_the_entry():
+    script = """pid$target:a.out:tail_plt:entry { self->pause = pausetime; }
+        pid$target:a.out:tail_plt:result { printf("= %d %d\\n", self->pause > 0, pausetime - self->pause); }"""
+    assert "= 1 0" in lines(script, f"{PROGRAM} shapes")
+
+
+@pytest.mark.parametrize("function", ["tail_plt", "tail_direct"])
+def test_the_stack_is_that_of_the_entry(function):
+    script = f"""pid$target:a.out:{function}:entry, pid$target:a.out:{function}:result {{
+        @[ustack(), ucaller, uregs[R_SP]] = count(); }} END {{ printa("= %k %x %x %@d.", @); }}"""
+    assert re.findall(r"= \s*\S+`(\w+)[^=]*`main[^=]* (\d+)\.", trace(script, f"{PROGRAM} shapes").stdout) == [
+        (function, "2")]
+
+
+def test_a_function_that_is_in_a_chain_several_times():
+    assert counts("pid$target:a.out:tail_*:entry, pid$target:a.out:tail_*:result", f"{PROGRAM} cycles") == {
+        f"{name} {probe}": count for name, count in {"tail_even": 5, "tail_odd": 5, "tail_again": 6}.items()
+        for probe in ("entry", "result")}
+
+
+@pytest.mark.guest
+def test_a_call_that_throws_has_no_result():
+    script = 'pid$target:a.out:tail_*:result { printf("%s %d\\n", probefunc, arg1); }'
+    assert lines(script, f"{PROGRAM} throws") == ["tail_throws_direct 2", "tail_throws_pointer 2"]
+
+
+def test_return_addresses_in_awkward_places():
+    assert counts("pid$target:a.out:tail_pointer:result", f"{PROGRAM} crowded") == {"tail_pointer result": 4}
+
+
+def test_a_return_that_cannot_be_seen_is_counted():
+    done = trace('pid$target:a.out:tail_*:result, pid$target:a.out:tail_*:unseen { printf("%s\\n", probename); }',
+                 f"{PROGRAM} signal")
+    assert done.stdout.split() == ["unseen"]
+    assert "the return of 1 call was not seen" in done.stderr
