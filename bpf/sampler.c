@@ -20,22 +20,22 @@ INLINE bool has_room(void)
 }
 
 /* Puts the kernel's frames after the user's, and returns the number of both. */
-INLINE u64 add_kernel_frames(void *context, struct stack_scratch *scratch)
+INLINE u64 add_kernel_frames(void *context, struct stack_scratch *scratch, bool has_any)
 {
 	u64 count = at_most(scratch->header.id ? 0 : scratch->count, CONSTANT(stack_capacity) - MAX_KERNEL_FRAMES);
-	long size =
-		is_in_kernel(context) ? bpf_get_stack(context, &scratch->frames[count], 8 * MAX_KERNEL_FRAMES, 0) : 0;
+	long size = has_any ? bpf_get_stack(context, &scratch->frames[count], 8 * MAX_KERNEL_FRAMES, 0) : 0;
 	scratch->sample.kernel_count = size > 0 ? (u64)size / 8 : 0;
 	return count + scratch->sample.kernel_count;
 }
 
-INLINE bool send_stack(void *context, enum thread_action action)
+/* The stack is the current task's, and the action is about `subject`. */
+INLINE bool send_stack(void *context, enum thread_action action, u64 subject, bool has_kernel_frames)
 {
 	u64 time = bpf_ktime_get_ns(), slot = has_room() ? stack_claim() : NO_SLOT;
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return false;
-	if (is_exiting(bpf_get_current_task_btf()))
+	if (action == THREAD_WAKING_FROM_OUTSIDE || is_exiting(bpf_get_current_task_btf()))
 		scratch->header.id = scratch->header.cut = scratch->count = 0;
 	else
 		stack_walk_sample(slot, CONSTANT(sampler_depth));
@@ -43,10 +43,11 @@ INLINE bool send_stack(void *context, enum thread_action action)
 	struct sample_header *sample = &scratch->sample;
 	u64 task = bpf_get_current_task();
 	describe_thread(sample, task, SHARED->pid_level ? sample_ids(task) : bpf_get_current_pid_tgid(), action);
+	sample->task = subject;
 	scratch->header.slot = slot;
 	scratch->header.pid = sample->pid;
 	scratch->header.time = sample->time = time;
-	u64 count = add_kernel_frames(context, scratch), flags = stack_wakeup(false);
+	u64 count = add_kernel_frames(context, scratch, has_kernel_frames), flags = stack_wakeup(false);
 	u64 size = sizeof(*sample) + sizeof(scratch->header) + frames_size(count);
 	bool is_sent = bpf_ringbuf_output(MAP(stack_ring), sample, size, flags) == 0;
 	sample->earlier_cost_ns = bpf_ktime_get_ns() - time;
@@ -61,7 +62,7 @@ u64 sample_running(void *context)
 		return 0;
 	sample_charge(bpf_get_current_task());
 	this_account()->samples++;
-	if (!send_stack(context, THREAD_SAMPLED))
+	if (!send_stack(context, THREAD_SAMPLED, bpf_get_current_task(), is_in_kernel(context)))
 		__sync_fetch_and_add(&SHARED->lost_samples, 1);
 	return 0;
 }
@@ -74,7 +75,16 @@ u64 sample_leaving(void *context)
 {
 	if (is_target(current_process()) && !SAMPLER->gap_at &&
 	    TYPED_MEMBER(u32, bpf_get_current_task_btf(), task_struct, __state) != TASK_DEAD)
-		send_stack(context, THREAD_LEAVING);
+		send_stack(context, THREAD_LEAVING, bpf_get_current_task(), is_in_kernel(context));
+	return 0;
+}
+
+/* sched_waking(task), which runs as the waker. sched_wakeup can run later, on the CPU that the task is given. */
+u64 sample_waking(struct bpf_raw_tracepoint_args *context)
+{
+	if (is_target(process_of(context->args[0])) && !SAMPLER->gap_at)
+		send_stack(context, is_target(current_process()) ? THREAD_WAKING : THREAD_WAKING_FROM_OUTSIDE,
+			   context->args[0], true);
 	return 0;
 }
 

@@ -86,7 +86,7 @@ u64 sample_switching(const struct bpf_raw_tracepoint_args *context)
 }
 
 /* sched_wakeup(task) */
-u64 sample_waking(const struct bpf_raw_tracepoint_args *context)
+u64 sample_woken(const struct bpf_raw_tracepoint_args *context)
 {
 	if (is_target(process_of(context->args[0])))
 		sample_send_change(context->args[0], THREAD_WOKEN);

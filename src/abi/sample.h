@@ -6,9 +6,15 @@
 enum { THREAD_NAME_SIZE = 16 };
 
 enum thread_action {
-	/* These two come with a stack. */
+	/* These four come with a stack. */
 	THREAD_SAMPLED,
 	THREAD_LEAVING, /* Follows THREAD_PREEMPTED or THREAD_BLOCKED. */
+	/*
+	 * Comes before THREAD_WOKEN, and perhaps before THREAD_BLOCKED. Only `task` is the thread that is woken: the
+	 * rest is of the one that has the CPU.
+	 */
+	THREAD_WAKING,
+	THREAD_WAKING_FROM_OUTSIDE, /* The same, where that one is no target. It has no user frames. */
 
 	THREAD_CREATED,
 	THREAD_WOKEN,

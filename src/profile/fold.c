@@ -1,6 +1,6 @@
 /*
  * Some names come late: generated code's, and those in a debug file that is being downloaded. Such a frame goes into
- * the profile as a placeholder, and all of those are replaced at the end. So no event has to wait.
+ * the profile as a placeholder, and all of those are replaced at the end. So no event has to wait for a name.
  */
 #include "profile/fold.h"
 
@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "profile/fold_waits.h"
 #include "record/namer.h"
 
 #define UNKNOWN_FRAME "[unknown]"
@@ -44,18 +45,19 @@ struct fold {
 	struct recording_sink sink;
 	struct profile *profile;
 	struct fold_options options;
-	double remainder;	       /* Of whole samples, from time that was not sampled. */
-	uint32_t program;	       /* The mapping of the only one, or UINT32_MAX if there are several. */
-	uint32_t states[EVENT_STATES]; /* Their frames, once they are needed. */
+	double remainder; /* Of whole samples, from time that was not sampled. */
+	uint32_t program; /* The mapping of the only one, or UINT32_MAX if there are several. */
+	struct wait_fold waits;
 	struct placeholders placeholders;
 	void (*close_file)(struct elf_file *file); /* For theirs, which can outlast the namer. */
 
 	/* By the rows of the recording's tables. */
 	VEC(struct folded_module) modules;
-	struct index_list thread_nodes;
+	struct index_list thread_frames;
 	VEC(struct named_frame) frames;
 	struct index_list ids;
-	struct pair_index nodes; /* From a thread's node and a stack. */
+	struct pair_index nodes;       /* From a thread's node and a stack. */
+	struct pair_index waker_nodes; /* From a wait's node and its waker's stack. */
 	struct index_list path;
 };
 
@@ -101,14 +103,12 @@ static void add_module(struct fold *fold, const struct recording *recording, con
 		fold->program = !fold->program || fold->program == folded->mapping ? folded->mapping : UINT32_MAX;
 }
 
-static uint32_t thread_node(struct fold *fold, const struct recording *recording, const struct recorded_thread *thread)
+static uint32_t thread_frame(struct fold *fold, const struct recording *recording, const struct recorded_thread *thread)
 {
 	struct profile *profile = fold->profile;
 	const char *name = recording->strings.items[thread->name];
-	return profile_child(profile, PROFILE_ROOT,
-			     thread->tid
-				     ? profile_thread_with_ids(profile, name, (pid_t)thread->pid, (pid_t)thread->tid)
-				     : profile_thread(profile, name));
+	return thread->tid ? profile_thread_with_ids(profile, name, (pid_t)thread->pid, (pid_t)thread->tid)
+			   : profile_thread(profile, name);
 }
 
 /* Adds the function and the calls that are inlined there, or `frame` as it is if the file has no name for it. */
@@ -202,10 +202,11 @@ static void name_frame(struct fold *fold, const struct recording *recording, con
 
 static void forget_rows(struct fold *fold)
 {
-	fold->modules.count = fold->thread_nodes.count = fold->frames.count = fold->ids.count = 0;
+	fold->modules.count = fold->thread_frames.count = fold->frames.count = fold->ids.count = 0;
 	pair_index_deinit(&fold->nodes);
+	pair_index_deinit(&fold->waker_nodes);
 	VEC_PUSH(&fold->modules, { 0 });
-	VEC_PUSH(&fold->thread_nodes, PROFILE_ROOT);
+	VEC_PUSH(&fold->thread_frames, 0);
 	VEC_PUSH(&fold->frames, { 0 });
 }
 
@@ -213,9 +214,9 @@ static void add_rows(struct fold *fold, const struct recording *recording)
 {
 	while (fold->modules.count < recording->modules.count)
 		add_module(fold, recording, &recording->modules.items[fold->modules.count]);
-	while (fold->thread_nodes.count < recording->threads.count)
-		VEC_PUSH(&fold->thread_nodes,
-			 thread_node(fold, recording, &recording->threads.items[fold->thread_nodes.count]));
+	while (fold->thread_frames.count < recording->threads.count)
+		VEC_PUSH(&fold->thread_frames,
+			 thread_frame(fold, recording, &recording->threads.items[fold->thread_frames.count]));
 	while (fold->frames.count < recording->frames.count)
 		name_frame(fold, recording, &recording->frames.items[fold->frames.count]);
 	VEC_FOR (module, &fold->modules) {
@@ -234,7 +235,8 @@ static void add_rows(struct fold *fold, const struct recording *recording)
 
 static uint32_t node_of(struct fold *fold, const struct recording *recording, const struct event *event)
 {
-	const uint32_t root = fold->thread_nodes.items[event->thread];
+	const uint32_t thread = fold->thread_frames.items[event->thread];
+	const uint32_t root = thread ? profile_child(fold->profile, PROFILE_ROOT, thread) : PROFILE_ROOT;
 	uint32_t node = root;
 	fold->path.count = 0;
 	for (uint32_t stack = event->stack; stack; stack = recording->stacks.items[stack].parent) {
@@ -255,18 +257,25 @@ static uint32_t node_of(struct fold *fold, const struct recording *recording, co
 	return node;
 }
 
-/* A wait's stack ends in its state. */
-static uint32_t add_state(struct fold *fold, uint32_t node, enum event_state state)
+/* The waker follows the wait's `node` from its leaf to its thread, so that the two stacks meet where they touched. */
+static uint32_t add_waker(struct fold *fold, const struct recording *recording, const struct event *event,
+			  uint32_t node)
 {
-	static const char *const names[EVENT_STATES] = {
-		[EVENT_RUNNABLE] = PROFILE_RUNNABLE, [EVENT_BLOCKED] = PROFILE_BLOCKED
-	};
-	if (!names[state])
-		return node;
-	if (!fold->states[state])
-		fold->states[state] =
-			profile_frame(fold->profile, &(struct frame){ .name = names[state], .kind = FRAME_STATE });
-	return profile_child(fold->profile, node, fold->states[state]);
+	struct profile *profile = fold->profile;
+	uint32_t *known = &pair_index_insert(&fold->waker_nodes, pair_key(node, event->waker_stack), NULL)->value;
+	if (!*known) {
+		node = waits_add_separator(&fold->waits, node);
+		for (uint32_t stack = event->waker_stack; stack; stack = recording->stacks.items[stack].parent) {
+			struct named_frame frame = fold->frames.items[recording->stacks.items[stack].frame];
+			while (frame.count--)
+				node = profile_child(
+					profile, node,
+					waits_as_waker(&fold->waits, fold->ids.items[frame.first + frame.count]));
+		}
+		*known = node;
+	}
+	uint32_t thread = fold->thread_frames.items[event->waker_thread];
+	return thread ? profile_child(profile, *known, waits_as_waker(&fold->waits, thread)) : *known;
 }
 
 static double weight_of(struct fold *fold, const struct recording_start *start, const struct event *event)
@@ -282,6 +291,29 @@ static double weight_of(struct fold *fold, const struct recording_start *start, 
 	return whole;
 }
 
+static void add_event(struct fold *fold, const struct recording *recording, const struct event *event)
+{
+	uint32_t tid = recording->threads.items[event->thread].tid;
+	struct wait_piece piece = { .sample = { .weight = weight_of(fold, &recording->start, event),
+						.count = event->count,
+						.time_ns = event->time,
+						.duration_ns = event->duration } };
+	if (piece.sample.weight)
+		piece.node = waits_add_state(&fold->waits, node_of(fold, recording, event), event->state);
+	if (!event_has_waker(event) || event->awaits_waker) {
+		if (piece.sample.weight && event->awaits_waker)
+			waits_hold(&fold->waits, tid, piece);
+		else if (piece.sample.weight)
+			profile_add(fold->profile, piece.node, &piece.sample);
+		return;
+	}
+	AUTO_VEC struct piece_list held = waits_release(&fold->waits, tid);
+	VEC_FOR (earlier, &held)
+		profile_add(fold->profile, add_waker(fold, recording, event, earlier->node), &earlier->sample);
+	if (piece.sample.weight)
+		profile_add(fold->profile, add_waker(fold, recording, event, piece.node), &piece.sample);
+}
+
 static void replace_placeholders(struct fold *fold, struct namer *namer)
 {
 	struct profile *profile = fold->profile;
@@ -293,6 +325,7 @@ static void replace_placeholders(struct fold *fold, struct namer *namer)
 		struct placeholder *placeholder = &entry->value;
 		add_native(profile, namer, placeholder->file, placeholder->address, placeholder->frame,
 			   &replacements[placeholder->id]);
+		waits_replace_waker(&fold->waits, placeholder->id, replacements);
 	}
 	profile_replace_frames(profile, replacements);
 	for (size_t i = 0; i < count; i++)
@@ -309,17 +342,12 @@ static void take(struct recording_sink *sink, const struct recording *recording)
 	}
 	add_rows(fold, recording);
 	VEC_FOR (event, &recording->events) {
-		double weight = weight_of(fold, &recording->start, event);
-		if (!weight || (fold->options.most_nodes && profile->nodes.count > fold->options.most_nodes))
-			continue;
-		profile_add(profile, add_state(fold, node_of(fold, recording, event), event->state),
-			    &(struct profile_sample){ .weight = weight,
-						      .count = event->count,
-						      .time_ns = event->time,
-						      .duration_ns = event->duration });
+		if (!fold->options.most_nodes || profile->nodes.count <= fold->options.most_nodes)
+			add_event(fold, recording, event);
 	}
 	if (!recording->is_over)
 		return;
+	waits_finish(&fold->waits);
 	profile->elapsed_ns = recording->end.elapsed_ns;
 	profile_add_losses(profile, recording->end.losses);
 	if (fold->placeholders.count)
@@ -331,7 +359,7 @@ static void take(struct recording_sink *sink, const struct recording *recording)
 struct recording_sink *fold_new(struct profile *profile, const struct fold_options *options)
 {
 	struct fold *fold = NEW(struct fold);
-	*fold = (struct fold){ .sink.take = take, .profile = profile, .options = *options };
+	*fold = (struct fold){ .sink.take = take, .profile = profile, .options = *options, .waits.profile = profile };
 	return &fold->sink;
 }
 
@@ -345,11 +373,13 @@ void fold_free(struct recording_sink **sink)
 			fold->close_file(entry->value.file);
 	}
 	placeholders_deinit(&fold->placeholders);
+	waits_deinit(&fold->waits);
 	vec_deinit(&fold->modules);
-	vec_deinit(&fold->thread_nodes);
+	vec_deinit(&fold->thread_frames);
 	vec_deinit(&fold->frames);
 	vec_deinit(&fold->ids);
 	pair_index_deinit(&fold->nodes);
+	pair_index_deinit(&fold->waker_nodes);
 	vec_deinit(&fold->path);
 	free(fold);
 }

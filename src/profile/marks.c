@@ -36,7 +36,8 @@ void marker_deinit(struct marker *marker)
 uint8_t marker_marks(const struct marker *marker, const struct frame *frame)
 {
 	const struct transforms *transforms = marker->transforms;
-	if (frame->kind == FRAME_INLINED && transforms->no_inline)
+	if ((frame->kind == FRAME_INLINED && transforms->no_inline) ||
+	    (frame->kind == FRAME_WAKER && transforms->no_wakers))
 		return MARK_HIDDEN;
 	uint8_t marks = frame->kind == FRAME_THREAD && transforms->no_threads ? MARK_HIDDEN : 0;
 	VEC_FOR (pattern, &marker->patterns) {
@@ -44,7 +45,8 @@ uint8_t marker_marks(const struct marker *marker, const struct frame *frame)
 		if (regexec(pattern->compiled, frame->name, 0, NULL, 0) == 0 || strstr(frame->name, pattern->text))
 			marks |= pattern->mark;
 	}
+	/* What comes before a waker's frame is not its callers. */
 	VEC_FOR (name, &transforms->skip_after)
-		marks |= text_equal(*name, frame->name) ? MARK_NEW_ROOT : 0;
+		marks |= frame->kind != FRAME_WAKER && text_equal(*name, frame->name) ? MARK_NEW_ROOT : 0;
 	return marks;
 }

@@ -66,6 +66,8 @@ enum { PROFILE_ROOT = 0 };
 /* The frames of the kind FRAME_STATE. */
 #define PROFILE_BLOCKED "[blocked]"
 #define PROFILE_RUNNABLE "[runnable]"
+/* The first frame of the kind FRAME_WAKER in a stack. */
+#define PROFILE_WAKER_SEPARATOR "--"
 
 /* Its numbers are "self": those of the samples whose stack ends here. Whole weights are exact up to 2^53. */
 struct profile_node {

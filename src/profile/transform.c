@@ -243,9 +243,9 @@ bool transforms_are_idle(const struct profile *profile, const struct transforms 
 {
 	bool same_frames = identity == IDENTITY_EXACT || profile->keep & KEEP_NAMES_ONLY;
 	return same_frames && !profile->order.count && !profile->has_stale_frames && !transforms->no_inline &&
-	       !transforms->focus.count && !transforms->ignore.count && !transforms->skip_after.count &&
-	       !transforms->no_threads && !transforms->fold_recursion && !transforms->reverse &&
-	       !transforms->normalize && transforms->factor == 0;
+	       !transforms->no_wakers && !transforms->focus.count && !transforms->ignore.count &&
+	       !transforms->skip_after.count && !transforms->no_threads && !transforms->fold_recursion &&
+	       !transforms->reverse && !transforms->normalize && transforms->factor == 0;
 }
 
 struct error *profile_transform(const struct profile *profile, const struct transforms *transforms,

@@ -7,6 +7,7 @@
 /* Applied in this order. Patterns are extended regular expressions, searched for in frame names. */
 struct transforms {
 	bool no_inline;		       /* Drop inlined frames. */
+	bool no_wakers;		       /* Drop wakers' frames. */
 	struct string_list focus;      /* Keep only the stacks that have a match for one of these. */
 	struct string_list ignore;     /* Drop the stacks that have a match for one of these. */
 	struct string_list skip_after; /* Exact names: drop the callers of the innermost frame so named. */

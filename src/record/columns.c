@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-enum { CHUNK_IS_FRESH = 1, CHUNK_IS_LAST = 2 };
+enum { CHUNK_IS_FRESH = 1, CHUNK_IS_LAST = 2, CHUNK_HAS_WAKERS = 4 };
 
 /* What a column's numbers must be below. */
 enum bound { NO_BOUND, FLAG, KIND, STATE, STRING, MODULE, THREAD, FRAME, STACK, EARLIER_ROW };
@@ -78,6 +78,14 @@ static const struct column event_columns[] = {
 	{ 0 },
 };
 
+/* More of the events' columns, which only a chunk with CHUNK_HAS_WAKERS has. */
+static const struct column waker_columns[] = {
+	COLUMN(event, awaits_waker, .bound = FLAG),
+	COLUMN(event, waker_thread, .bound = THREAD),
+	COLUMN(event, waker_stack, .bound = STACK),
+	{ 0 },
+};
+
 /* The rows of a table from `first` on. */
 struct rows {
 	const struct column *columns;
@@ -95,9 +103,8 @@ struct rows {
 			.count = (table)->count })
 
 /* Every system that dowse runs on is little-endian, so a field is the low bytes of a number. */
-static void write_rows(struct rows rows, struct buf *out, struct size_list *ends)
+static void write_columns(struct rows rows, struct buf *out, struct size_list *ends)
 {
-	buf_add_uleb128(out, rows.count - rows.first);
 	for (const struct column *column = rows.columns; column->size; column++) {
 		uint64_t previous = 0;
 		for (size_t row = rows.first; row < rows.count; row++) {
@@ -109,6 +116,12 @@ static void write_rows(struct rows rows, struct buf *out, struct size_list *ends
 		}
 		VEC_PUSH(ends, out->size);
 	}
+}
+
+static void write_rows(struct rows rows, struct buf *out, struct size_list *ends)
+{
+	buf_add_uleb128(out, rows.count - rows.first);
+	write_columns(rows, out, ends);
 }
 
 static void write_start(const struct recording_start *start, struct buf *out)
@@ -123,7 +136,11 @@ static void write_start(const struct recording_start *start, struct buf *out)
 void columns_write(const struct recording *recording, struct buf *out, struct size_list *ends)
 {
 	const struct row_counts *old = &recording->old;
-	buf_add_uleb128(out, (recording->is_fresh ? CHUNK_IS_FRESH : 0) | (recording->is_over ? CHUNK_IS_LAST : 0));
+	bool has_wakers = false;
+	VEC_FOR (event, &recording->events)
+		has_wakers |= event->awaits_waker || event_has_waker(event);
+	buf_add_uleb128(out, (recording->is_fresh ? CHUNK_IS_FRESH : 0) | (recording->is_over ? CHUNK_IS_LAST : 0) |
+				     (has_wakers ? CHUNK_HAS_WAKERS : 0));
 	if (recording->is_fresh)
 		write_start(&recording->start, out);
 	buf_add_uleb128(out, recording->strings.count - old->strings);
@@ -136,6 +153,8 @@ void columns_write(const struct recording *recording, struct buf *out, struct si
 	write_rows(ROWS(&recording->stacks, stack_columns, old->stacks), out, ends);
 	write_rows(ROWS(&recording->late_names, late_name_columns, 0), out, ends);
 	write_rows(ROWS(&recording->events, event_columns, 0), out, ends);
+	if (has_wakers)
+		write_columns(ROWS(&recording->events, waker_columns, 0), out, ends);
 	if (recording->is_over) {
 		buf_add_uleb128(out, recording->end.elapsed_ns);
 		buf_add_uleb128(out, recording->end.cpu_ns);
@@ -168,10 +187,8 @@ static bool is_within(const struct recording *recording, const struct column *co
 	return column->size == sizeof(value) || value >> 8 * column->size == 0;
 }
 
-static struct error *read_rows(struct reader *bytes, const struct recording *recording, struct rows rows)
+static struct error *read_columns(struct reader *bytes, const struct recording *recording, struct rows rows)
 {
-	if (rows.count > rows.first)
-		memset(rows.items + rows.first * rows.item_size, 0, (rows.count - rows.first) * rows.item_size);
 	for (const struct column *column = rows.columns; column->size; column++) {
 		uint64_t previous = 0;
 		for (size_t row = rows.first; row < rows.count; row++) {
@@ -186,6 +203,13 @@ static struct error *read_rows(struct reader *bytes, const struct recording *rec
 		}
 	}
 	return NULL;
+}
+
+static struct error *read_rows(struct reader *bytes, const struct recording *recording, struct rows rows)
+{
+	if (rows.count > rows.first)
+		memset(rows.items + rows.first * rows.item_size, 0, (rows.count - rows.first) * rows.item_size);
+	return read_columns(bytes, recording, rows);
 }
 
 static struct error *read_row_count(struct reader *bytes, size_t rows_so_far, uint64_t *out)
@@ -252,15 +276,16 @@ static struct error *read_end(struct reader *bytes, struct recording_end *end)
 	return NULL;
 }
 
-static struct error *read_flags(struct reader *bytes, struct recording *recording, size_t *text_size)
+static struct error *read_flags(struct reader *bytes, struct recording *recording, size_t *text_size, bool *has_wakers)
 {
 	uint64_t flags;
 	if (!read_uleb128(bytes, &flags))
 		return ends_early();
 	bool is_first = recording->is_fresh;
-	if (flags > (CHUNK_IS_FRESH | CHUNK_IS_LAST) || (is_first && !(flags & CHUNK_IS_FRESH)))
+	if (flags > (CHUNK_IS_FRESH | CHUNK_IS_LAST | CHUNK_HAS_WAKERS) || (is_first && !(flags & CHUNK_IS_FRESH)))
 		return error_new("it has the wrong flags");
 	recording->is_over = flags & CHUNK_IS_LAST;
+	*has_wakers = flags & CHUNK_HAS_WAKERS;
 	if (!(flags & CHUNK_IS_FRESH))
 		return NULL;
 	recording_start_afresh(recording);
@@ -272,7 +297,8 @@ static struct error *read_flags(struct reader *bytes, struct recording *recordin
 
 struct error *columns_read(struct reader bytes, struct recording *recording, size_t *text_size)
 {
-	TRY(read_flags(&bytes, recording, text_size));
+	bool has_wakers = false;
+	TRY(read_flags(&bytes, recording, text_size, &has_wakers));
 	TRY(read_strings(&bytes, recording, text_size));
 	READ_TABLE(&bytes, recording, &recording->modules, module_columns);
 	READ_TABLE(&bytes, recording, &recording->threads, thread_columns);
@@ -280,6 +306,8 @@ struct error *columns_read(struct reader bytes, struct recording *recording, siz
 	READ_TABLE(&bytes, recording, &recording->stacks, stack_columns);
 	READ_TABLE(&bytes, recording, &recording->late_names, late_name_columns);
 	READ_TABLE(&bytes, recording, &recording->events, event_columns);
+	if (has_wakers)
+		TRY(read_columns(&bytes, recording, ROWS(&recording->events, waker_columns, 0)));
 	if (recording->is_over)
 		TRY(read_end(&bytes, &recording->end));
 	return reader_left(&bytes) ? error_new("it has more bytes than its tables") : NULL;

@@ -17,6 +17,14 @@
 /* Every output that drops have touched has this, and then what was lost. */
 #define INCOMPLETE_MARK "INCOMPLETE, so the numbers may be wrong: "
 
+/* The labels at the root of a waker's stack. */
+#define WAKER_TIMER "[timer]"
+#define WAKER_SOFTIRQ "[softirq]"
+#define WAKER_INTERRUPT "[interrupt]"
+#define WAKER_NOT_TRACED "[not traced]"
+#define WAKER_UNKNOWN "[unknown waker]"
+#define WAKER_NOT_YET "[still waiting]"
+
 struct elf_file;
 struct namer;
 
@@ -113,7 +121,7 @@ struct recording {
 	bool is_fresh;	       /* The tables have started afresh with this chunk. */
 	struct row_counts old; /* The rows that came before this chunk. */
 
-	VEC(struct event) events; /* In no order. */
+	VEC(struct event) events; /* In no order, except that the pieces of a wait come in theirs. */
 	VEC(struct late_name) late_names;
 	struct arena arena; /* For the strings. */
 };

@@ -139,7 +139,7 @@ static struct error *open_sampler(struct live_run *run, void **state)
 		.period_ns = NS_PER_SECOND / options->frequency,
 		.cpu = { .run = run, .end = UINT64_MAX },
 		.finding = -1,
-		.lives.run = run,
+		.lives = { .run = run, .wakers.store = live_store(run) },
 	};
 	programs_init(&sampler->programs, options);
 	TRY(programs_open(&sampler->programs));
@@ -150,6 +150,8 @@ static struct error *open_sampler(struct live_run *run, void **state)
 	programs_use_stacks(&sampler->programs, sampler->stacks);
 	live_expect_kernel(run);
 	TRY(open_all_events(sampler));
+	if (options->wakers)
+		TRY(wakers_check(&sampler->lives.wakers));
 	TRY(take_targets(sampler));
 	return start(sampler);
 }
@@ -162,6 +164,7 @@ static struct error *follow_lives(struct bpf_sampler *sampler, uint64_t now)
 	const uint64_t gaps[] = { __atomic_load_n(&shared->gap_at, __ATOMIC_SEQ_CST), sampler->batch.gap_at };
 	for (size_t i = 0; i < ARRAY_LEN(gaps); i++)
 		lives->end = gaps[i] ? MIN(lives->end, gaps[i]) : lives->end;
+	lives->ends_in_gap = lives->end < sampler->end;
 	const struct stack_sample *stack = sampler->batch.stacks.samples.items;
 	VEC_FOR (record, &sampler->batch.records)
 		lives_apply(lives, &record->header, record->has_stack ? stack++ : NULL);
@@ -171,7 +174,7 @@ static struct error *follow_lives(struct bpf_sampler *sampler, uint64_t now)
 		return NULL;
 	}
 	lives_finish(lives);
-	sampler->run->result->lost += lives->end < sampler->end;
+	sampler->run->result->lost += lives->ends_in_gap;
 	if (now >= sampler->end)
 		return NULL;
 	TRY(start_lives(sampler));

@@ -25,6 +25,8 @@ struct life {
 	uint64_t since;
 	uint16_t cpu;		  /* That it runs on, or has left. */
 	struct stack_sample wait; /* Its `count` is 1 until a piece of it has been emitted. */
+	struct waker waker;	  /* Of a waking that is under way. */
+	bool has_waker;
 	VEC(struct spell) spells;
 	VEC(struct stack_sample) samples;
 };
@@ -47,6 +49,7 @@ static void free_life(struct life *life)
 {
 	drop_samples(life);
 	sample_copy_deinit(&life->wait);
+	sample_copy_deinit(&life->waker.stack);
 	vec_deinit(&life->spells);
 	vec_deinit(&life->samples);
 	free(life);
@@ -58,6 +61,7 @@ void lives_deinit(struct lives *lives)
 		free_life(entry->value);
 	life_map_deinit(&lives->by_task);
 	vec_deinit(&lives->ended);
+	wakers_deinit(&lives->wakers);
 }
 
 /* Only the first piece of a sample or a wait has its count. */
@@ -72,18 +76,67 @@ static void emit_piece(struct lives *lives, struct stack_sample *whole, enum eve
 	whole->event.count = 0;
 }
 
-/* Accounts for the thread's present state up to `time`. */
-static void advance(struct lives *lives, struct life *life, uint64_t time)
+/* The part of the thread's present state, up to `time`, that is still to be accounted for. It may have no length. */
+static struct spell take_spell(const struct lives *lives, struct life *life, uint64_t time)
 {
 	uint64_t from = MAX(life->since, lives->start), to = MIN(time, lives->end);
 	life->since = MAX(life->since, time);
-	if (to <= from)
+	return (struct spell){ .time = from, .duration = to - MIN(from, to), .cpu = life->cpu, .thread = life->thread };
+}
+
+static bool needs_waker(const struct lives *lives, const struct life *life)
+{
+	return lives->run->options->wakers && life->state == EVENT_BLOCKED;
+}
+
+/* Accounts for the thread's present state up to `time`. */
+static void advance(struct lives *lives, struct life *life, uint64_t time)
+{
+	struct spell spell = take_spell(lives, life, time);
+	if (!spell.duration)
 		return;
-	struct spell spell = { .time = from, .duration = to - from, .cpu = life->cpu, .thread = life->thread };
+	life->wait.event.awaits_waker = needs_waker(lives, life);
 	if (life->state != EVENT_RUNNING)
 		emit_piece(lives, &life->wait, life->state, spell);
 	else if (lives->run->options->mode == SAMPLE_WALL)
 		VEC_PUSH(&life->spells, spell);
+}
+
+static void forget_waker(struct life *life)
+{
+	sample_copy_deinit(&life->waker.stack);
+	life->has_waker = false;
+}
+
+/* The same as advance(), for a state that ends at `time`. */
+static void leave_state(struct lives *lives, struct life *life, uint64_t time)
+{
+	if (!needs_waker(lives, life)) {
+		advance(lives, life, time);
+		return;
+	}
+	bool is_open = time >= lives->end;
+	struct waker nobody = { .label = is_open && !lives->ends_in_gap ? WAKER_NOT_YET : WAKER_UNKNOWN };
+	struct spell spell = take_spell(lives, life, time);
+	if (spell.duration || life->wait.event.awaits_waker) {
+		life->wait.event.awaits_waker = false;
+		life->wait.waker = life->has_waker && !is_open ? &life->waker : &nobody;
+		emit_piece(lives, &life->wait, EVENT_BLOCKED, spell);
+		life->wait.waker = NULL;
+	}
+	forget_waker(life);
+}
+
+static void note_waking(struct lives *lives, const struct sample_header *record, const struct stack_sample *stack)
+{
+	struct life_map_entry *entry = life_map_find(&lives->by_task, record->task);
+	if (!entry)
+		return;
+	struct life *life = entry->value;
+	forget_waker(life);
+	life->has_waker = stack;
+	if (stack)
+		life->waker = wakers_identify(&lives->wakers, stack, record->action == THREAD_WAKING);
 }
 
 static void share_spells(struct lives *lives, struct life *life)
@@ -128,7 +181,7 @@ static void add_sample(struct lives *lives, struct life *life, const struct stac
 
 static void enter(struct lives *lives, struct life *life, const struct sample_header *record, enum event_state state)
 {
-	advance(lives, life, record->time);
+	leave_state(lives, life, record->time);
 	life->state = state;
 	if (record->action == THREAD_WOKEN)
 		return;
@@ -141,15 +194,16 @@ static void enter(struct lives *lives, struct life *life, const struct sample_he
 
 static void set_wait_stack(struct life *life, const struct stack_sample *stack)
 {
-	uint64_t count = life->wait.event.count;
+	struct event old = life->wait.event;
 	sample_copy_deinit(&life->wait);
 	life->wait = sample_copy(stack);
-	life->wait.event.count = count;
+	life->wait.event.count = old.count;
+	life->wait.event.awaits_waker = old.awaits_waker;
 }
 
 static void end_life(struct lives *lives, struct life *life, uint64_t time)
 {
-	advance(lives, life, time);
+	leave_state(lives, life, time);
 	share_spells(lives, life);
 	free_life(life);
 }
@@ -161,20 +215,31 @@ static struct life *start_life(uint64_t time)
 	return life;
 }
 
-void lives_apply(struct lives *lives, const struct sample_header *record, const struct stack_sample *stack)
+/* NULL if the record says too little of a new thread's state to start from. */
+static struct life *life_of(struct lives *lives, const struct sample_header *record)
 {
 	struct life_map_entry *entry = life_map_find(&lives->by_task, record->task);
 	if (!entry) {
-		/* These say too little of a thread's state to start from. */
 		if (record->action == THREAD_LEAVING || record->action == THREAD_WOKEN || !record->tid)
-			return;
+			return NULL;
 		entry = life_map_insert(&lives->by_task, record->task, NULL);
 		entry->value = start_life(record->time);
 		entry->value->cpu = record->cpu;
 	}
-	struct life *life = entry->value;
 	if (record->tid)
-		life->thread = sample_thread_of(record);
+		entry->value->thread = sample_thread_of(record);
+	return entry->value;
+}
+
+void lives_apply(struct lives *lives, const struct sample_header *record, const struct stack_sample *stack)
+{
+	if (record->action == THREAD_WAKING || record->action == THREAD_WAKING_FROM_OUTSIDE) {
+		note_waking(lives, record, stack);
+		return;
+	}
+	struct life *life = life_of(lives, record);
+	if (!life)
+		return;
 	switch ((enum thread_action)record->action) {
 	case THREAD_SAMPLED:
 		if (stack)
@@ -188,6 +253,7 @@ void lives_apply(struct lives *lives, const struct sample_header *record, const 
 		/* A thread can be woken before it has left its CPU. */
 		if (life->state == EVENT_BLOCKED)
 			enter(lives, life, record, EVENT_RUNNABLE);
+		forget_waker(life);
 		break;
 	case THREAD_CREATED:
 	case THREAD_PREEMPTED:
@@ -201,8 +267,10 @@ void lives_apply(struct lives *lives, const struct sample_header *record, const 
 		break;
 	case THREAD_EXITED:
 		end_life(lives, life, record->time);
-		life_map_remove(&lives->by_task, entry);
+		life_map_remove(&lives->by_task, life_map_find(&lives->by_task, record->task));
 		break;
+	case THREAD_WAKING:
+	case THREAD_WAKING_FROM_OUTSIDE:
 	case THREAD_HIDDEN: /* Not sent where waits are timed, as the switches then give the times. */
 		break;
 	}

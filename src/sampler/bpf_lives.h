@@ -6,18 +6,21 @@
 #pragma once
 
 #include "base/map.h"
+#include "sampler/bpf_wakers.h"
 #include "sampler/live.h"
 #include "stack/ring_reader_samples.h"
 
 DEFINE_MAP_TYPE(life_map, uint64_t, struct life *);
 
-/* Set `run`, and zero the rest. */
+/* Set `run` and the store of `wakers`, and zero the rest. */
 struct lives {
 	struct live_run *run;
 	struct life_map by_task;
 	/* Time outside these is left out. A record from before `start` still says what state its thread is in. */
 	uint64_t start;
 	uint64_t end;
+	bool ends_in_gap; /* Records were lost at `end`, and the run goes on. */
+	struct wakers wakers;
 	uint64_t flushed_at;
 	VEC(struct ended_life) ended; /* By the last lives_finish(), which was at `ended_at`. */
 	uint64_t ended_at;

@@ -155,8 +155,10 @@ struct error *programs_attach(struct sampler_programs *programs, const struct li
 	const struct sampler_options *options = programs->options;
 	TRY(programs_load(programs, "sample_charging", BPF_PROG_TYPE_RAW_TRACEPOINT, &programs->charging));
 	/* In this order, so that no thread is seen to enter a state that it then leaves unseen. */
+	if (options->wakers)
+		TRY(attach(programs, "sample_waking", "sched_waking"));
 	if (options->mode != SAMPLE_ON_CPU)
-		TRY(attach(programs, "sample_waking", "sched_wakeup"));
+		TRY(attach(programs, "sample_woken", "sched_wakeup"));
 	TRY(attach(programs, "sample_switching", "sched_switch"));
 	TRY(attach(programs, "sample_creating", "task_newtask"));
 	if (options->all)

@@ -1,6 +1,7 @@
 #include "sampler/live.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -26,20 +27,30 @@ struct sampling {
 	uint64_t next_flush_ns;
 };
 
+static void count_cut(struct sampling *sampling, enum stack_cut cut, uint64_t count)
+{
+	sampling->cuts.events[cut] += count;
+	sampling->live.result->cut += cut == CUT_NONE ? 0 : count;
+}
+
 void live_add(struct live_run *run, const struct stack_sample *sample)
 {
 	struct sampling *sampling = CONTAINER_OF(run, struct sampling, live);
-	const struct event *event = &sample->event;
-	enum stack_cut cut = sample_cut(sample);
-	sampling->cuts.events[cut] += event->count;
-	run->result->cut += cut == CUT_NONE ? 0 : event->count;
-	run->sample_count += event->count;
+	count_cut(sampling, sample_cut(sample), sample->event.count);
+	if (sample->waker)
+		count_cut(sampling, sample_cut(&sample->waker->stack), 1);
+	run->sample_count += sample->event.count;
 	recorder_add(sampling->recorder, sample);
 }
 
 void live_expect_kernel(struct live_run *run)
 {
-	stack_store_expect_kernel(CONTAINER_OF(run, struct sampling, live)->store);
+	stack_store_expect_kernel(live_store(run));
+}
+
+struct stack_store *live_store(struct live_run *run)
+{
+	return CONTAINER_OF(run, struct sampling, live)->store;
 }
 
 /* A named process may be the descendant of another. */
@@ -108,6 +119,19 @@ static struct error *take_turn(struct run_work *work)
 	return NULL;
 }
 
+/* CPU time that was missed is drawn as such, but nothing tells the length of a wait that was. */
+static void finish_recording(struct sampling *sampling)
+{
+	const struct sampling_result *result = sampling->live.result;
+	struct recording_end end = { .elapsed_ns = result->elapsed_ns, .cpu_ns = result->cpu_ns, .lost = result->lost };
+	uint64_t stackless = sampling->cuts.events[CUT_LOST];
+	if (sampling->live.options->mode != SAMPLE_ON_CPU && (result->lost || stackless))
+		snprintf(end.losses, sizeof(end.losses),
+			 "%" PRIu64 " waits or samples were lost, and %" PRIu64 " more lost their stacks", result->lost,
+			 stackless);
+	recorder_finish(sampling->recorder, &end);
+}
+
 static struct error *sample(struct sampling *sampling)
 {
 	struct run *run = &sampling->run;
@@ -130,9 +154,7 @@ static struct error *sample(struct sampling *sampling)
 	TRY(sampling->source->finish(sampling->state));
 	/* In this order, since the JVM names its generated code as it exits. */
 	run_end_commands(run);
-	recorder_finish(sampling->recorder, &(struct recording_end){ .elapsed_ns = result->elapsed_ns,
-								     .cpu_ns = result->cpu_ns,
-								     .lost = result->lost });
+	finish_recording(sampling);
 	cut_counts_report(&sampling->cuts, live->options->notices);
 	return NULL;
 }

@@ -27,6 +27,8 @@ struct live_run {
 void live_add(struct live_run *run, const struct stack_sample *sample);
 /* Says, early, that samples will have kernel frames. */
 void live_expect_kernel(struct live_run *run);
+/* What names the frames. */
+struct stack_store *live_store(struct live_run *run);
 
 /* Adds the children of `parent` that are alive and not in the list, but never dowse. */
 void pids_add_children(struct pid_list *pids, pid_t parent);

@@ -31,6 +31,7 @@ struct sampler_options {
 	bool as_invoking_user; /* Under sudo, run the command as the user who called it. */
 
 	enum sample_mode mode;
+	bool wakers; /* With the two modes that have waits: also take the stack that ends each blocked one. */
 	const char *probe;
 	unsigned frequency;   /* Samples a second. */
 	unsigned max_depth;   /* User frames. */

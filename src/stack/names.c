@@ -13,6 +13,11 @@ void stack_store_expect_kernel(struct stack_store *store)
 	kallsyms_prefetch(store->kallsyms);
 }
 
+struct error *stack_store_check_kernel(struct stack_store *store)
+{
+	return kallsyms_check(store->kallsyms);
+}
+
 struct symbolizer *stack_store_symbolizer(struct stack_store *store)
 {
 	return store->symbolizer;

@@ -3,8 +3,7 @@
 #include "base/text.h"
 #include "stack/store_parts.h"
 
-/* All that is above one of these is the BPF program. */
-static bool runs_probes(const char *function)
+bool function_runs_probes(const char *function)
 {
 	static const char *const prefixes[] = { "bpf_trace_run",   "__bpf_trace_",	  "__traceiter_",
 						"bpf_trampoline_", "__bpf_prog_test_run", "bpf_prog_test_run" };
@@ -32,7 +31,7 @@ const struct stack *without_probe_frames(struct stack_store *store, const struct
 	const struct stack *rest = stack;
 	for (int i = 0; i < PROBE_FRAMES && rest->count; i++, rest = rest->caller) {
 		struct address_name name = stack_frame_name(store, &rest->frame);
-		if ((rest == stack && is_generated(store, name)) || runs_probes(name.function))
+		if ((rest == stack && is_generated(store, name)) || function_runs_probes(name.function))
 			stack = rest->caller;
 	}
 	return stack;
@@ -50,7 +49,7 @@ static void find_bounds(struct kernel_text *text, struct kallsyms *kallsyms, uin
 	size_t count, last = 0;
 	const struct kernel_symbol *symbols = kallsyms_all(kallsyms, &count);
 	for (size_t i = 0; i < count && last < MAX_PROBE_BOUNDS - 2; i++)
-		if (symbols[i].address - text->start < text->size && runs_probes(symbols[i].name) != last % 2)
+		if (symbols[i].address - text->start < text->size && function_runs_probes(symbols[i].name) != last % 2)
 			bounds[++last] = symbols[i].address - text->start;
 }
 

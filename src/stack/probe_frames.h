@@ -5,6 +5,8 @@
 #include "abi/stack.h"
 #include "stack/store.h"
 
+/* All that is above such a function is the BPF program. Accepts NULL. */
+bool function_runs_probes(const char *function);
 const struct stack *without_probe_frames(struct stack_store *store, const struct stack *stack);
 
 /* `stackdepth` and `caller` must leave them out in BPF, by address. A zeroed one has not been looked up yet. */

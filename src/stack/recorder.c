@@ -318,26 +318,43 @@ void recorder_add_event(struct recorder *recorder, const struct event *event)
 		recorder_flush(recorder);
 }
 
-void recorder_add(struct recorder *recorder, const struct stack_sample *sample)
+static uint32_t push_sample(struct recorder *recorder, uint32_t stack, const struct stack_sample *sample, uint64_t time)
 {
-	struct event event = sample->event;
-	/* A sample of a clock was taken at the end of its time, and that of a wait at the start. */
-	uint64_t time = event.time + (event.state == EVENT_RUNNING ? event.duration : 0);
 	size_t kernel_count = 0;
 	while (kernel_count < sample->frame_count && sample->frames[kernel_count].image->kind == IMAGE_KERNEL)
 		kernel_count++;
 	size_t user_count = sample->frame_count - kernel_count;
 
-	event.thread = recorder_thread(recorder, sample->thread.pid, sample->thread.tid, sample->thread.name);
-	event.stack = event.cut ? recorder_push_label(recorder, 0, TRUNCATED_FRAME) : 0;
+	if (sample->event.cut)
+		stack = recorder_push_label(recorder, stack, TRUNCATED_FRAME);
 	if (user_count)
-		event.stack = push_frames(recorder, event.stack, sample->frames + kernel_count, user_count, 0, time);
+		stack = push_frames(recorder, stack, sample->frames + kernel_count, user_count, 0, time);
 	if (sample->is_kernel_cut)
-		event.stack = recorder_push_label(recorder, event.stack, TRUNCATED_FRAME);
+		stack = recorder_push_label(recorder, stack, TRUNCATED_FRAME);
+	return push_frames(recorder, stack, sample->frames, kernel_count, user_count, time);
+}
+
+static void add_waker(struct recorder *recorder, const struct waker *waker, struct event *event)
+{
+	const struct sample_thread *thread = &waker->stack.thread;
+	if (thread->tid || *thread->name)
+		event->waker_thread = recorder_thread(recorder, thread->pid, thread->tid, thread->name);
+	uint32_t root = waker->label ? recorder_push_label(recorder, 0, waker->label) : 0;
+	event->waker_stack = push_sample(recorder, root, &waker->stack, waker->stack.event.time);
+}
+
+void recorder_add(struct recorder *recorder, const struct stack_sample *sample)
+{
+	struct event event = sample->event;
+	/* A sample of a clock was taken at the end of its time, and that of a wait at the start. */
+	uint64_t time = event.time + (event.state == EVENT_RUNNING ? event.duration : 0);
+	event.thread = recorder_thread(recorder, sample->thread.pid, sample->thread.tid, sample->thread.name);
+	event.stack = push_sample(recorder, 0, sample, time);
 	event.cut = sample_cut(sample);
-	event.stack = push_frames(recorder, event.stack, sample->frames, kernel_count, user_count, time);
 	if (event.is_unsampled)
 		event.stack = recorder_push_label(recorder, event.stack, UNSAMPLED_FRAME);
+	if (sample->waker)
+		add_waker(recorder, sample->waker, &event);
 	recorder_add_event(recorder, &event);
 }
 

@@ -17,6 +17,12 @@ struct stack_sample {
 	const struct stack_frame *frames; /* Leaf first: the kernel's, then the user's. */
 	size_t frame_count;
 	bool is_kernel_cut;
+	const struct waker *waker; /* Only on its way to the recorder, and only if it ends a blocked wait. */
+};
+
+struct waker {
+	struct stack_sample stack; /* Its thread is zeroed if no thread is to be named. */
+	const char *label;	   /* For the root of that stack, or NULL. */
 };
 
 /* Of the whole stack. */

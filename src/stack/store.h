@@ -39,6 +39,8 @@ const struct stack *stack_intern_kernel(struct stack_store *store, const uint64_
 					enum stack_cut cut);
 /* Starts reading the kernel's symbols in the background, for a caller who knows that they will be needed. */
 void stack_store_expect_kernel(struct stack_store *store);
+/* Says why the kernel's frames will have no names, if so. */
+MUST_USE struct error *stack_store_check_kernel(struct stack_store *store);
 
 /* Takes in the debug files that have arrived. The result grows whenever names may have changed. */
 size_t stack_store_refresh(struct stack_store *store);

@@ -65,7 +65,8 @@ def run_samplers(folder):
     with subprocess.Popen([LIVES, "await", "0"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sleeper:
         sleeper.stdout.readline()
         output = folder / "waits.folded"
-        done = dowse("flame", "--off-cpu", "-p", sleeper.pid, "-d", "2s" if IN_GUEST else "200ms", "-o", output)
+        done = dowse("flame", "--off-cpu", "--wakers", "-p", sleeper.pid, "-d", "2s" if IN_GUEST else "200ms",
+                     "-o", output)
         sleeper.communicate(b"\n")
     assert_frames(Profile(output, done), MAIN, "await_line read|__read")
 

@@ -237,6 +237,7 @@ def test_an_output_that_cannot_be_written_is_an_error():
     ("-p 1x", 2, "'1x' is not a process id"),
     ("-p 2147483647 true", 2, "not both"),
     ("-p 2147483647", 1, "pid 2147483647: No such process"),
+    ("--wakers true", 2, "needs --off-cpu or --wall"),
     ("--wall --off-cpu true", 2, "choose one of"),
     ("-F 0 true", 2, "-F"),
     ("--sampler pref true", 2, "no sampler called 'pref'"),

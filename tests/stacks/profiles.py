@@ -70,7 +70,7 @@ class Profile:
             stack, weight = line.rsplit(" ", 1)
             self.lines[stack] += int(weight)
             frames = tuple(frame.removesuffix("_[j]") for frame in stack.split(";")[1:]
-                           if not frame.endswith(("_[i]", "_[k]", "[blocked]", "[runnable]")))
+                           if not frame.endswith(("_[i]", "_[k]", "_[w]", "[blocked]", "[runnable]")))
             if UNSAMPLED in frames:
                 self.unsampled += int(weight)
             elif frames:

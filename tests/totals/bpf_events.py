@@ -1,11 +1,12 @@
 """Recording with the BPF sampler, and reading the events back."""
+import time
 from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from machine.working import Profile, sampling, started
-from support import DOWSE, FIXTURES, IN_GUEST, run
+from support import DOWSE, FIXTURES, IN_GUEST, TIMEOUT_S, run
 
 SCENES = FIXTURES / "totals-scenes"
 WORK = FIXTURES / "totals-work"
@@ -57,6 +58,17 @@ def record(folder, *arguments, under=(), **options):
 
 def attached(folder, process, *arguments):
     return sampling(folder, "--sampler", "bpf", "-F", RATE, "-o", folder / "out.dowse", *arguments, "-p", process.pid)
+
+
+def await_saved(folder, since):
+    """The events in the file of a dowse that is still recording, once one of them starts after that time."""
+    deadline = time.monotonic() + TIMEOUT_S
+    while time.monotonic() < deadline:
+        events = Recording(folder).events if (folder / "out.dowse").exists() else []
+        if events and events[-1].time > since:
+            return events
+        time.sleep(0.2)
+    raise TimeoutError
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from bpf_events import (BLOCKED, MS, RATE, RUNNABLE, RUNNING, SCENES, UNKNOWN, Recording, attached, children_of, ready,
-                        record, roles_in, seams, time_in)
+from bpf_events import (BLOCKED, MS, RATE, RUNNABLE, RUNNING, SCENES, UNKNOWN, Recording, attached, await_saved,
+                        children_of, ready, record, roles_in, seams, time_in)
 from machine.working import go_on, sampling, started
-from support import DOWSE, TIMEOUT_S, needs_bpf
+from support import DOWSE, needs_bpf
 
 pytestmark = needs_bpf
 
@@ -103,17 +103,6 @@ def test_a_thread_that_takes_the_first_one_s_id_in_an_exec_goes_on(tmp_path):
     assert time_in(recording.events, RUNNING, RUNNABLE, BLOCKED) < 2 * recording.elapsed_ns
 
 
-def await_saved(folder, since):
-    """The events in the file of a dowse that is still recording, once one of them starts after that time."""
-    deadline = time.monotonic() + TIMEOUT_S
-    while time.monotonic() < deadline:
-        events = Recording(folder).events if (folder / "out.dowse").exists() else []
-        if events and events[-1].time > since:
-            return events
-        time.sleep(0.2)
-    raise TimeoutError
-
-
 def test_a_wait_is_saved_before_it_is_over(tmp_path):
     with ready(SCENES, "bereaved") as target, attached(tmp_path, target, "--off-cpu"):
         event = await_saved(tmp_path, 0)[-1]
@@ -130,7 +119,7 @@ def test_states_that_are_lost_leave_unsampled_time_and_no_wrong_time(tmp_path):
         flame.process.send_signal(signal.SIGCONT)
         await_saved(tmp_path, ended)
         go_on(target)
-        flame.profile()
+        assert any(stack.startswith("INCOMPLETE") for stack in flame.profile().stacks)
     recording = Recording(tmp_path)
     gap, = (event for event in recording.threads[target.pid] if event.state == UNKNOWN)
     assert seams(recording.threads[target.pid]) == [] and gap.time < ended < gap.end and recording.lost > 10000

@@ -42,6 +42,8 @@ static const struct option_spec input_specs[] = {
 	  "Which perf event, bpftrace map, pprof sample type or speedscope unit to read, where there are several" },
 	{ "samples", 0, option_flag, FIELD(read.count_samples), NULL,
 	  "Count samples, instead of adding up their weights" },
+	{ "no-wakers", 0, option_flag, FIELD(output.transforms.no_wakers), NULL,
+	  "Leave out the stacks that --wakers recorded" },
 	{ "unit", 0, option_text, FIELD(read.unit), "UNIT",
 	  "What the numbers in folded, DTrace or bpftrace text are: ns, us, ms, s, bytes, cycles or any word "
 	  "[samples]" },

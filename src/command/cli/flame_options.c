@@ -55,6 +55,8 @@ static const struct option_spec sampling_specs[] = {
 	{ "freq", 'F', option_unsigned, FIELD(sampling.frequency), "HZ", "Samples a second [997]" },
 	{ "off-cpu", 0, option_flag, FIELD(off_cpu), NULL, "Show where threads wait, instead of where they run" },
 	{ "wall", 0, option_flag, FIELD(wall), NULL, "Show both: where the time on the clock goes" },
+	{ "wakers", 0, option_flag, FIELD(sampling.wakers), NULL,
+	  "With either of those, add the stack that ended each blocked wait" },
 	{ "probe", 0, option_text, FIELD(sampling.probe), "DESCRIPTION",
 	  "Count the stacks of a D probe, such as syscall::write:entry. A /predicate/ may follow" },
 	{ "sampler", 0, option_text, FIELD(sampler), "NAME",
@@ -95,6 +97,8 @@ static struct error *check_combination(const struct flame_options *options)
 		return error_usage("--event chooses among the events of --perfdata; to record one, use --probe");
 	if (options->off_cpu + options->wall + (sampling->probe != NULL) + (options->perf_data != NULL) > 1)
 		return error_usage("choose one of --off-cpu, --wall, --probe and --perfdata");
+	if (sampling->wakers && !options->off_cpu && !options->wall)
+		return error_usage("--wakers tells what ended each wait, so it needs --off-cpu or --wall");
 	if (sampling->probe && options->sampler && !text_equal(options->sampler, "bpf"))
 		return error_usage("--probe needs BPF, so it cannot be used with --sampler %s", options->sampler);
 	if (sampling->probe && options->output.render.flamechart)
