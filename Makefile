@@ -55,7 +55,7 @@ tests: setup
 	@cmake --build $(BUILD)
 
 test: tests
-	DOWSE_BUILD=$(BUILD) $(PYTEST) $(TESTS)
+	DOWSE_BUILD=$(BUILD) $(PYTEST) -n 2 --dist loadfile $(TESTS)
 
 # The next two are slow, and their files' names keep them out of `make test`.
 test-install: package
