@@ -1,35 +1,243 @@
-/* How long each call of a function takes. A call is known by its stack pointer, so recursion is timed at each level. */
+/*
+ * The time from one probe to the next firing of another with the same key. A function's call is known by its thread and
+ * stack pointer, so recursion is timed at each level, and by its name, since a tail call has its caller's stack pointer.
+ *
+ * `dowse latency` takes the lines that start with "wait", "sample", "call" and "exit", and makes its list and its graph
+ * of them. At the end it reads the calls in progress from the arrays.
+ */
 
 #pragma D option quiet
-#pragma D option dynvarsize=16m
 
-/* A tail call has its caller's stack pointer, so the name is needed too. */
-self uint64_t started[uint64_t, string];
+$7
+inline int explains = lists || draws;
+inline int is_traced = is_function || $traced;
+inline int is_exiting = curthread->flags & 0x4;
+inline int is_killed = curthread->flags & 0x400;
 
-pid$target:$1:$2:entry
+/* Unlike pid and tid, these are never given out again. Each CPU has an idle thread with the tid 0. */
+inline uint64_t process = (curthread->group_leader->start_time << 22) + pid;
+inline uint64_t new_thread = (curthread->start_time << 22) + (tid ? tid : cpu + 1);
+
+typedef struct {
+	uint64_t started, thread, process, pid_, tid_;
+	uint64_t sp, returns_to;
+	int64_t first, second, third, fourth;
+	string label;
+	uint64_t paused;
+} call_t;
+
+/* What was last seen of a thread that is in a call. It goes when the thread exits, unless it was killed. */
+typedef struct {
+	uint64_t since; /* The calls from before this, its last exec, will never return. */
+	uint64_t seen, sp;
+	uint64_t waits, left; /* How often it has left its CPU, and when, if it is not back. */
+	uint64_t is_dead;
+	_ustack user;
+	_stack kernel;
+	string name;
+} thread_t;
+
+thread_t threads[uint64_t], processes[uint64_t];
+uint64_t woken[pid_t]; /* 1 while it is blocked. */
+self uint64_t thread, open, waits, last_slow;
+this call_t call;
+this thread_t thread;
+this _ustack user;
+this _stack kernel;
+this string label;
+
+/* This never runs. It gives the array its type, since a key may be a number or a string. */
+$1
+/0/
 {
-	self->started[uregs[R_SP], probefunc] = timestamp;
+	calls[$3] = this->call;
 }
 
-/* Unlike return, result waits for the function that this one ends by jumping to. */
-pid$target:$1:$2:result
-/this->started = self->started[uregs[R_SP], probefunc]/
+/* The end comes first, so that the time between the firings of one probe can be asked for too. */
+$2
+/is_traced/
 {
-	this->ns = timestamp - this->started;
-	self->started[uregs[R_SP], probefunc] = 0;
+	this->waits = explains ? self->waits : 0;
+	this->call = calls[$3];
+	this->ended = timestamp;
+	this->ns = this->ended - this->call.started;
+	this->is_slow = explains && this->call.started && this->ns >= over;
+}
 
-	@count[probemod, probefunc] = count();
-	@min[probemod, probefunc] = min(this->ns);
-	@mean[probemod, probefunc] = avg(this->ns);
-	@max[probemod, probefunc] = max(this->ns);
-	@ns[probemod, probefunc] = quantize(this->ns);
+$2
+/this->is_slow && $traced && draws/
+{
+	this->user = ustack();
+}
+
+$2
+/this->is_slow/
+{
+	/* Most calls never wait and are never sampled. A graph of all calls needs no line for each of those. */
+	if (!lists && self->open == 1 && this->call.thread == self->thread &&
+	    threads[self->thread].seen < this->call.started && self->last_slow < this->call.started) {
+		@unsampled[stringof(curthread->comm), tells_threads ? pid : 0, tells_threads ? tid : 0, this->user] =
+		    sum(this->ns);
+	} else {
+		printf("call %d %d %d %d %d %x %x %d %d %d %d %s: %s, until %d in %d %d %s after %d waits%k",
+		    this->call.started, this->call.thread, this->call.process, this->call.pid_, this->call.tid_,
+		    this->call.sp, this->call.returns_to, this->call.first, this->call.second, this->call.third,
+		    this->call.fourth, this->call.label, probefunc, this->ended, self->thread, tid,
+		    stringof(curthread->comm), this->waits, this->user);
+	}
+	self->last_slow = this->ended;
+}
+
+$2
+/this->call.started/
+{
+	calls[$3] = 0;
+	self->open -= this->call.thread == self->thread;
+
+	@count$5 = count();
+	@min$5 = min(this->ns);
+	@mean$5 = avg(this->ns);
+	@max$5 = max(this->ns);
+	@p50$5 = percentile(this->ns, 50);
+	@p90$5 = percentile(this->ns, 90);
+	@p99$5 = percentile(this->ns, 99);
+	@p999$5 = percentile(this->ns, "99.9");
+	@ns$5 = quantize(this->ns);
 	is_timed = 1;
+	if (is_function && pausetime != this->call.paused) {
+		@paused = count();
+		@longest_pause = max(pausetime - this->call.paused);
+	}
+}
+
+/* By itself, so that a fault here costs only the label. */
+$1
+/is_traced/
+{
+	this->label = $4;
+}
+
+$1
+/is_traced/
+{
+	if (!self->thread) {
+		self->thread = new_thread;
+		threads[self->thread].since = 1;
+	}
+	if (is_keyed && !processes[process].since) {
+		processes[process].since = 1;
+	}
+
+	/* A call that had this key was left by an exception or longjmp(). */
+	if (this->earlier = calls[$3].thread) {
+		@abandoned = count();
+	}
+	self->open += this->earlier != self->thread;
+
+	this->call.thread = self->thread;
+	this->call.process = is_keyed ? process : 0;
+	this->call.pid_ = pid;
+	this->call.tid_ = tid;
+	this->call.paused = is_function ? pausetime : 0;
+	this->call.label = this->label;$9
+	this->call.started = timestamp;
+	calls[$3] = this->call;
+}
+
+sched:::sleep, sched:::preempt, profile-$8
+/self->open && $traced && !is_exiting/
+{
+	this->user = ustack();
+	this->kernel = stack();
+}
+
+sched:::sleep, sched:::preempt, profile-$8
+/self->open && !is_exiting/
+{
+	this->thread = threads[self->thread];
+	this->thread.seen = timestamp;
+	this->thread.sp = uregs[R_SP];
+	this->thread.user = this->user;
+	this->thread.kernel = this->kernel;
+	this->thread.name = stringof(curthread->comm);
+	if (probeprov == "sched") {
+		this->thread.left = timestamp;
+		this->thread.waits = ++self->waits;
+		woken[tid] = probename == "sleep";
+	} else if (explains) {
+		printf("sample %d %d%k%k", self->thread, timestamp, this->user, this->kernel);
+	}
+	threads[self->thread] = this->thread;
+}
+
+sched:::wakeup
+/explains && woken[args[0]->pr_lwpid] == 1/
+{
+	woken[args[0]->pr_lwpid] = timestamp;
+}
+
+/* If no waking was seen, it was preempted, or woken while it was leaving: it was runnable throughout. */
+sched:::on-cpu
+/self->open && threads[self->thread].left/
+{
+	this->thread = threads[self->thread];
+	if (explains) {
+		printf("wait %d %d%k%k number %d from %d, woken %d\n", self->thread, timestamp, this->thread.user,
+		    this->thread.kernel, this->thread.waits, this->thread.left, woken[tid]);
+	}
+	woken[tid] = 0;
+	this->thread.left = 0;
+	this->thread.seen = timestamp;
+	threads[self->thread] = this->thread;
+}
+
+proc:::exec-success
+/self->thread/
+{
+	threads[self->thread].since = timestamp;
+}
+
+proc:::lwp-exit
+/self->thread/
+{
+	if (self->open && is_killed) {
+		threads[self->thread].is_dead = 1;
+	} else {
+		threads[self->thread] = 0;
+		if (explains) {
+			printf("exit %d\n", self->thread);
+		}
+	}
+	self->thread = self->open = self->waits = self->last_slow = 0;
+}
+
+/* With a key, any thread may end what another began. */
+proc:::exec-success
+/is_keyed && processes[process].since/
+{
+	processes[process].since = timestamp;
+}
+
+proc:::exit
+/is_keyed && processes[process].since/
+{
+	if (args[0] == CLD_EXITED) {
+		processes[process] = 0;
+	} else {
+		processes[process].seen = timestamp;
+		processes[process].is_dead = 1;
+	}
 }
 
 END
 {
 	if (!is_timed) {
-		printf("No call both began and returned while tracing.\n");
+		printf("%s.\n", is_function ? "No call both began and returned while tracing" :
+		    "The second probe never followed the first");
 	}
-	printa("%s`%s: count %@d, min %@d ns, mean %@d ns, max %@d ns\n%@d\n", @count, @min, @mean, @max, @ns);
+	printa("$6count %@d, min %@d ns, mean %@d ns, max %@d ns\np50 %@d ns, p90 %@d ns, p99 %@d ns, p99.9 %@d ns\n%@d\n",
+	    @count, @min, @mean, @max, @p50, @p90, @p99, @p999, @ns);
+	printa("Calls that include a wait for dowse to place a probe, of up to %'@d ns: %@d\n", @longest_pause, @paused);
+	printa("abandoned %@d\n", @abandoned);
+	printa("unsampled %@d ns in %s %d/%d%k", @unsampled);
 }

@@ -18,7 +18,7 @@ COMMANDS = {"flame": ("flame",), "ptrace": ("flame", "--sampler=ptrace"),
             "latency": ("latency", "counted"), "allocs": ("allocs",), "io": ("io",), "offcpu": ("offcpu",),
             "tasks": ("tasks",)}
 # The other commands write stacks.
-REPORTS = {"calls": r"\d +\S+`counted", "latency": "count [1-9]", "io": " write ", "tasks": r"\d +harm-graceful"}
+REPORTS = {"calls": r"\d +\S+`counted", "io": " write ", "tasks": r"\d +harm-graceful"}
 each_command = pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 D = ("-qn", 'syscall::write:entry /pid == $target/ { trace("wrote"); exit(0); }')

@@ -46,7 +46,8 @@ __attribute__((noinline)) void HOSTILE__function(void)
 	int file = memfd_create("HOSTILE__file", 0);
 	if (write(file, "x", 1) != 1)
 		err(1, "write");
-	close(file);
+	if (close(file) != 0)
+		err(1, "close");
 }
 
 static void jit(void)

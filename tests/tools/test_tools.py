@@ -61,7 +61,7 @@ def weight_of(function, profile):
     return sum(weight for stack, weight in profile.items() if function in stack.split(";"))
 
 
-FORMS = [["calls"], ["calls", "--time"], ["calls", "--flow"], ["latency", "main"], ["latency", "BEGIN", "END"],
+FORMS = [["calls"], ["calls", "--time"], ["calls", "--flow"], ["latency", "main"],
          ["allocs"], ["allocs", "--leaks"], ["io"], ["offcpu"], ["tasks"], ["panics"]]
 
 
@@ -84,8 +84,6 @@ def test_the_shown_script_runs_as_it_is(form, tmp_path):
     (["calls", "./program"], "needs either"),
     (["calls", "a", "b", "--", "true"], "one pattern"),
     (["calls", "--time", "--flow", "--", "true"], "cannot be combined"),
-    (["latency", "--", "true"], "a function, or two probes"),
-    (["latency", "a { exit(0); }", "b", "--", "true"], "not a probe description"),
     (["tasks", "--leaks", "--", "true"], "--leaks"),
 ])
 def test_usage_errors(arguments, message):
@@ -177,30 +175,6 @@ class TestCalls:
 
     def test_a_misspelt_function_is_an_error(self):
         assert "work_leaf" in tool("calls", "work_laef", job="calls", status=1).stderr
-
-
-def latency(text):
-    """The count, the minimum, and the total of the histogram."""
-    count, least = re.search(r"count (\d+), min (\d+) ns", text).groups()
-    return int(count), int(least), sum(map(int, re.findall(r"\|[@ ]+ (\d+)", text)))
-
-
-@needs_bpf
-class TestLatency:
-    PROBES = ("subject$target:::start", "subject$target:::done")
-
-    def test_each_level_of_a_recursion_is_timed(self):
-        count, least, total = latency(tool("latency", "work_recursive", job="calls").stdout)
-        assert count == total == 3 and least >= 2 * MS
-
-    def test_a_tail_call_is_waited_for(self, thrower):
-        count, least, _ = latency(dowse("latency", "rest", "--", thrower).stdout)
-        assert count == 1 and least >= 2 * MS
-
-    @pytest.mark.parametrize("flags, pairs", [([], 1), (["--key", "arg0"], 4), (["--key", "lltostr(arg0)"], 4)])
-    def test_two_probes_pair_by_thread_or_by_key(self, flags, pairs):
-        count, least, total = latency(tool("latency", *flags, *self.PROBES, job="requests").stdout)
-        assert count == total == pairs and least >= 5 * MS
 
 
 @needs_bpf

@@ -7,6 +7,7 @@
 #include "stack/recorder.h"
 #include "stack/stacks.h"
 #include "trace/output/editor.h"
+#include "trace/output/listener.h"
 #include "trace/output/printer.h"
 
 /* A pragma or setopt() can change `quiet` at any time. */
@@ -96,6 +97,8 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 		TRY(editor_new(job->edits, job->lines, stacks_store(session_stacks(session)), &editor));
 	struct recorder *recorder =
 		output->sinks ? recorder_new(stacks_store(session_stacks(session)), output->sinks) : NULL;
+	if (job->listener)
+		job->listener->session = session;
 	struct printer *printer = printer_new(&(struct printer_config){
 		.script = session_script(session),
 		.stacks = session_stacks(session),

@@ -1,48 +1,132 @@
-/* `dowse latency`. */
-#include "command/tool/arguments.h"
+/* `dowse latency`: its options, and its script. */
+#include "command/tool/latency.h"
 
-struct latency_flags {
-	struct tool_flags common;
-	const char *key;
-};
+#include "base/text.h"
+#include "command/tool/arguments.h"
+#include "command/tool/invocation.h"
 
 #define FIELD(name) offsetof(struct latency_flags, name)
 
 static const struct option_spec specs[] = {
+	{ "over", 0, option_duration, FIELD(over_ns), "TIME",
+	  "List and explain the calls that take this long or longer, such as 10ms. -o then draws only those" },
+	TOOL_SPEC("top", 'n', option_unsigned, top, "N", "List the N slowest calls [10]"),
+	{ "label", 0, option_text, FIELD(label), "EXPRESSION",
+	  "Show this D expression, such as 'copyinstr(arg0)', in place of a listed call's arguments" },
 	{ "key", 'k', option_text, FIELD(key), "EXPRESSION",
 	  "Pair two probes by this D expression, such as arg0, rather than by thread" },
 	ZDEFS_SPEC,
 	CHILDREN_SPEC,
+	ALL_SPEC,
 	{ 0 },
 };
 
-static struct error *choose(const struct tool_flags *flags, struct arena *arena, struct tool_script *out)
+/* The script's $1 to $9. */
+enum { START, END, KEY, LABEL, AGGREGATION_KEYS, HEADING, CONSTANTS, RATE, NOTES };
+
+static const char notes_of_frame[] = "\n\tthis->call.sp = uregs[R_SP];\n\tthis->call.returns_to = ucaller;";
+static const char notes_of_arguments[] = "\n\tthis->call.first = arg0;\n\tthis->call.second = arg1;"
+					 "\n\tthis->call.third = arg2;\n\tthis->call.fourth = arg3;";
+
+/* These fire inside a wait, which could then be only partly in a pair. */
+static bool is_switch(const char *probe)
 {
-	const struct latency_flags *own = (const struct latency_flags *)flags;
-	const struct string_list *operands = &flags->operands;
-	if (operands->count == 0 || operands->count > 2)
-		return error_usage("latency takes a function, or two probes");
-	if (operands->count == 1 && own->key)
-		return error_usage("--key is for the time between two probes");
-	if (operands->count == 1) {
-		out->name = "latency.d";
-		tool_split_function(arena, operands->items[0], out);
-		return NULL;
+	static const char *const names[] = { "sleep", "preempt", "off-cpu", "on-cpu", "sched_switch", "sched_exit_tp" };
+	const char *colon = strrchr(probe, ':');
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		if (text_equal(colon ? colon + 1 : probe, names[i]) && (!colon || strstr(probe, "sched")))
+			return true;
 	}
-	VEC_FOR (probe, operands) {
+	return false;
+}
+
+static struct error *choose_pair(const struct latency_flags *flags, struct arena *arena, const char **out)
+{
+	VEC_FOR (probe, &flags->common.operands) {
 		if (!**probe || strpbrk(*probe, " \t\n{};\""))
 			return error_usage("'%s' is not a probe description", *probe);
+		if (latency_explains(flags) && is_switch(*probe))
+			return error_hint(
+				error_usage("%s fires as a thread is switched, so its pairs cannot be split by state",
+					    *probe),
+				"Leave out --over, --top and the graph, or use dowse offcpu.");
 	}
-	*out = (struct tool_script){ "latency-between.d",
-				     { operands->items[0], operands->items[1], own->key ? own->key : "tid" } };
+	out[START] = flags->common.operands.items[0];
+	out[END] = flags->common.operands.items[1];
+	out[KEY] = flags->key ? arena_printf(arena, "process, %s", flags->key) : "self->thread";
+	out[AGGREGATION_KEYS] = out[HEADING] = "";
 	return NULL;
+}
+
+static struct error *choose_function(const struct latency_flags *flags, struct arena *arena, const char **out)
+{
+	if (flags->key)
+		return error_usage("--key is for the time between two probes");
+	if (flags->common.all)
+		return error_usage("--all is for the time between two probes, such as syscall::fsync:entry and "
+				   "syscall::fsync:return");
+	struct tool_script parts = { 0 };
+	tool_split_function(arena, flags->common.operands.items[0], &parts);
+	out[START] = arena_printf(arena, "pid$target:%s:%s:entry", parts.arguments[0], parts.arguments[1]);
+	/* Unlike return, result waits for the function that this one ends by jumping to. */
+	out[END] = arena_printf(arena, "pid$target:%s:%s:result", parts.arguments[0], parts.arguments[1]);
+	out[KEY] = "self->thread, uregs[R_SP], probefunc";
+	out[AGGREGATION_KEYS] = "[probemod, probefunc]";
+	out[HEADING] = "%s`%s: ";
+	return NULL;
+}
+
+static const char *make_constants(const struct latency_flags *flags, struct arena *arena)
+{
+	return arena_printf(arena,
+			    "inline int is_function = %d;\ninline int is_keyed = %d;\ninline uint64_t over = %llu;\n"
+			    "inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;",
+			    latency_is_function(flags), flags->key != NULL, (unsigned long long)flags->over_ns,
+			    latency_lists(flags), flags->common.has_profile, flags->common.thread_ids);
+}
+
+static struct error *choose(const struct tool_flags *common, struct arena *arena, struct tool_script *out)
+{
+	const struct latency_flags *flags = (const struct latency_flags *)common;
+	if (common->operands.count == 0 || common->operands.count > 2)
+		return error_usage("latency takes a function, or two probes");
+	if (common->no_threads && !common->has_profile)
+		return error_usage("latency lists each call by itself, so --no-threads has nothing to merge");
+	const char **arguments = out->arguments;
+	out->name = "latency.d";
+	TRY((latency_is_function(flags) ? choose_function : choose_pair)(flags, arena, arguments));
+
+	const char *label = flags->label;
+	arguments[LABEL] = label ? arena_printf(arena, "sizeof(%s) > 8 ? (string)(%s) : lltostr((int64_t)(%s))", label,
+						label, label)
+				 : "\"\"";
+	arguments[CONSTANTS] = make_constants(flags, arena);
+	/* Without explanations, samples only find the calls that are still running at the end. */
+	arguments[RATE] = latency_explains(flags) ? "997" : "97";
+	arguments[NOTES] = arena_printf(arena, "%s%s", latency_is_function(flags) ? notes_of_frame : "",
+					latency_shows_arguments(flags) ? notes_of_arguments : "");
+	return NULL;
+}
+
+static struct error *run(struct console *console, struct invocation *invocation, int *status)
+{
+	struct listener *listener = latency_listener_new((const struct latency_flags *)invocation->flags);
+	struct error *error = invocation_trace(console, invocation, listener, status);
+	struct error *later = latency_listener_free(listener);
+	if (error)
+		error_free(TAKE(later)); /* It may follow from the first. */
+	return error ?: later;
 }
 
 const struct tool tool_latency = {
 	.name = "latency",
 	.operands = "[MODULE:]FUNCTION\nSTART-PROBE END-PROBE",
-	.summary = "Show a histogram of how long a function takes, or of the time between two probes.",
+	.summary = "Show how long a function takes, or the time between two probes, and why the slow calls were slow. "
+		   "-o draws the calls' time, or writes the report if its file ends in .txt or names no format.",
 	.flags_size = sizeof(struct latency_flags),
 	.specs = specs,
+	.stacks = "unsampled",
+	.always_reports = true,
 	.choose = choose,
+	.run = run,
 };

@@ -53,10 +53,10 @@ static struct error *check_output_options(struct invocation *invocation, const s
 	const char *name = invocation->tool->name;
 	if (output->render.flamechart)
 		return error_usage("%s counts stacks without their times, so it cannot make a --flamechart", name);
-	if (invocation->flags->has_profile && invocation->flags->top)
+	if (invocation->flags->has_profile && invocation->flags->top && !invocation->tool->always_reports)
 		return error_usage("--top is for the text report; a profile has all the stacks");
 	VEC_FOR (option, &line->given) {
-		if (invocation->flags->has_profile || option->target != output)
+		if (invocation->flags->has_profile || option->target != output || option->spec->letter == 'o')
 			continue;
 		if (!applies_to_text(option->spec->name))
 			return error_usage(
@@ -65,6 +65,24 @@ static struct error *check_output_options(struct invocation *invocation, const s
 		invocation->edits_stacks = true;
 	}
 	return transforms_check(&output->transforms);
+}
+
+/* .txt and .json are also endings of profiles, but no surer ones than of a report in text or JSON. */
+static bool names_report(const struct invocation *invocation, const char *path)
+{
+	bool is_json = false;
+	VEC_FOR (setting, &invocation->settings)
+		is_json |= text_starts_with(*setting, "oformat=json");
+	return !format_of_path(path) || text_ends_with(path, ".txt") || (is_json && text_ends_with(path, ".json"));
+}
+
+static bool wants_profile(const struct invocation *invocation)
+{
+	const struct output_options *output = &invocation->output;
+	if (output->format || output->open)
+		return true;
+	return output->paths.count && !(invocation->tool->always_reports && output->paths.count == 1 &&
+					names_report(invocation, output->paths.items[0]));
 }
 
 static struct error *parse(struct invocation *invocation, int argc, char **argv, bool *showed_help)
@@ -96,7 +114,7 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 	if (own < line.operands.count)
 		invocation->command = (char *const *)line.operands.items + own;
 	const struct output_options *output = &invocation->output;
-	invocation->flags->has_profile = tool->stacks && (output->paths.count || output->format || output->open);
+	invocation->flags->has_profile = tool->stacks && wants_profile(invocation);
 	if (!tool->stacks && output->paths.count > 1)
 		return error_usage("%s has one report, so it takes one -o", tool->name);
 	invocation->flags->thread_ids = output->thread_ids;

@@ -46,6 +46,8 @@ struct tool {
 	/* Optional: takes the place of invocation_trace(), which it may call. */
 	struct error *(*run)(struct console *console, struct invocation *invocation, int *status);
 	bool measures_waits;
+	/* Its report is whole beside a profile, and -o writes the report if the name is not a profile's. */
+	bool always_reports;
 };
 
 /* NULL if there is none of that name. */

@@ -17,6 +17,10 @@ struct listener {
 	bool (*printa)(struct listener *listener, const char *format, const struct report *report);
 	/* After the records of END. */
 	void (*finish)(struct listener *listener);
+	/* It starts the recorder and fills it. Aggregations with stacks then come to printa() like any other. */
+	bool draws_alone;
+
+	struct session *session; /* The tracer sets this. */
 
 	/* The printer sets these. */
 	struct page *page;
@@ -30,6 +34,14 @@ struct listener {
 void listener_print(struct listener *listener, const char *format, const struct value *values, size_t count);
 #define LISTENER_PRINT(listener, format, ...)                                                                          \
 	listener_print(listener, format, (struct value[]){ __VA_ARGS__ }, ARRAY_LEN(((struct value[]){ __VA_ARGS__ })))
+
+/*
+ * Visits each element of the script's global associative array `name`, even while tracing. The values are its members,
+ * or itself if it is no struct, and then its keys. An element that changes meanwhile may be torn.
+ */
+MUST_USE struct error *listener_read_array(struct listener *listener, const char *name,
+					   void (*visit)(void *context, const struct value_list *values),
+					   void *context);
 
 struct value value_of_integer(int64_t integer);
 struct value value_of_string(const char *text);

@@ -304,7 +304,7 @@ struct printer *printer_new(const struct printer_config *config)
 	origins_init(&printer->origins, program);
 	aggregates_init(&printer->aggregates, program, printer->layout, &printer->page);
 	printer->aggregates.editor = config->editor;
-	if (config->recorder)
+	if (config->recorder && !(config->listener && config->listener->draws_alone))
 		collector_init(&printer->aggregates.collector, config->recorder, config->only, config->measures_waits,
 			       program);
 	struct listener *listener = printer->aggregates.listener = config->listener;

@@ -184,6 +184,7 @@ static struct error *take_turn(struct run_work *work)
 static struct error *end(struct tracing *tracing)
 {
 	struct session *session = tracing->session;
+	session->end_time = monotonic_ns();
 	maps_control(&session->maps)->gate = GATE_ENDING;
 	unwatch_providers(session);
 	losses_add(&tracing->pump.losses, DROP_MISSED, 0, hooks_detach(session));
@@ -199,6 +200,11 @@ static struct error *end(struct tracing *tracing)
 	TRY(pump_finish(&tracing->pump));
 	stacks_report(session->stacks);
 	return NULL;
+}
+
+uint64_t session_end_time(const struct session *session)
+{
+	return session->end_time;
 }
 
 struct error *session_run(struct session *session, struct consumer *consumer, struct session_result *out)

@@ -10,6 +10,7 @@
 
 #include "abi/record.h"
 #include "base/notice.h"
+#include "base/reader.h"
 #include "d/compile/script.h"
 #include "trace/provider/catalog.h"
 
@@ -100,6 +101,16 @@ const struct script *session_script(const struct session *session);
 struct probe_catalog *session_catalog(struct session *session);
 /* Names stacks and addresses. */
 struct stacks *session_stacks(struct session *session);
+
+/* A global associative array, or NULL. */
+const struct variable *session_find_array(const struct session *session, const char *name);
+/* `keys` are packed values, and `value` is laid out as its type says. */
+typedef void element_visitor(void *context, struct reader keys, const char *value);
+/* While tracing, too. It finds every element that is there throughout. */
+MUST_USE struct error *session_read_array(struct session *session, const struct variable *array, element_visitor *visit,
+					  void *context);
+/* From END on, the last moment at which probes were sure to fire. */
+uint64_t session_end_time(const struct session *session);
 
 struct session_result {
 	int exit_status;   /* What exit() gave, else 0. */

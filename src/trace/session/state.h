@@ -32,6 +32,7 @@ struct session {
 	struct notices *notices;
 	struct lost_probes lost_probes;
 	struct run run;
+	uint64_t end_time;
 
 	struct kernel_btf btf;
 	struct provider_host provider_host;

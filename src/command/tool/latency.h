@@ -1,0 +1,111 @@
+/* What the files of `dowse latency` share. */
+#pragma once
+
+#include "command/tool/latency_timeline.h"
+#include "command/tool/tool.h"
+#include "trace/output/listener.h"
+
+struct latency_flags {
+	struct tool_flags common;
+	const char *key;
+	const char *label;
+	uint64_t over_ns;
+};
+
+static inline bool latency_is_function(const struct latency_flags *flags)
+{
+	return flags->common.operands.count == 1;
+}
+
+static inline bool latency_lists(const struct latency_flags *flags)
+{
+	return flags->over_ns || flags->common.top;
+}
+
+static inline bool latency_explains(const struct latency_flags *flags)
+{
+	return latency_lists(flags) || flags->common.has_profile;
+}
+
+/* Reading an argument that nobody asked for could cost a probe whose arguments cannot be read. */
+static inline bool latency_shows_arguments(const struct latency_flags *flags)
+{
+	return !flags->label && (latency_is_function(flags) || latency_lists(flags));
+}
+
+enum call_split {
+	SPLIT_NOT_MADE, /* Waits are not being recorded. */
+	SPLIT_KNOWN,
+	SPLIT_LOST,
+	SPLIT_ACROSS_THREADS, /* It ended in another thread than it began in, or still may. */
+};
+
+/* Of a function, or from one probe to the other. Whoever has it owns its strings. */
+struct timed_call {
+	struct period period;
+	uint64_t thread; /* These two are the script's ids. */
+	uint64_t process;
+	pid_t pid;
+	pid_t tid;
+	pid_t ending_tid;
+	char *thread_name;
+	char *function;
+	char *label;
+	int64_t arguments[4];
+	uint64_t sp;
+	uint64_t returns_to;
+
+	bool is_in_progress;
+	struct stack_pair stacks; /* At its end, or where it was last seen. Either may be NULL. */
+	uint64_t wait_count;	  /* Its thread's, by its end. */
+	enum call_split split;
+	uint64_t ns[EVENT_STATES];
+};
+
+struct call_list VEC_OF(struct timed_call);
+
+static inline uint64_t call_ns(const struct timed_call *call)
+{
+	return call->period.to - call->period.from;
+}
+
+/* latency_script.c: the values that the script prints, and those that it leaves in its arrays. */
+struct timed_call call_from_record(const struct value *values, bool *ends_in_its_thread);
+void call_deinit(struct timed_call *call);
+void call_list_deinit(struct call_list *calls);
+/* The calls that have begun and not ended, whether or not they still can. */
+MUST_USE struct error *latency_read_open_calls(struct listener *listener, struct call_list *out);
+
+struct leftovers {
+	struct call_list in_progress; /* The latest first. */
+	uint64_t abandoned_count;
+	VEC(struct ongoing_wait {
+		uint64_t thread;
+		struct wait wait;
+	}) waits;
+};
+
+/* What was under way when tracing ended. */
+MUST_USE struct error *latency_read_leftovers(struct listener *listener, struct leftovers *out);
+void leftovers_deinit(struct leftovers *leftovers);
+
+/* latency_listener.c */
+struct listener *latency_listener_new(const struct latency_flags *flags);
+/* Returns the first error that it met. */
+MUST_USE struct error *latency_listener_free(struct listener *listener);
+
+/* latency_graph.c */
+void latency_draw_call(struct recorder *recorder, struct timeline *timeline, const struct timed_call *call);
+void latency_draw_unsampled(struct recorder *recorder, const struct report *report);
+
+/* latency_report.c */
+struct latency_totals {
+	uint64_t slow_count; /* With those in progress. */
+	uint64_t in_progress_count;
+	uint64_t abandoned_count;
+};
+
+void latency_print_totals(struct listener *listener, const struct latency_flags *flags,
+			  const struct latency_totals *totals);
+void latency_print_call(struct listener *listener, const struct latency_flags *flags, const struct timed_call *call,
+			const struct timeline *timeline);

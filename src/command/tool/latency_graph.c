@@ -1,0 +1,82 @@
+/* Gives the time of slow calls to the profile, each moment of a thread once. */
+#include "command/tool/latency.h"
+#include "stack/recorder.h"
+
+#define ACROSS_THREADS_FRAME "[between threads]"
+
+/* The keys of @unsampled. */
+enum { KEY_THREAD_NAME, KEY_PID, KEY_TID, KEY_STACK };
+
+static uint32_t push(struct recorder *recorder, struct event *event, const struct named_stack *stack)
+{
+	if (!stack)
+		return event->stack;
+	event->cut = event->cut ?: stack->stack->cut;
+	return recorder_push_stack(recorder, event->stack, stack->stack);
+}
+
+/* `leaf` may be NULL. */
+static void draw(struct recorder *recorder, const struct timed_call *call, struct stack_pair stacks, const char *leaf,
+		 struct event event)
+{
+	if (!event.weight)
+		return;
+	event.cpu = EVENT_NO_CPU;
+	event.thread = recorder_thread(recorder, call->pid, call->ending_tid ?: call->tid, call->thread_name);
+	event.stack = push(recorder, &event, stacks.user);
+	event.stack = push(recorder, &event, stacks.kernel);
+	if (leaf)
+		event.stack = recorder_push_label(recorder, event.stack, leaf);
+	recorder_add_event(recorder, &event);
+}
+
+static void draw_unsampled(struct recorder *recorder, const struct timed_call *call, enum event_state state,
+			   uint64_t ns)
+{
+	draw(recorder, call, (struct stack_pair){ .user = call->stacks.user }, UNSAMPLED_FRAME,
+	     (struct event){ .weight = ns, .state = state, .is_unsampled = true });
+}
+
+void latency_draw_call(struct recorder *recorder, struct timeline *timeline, const struct timed_call *call)
+{
+	if (call->split == SPLIT_ACROSS_THREADS) {
+		draw(recorder, call, call->stacks, ACROSS_THREADS_FRAME,
+		     (struct event){ .weight = call_ns(call), .state = EVENT_UNKNOWN });
+		return;
+	}
+	AUTO_VEC struct piece_list pieces = { 0 };
+	uint64_t ns = timeline_take(timeline, call->period, &pieces);
+	uint64_t waited = 0, samples = 0;
+	VEC_FOR (piece, &pieces)
+		*(piece->state == EVENT_RUNNING ? &samples : &waited) += piece->weight;
+	if (call->split == SPLIT_LOST || waited > ns) {
+		draw_unsampled(recorder, call, EVENT_UNKNOWN, ns);
+		return;
+	}
+
+	uint64_t running = ns - waited;
+	VEC_FOR (piece, &pieces) {
+		struct event event = { .weight = piece->weight, .count = 1, .state = piece->state };
+		if (piece->state == EVENT_RUNNING && samples) {
+			event.count = piece->weight;
+			event.weight = (uint64_t)((unsigned __int128)running * piece->weight / samples);
+			running -= event.weight;
+			samples -= piece->weight;
+		}
+		draw(recorder, call, piece->stacks, NULL, event);
+	}
+	draw_unsampled(recorder, call, EVENT_RUNNING, running);
+}
+
+void latency_draw_unsampled(struct recorder *recorder, const struct report *report)
+{
+	AUTO_VEC struct value_list keys = { 0 };
+	VEC_FOR (row, &report->rows) {
+		load_keys(report->columns[0], row->key, &keys);
+		struct timed_call calls = { .pid = (pid_t)keys.items[KEY_PID].integer,
+					    .tid = (pid_t)keys.items[KEY_TID].integer,
+					    .thread_name = (char *)keys.items[KEY_THREAD_NAME].bytes,
+					    .stacks.user = keys.items[KEY_STACK].stack };
+		draw_unsampled(recorder, &calls, EVENT_RUNNING, report_cell(report, row, 0)->value);
+	}
+}

@@ -1,0 +1,217 @@
+"""`dowse latency`. Each time must lie between what the program's clocks saw inside the call and around it."""
+import json
+import math
+import re
+import signal
+import subprocess
+import time
+from datetime import datetime
+
+import pytest
+from latency_reports import calls, folded, summary, total, weight
+from support import DOWSE, FIXTURES, dowse, needs_bpf, run
+
+SUBJECT = FIXTURES / "tool-latency"
+PROBES = ("subject$target:::start", "subject$target:::done")
+MS = 1000000
+
+
+def latency(*arguments, job, **options):
+    text = dowse("latency", *arguments, "--", SUBJECT, *job.split(), **options).stdout
+    assert "INCOMPLETE" not in text
+    return text
+
+
+def truths(text):
+    return [[int(word) for word in line.split()] for line in re.findall(r"(?m)^truth (.*)", text)]
+
+
+def by_id(text):
+    return {int(re.search(r"\((\d+),", call.title)[1]): call for call in calls(text)}
+
+
+@pytest.fixture
+def graph(tmp_path):
+    return tmp_path / "graph.folded"
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (["--", "true"], "a function, or two probes"),
+    (["a { exit(0); }", "b", "--", "true"], "not a probe description"),
+    (["--key", "arg0", "f", "--", "true"], "--key is for the time between two probes"),
+    (["--all", "f"], "--all is for the time between two probes"),
+    (["--over", "soon", "f", "--", "true"], "not a length of time"),
+    (["--over", "1ms", "sched:::off-cpu", "sched:::on-cpu", "--", "true"], "cannot be split by state"),
+])
+def test_usage_errors(arguments, message):
+    assert message in dowse("latency", *arguments, status=2).stderr
+
+
+@needs_bpf
+def test_percentiles():
+    text = latency("pause_for", job="spread")
+    figures = summary(text)
+    inside, around = map(sorted, zip(*truths(text)))
+    assert figures["count"] == 2000
+    for name, share in {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p99.9": 0.999, "max": 1}.items():
+        rank = math.ceil(round(share * 2000, 6)) - 1
+        assert inside[rank] <= figures[name] <= around[rank] * 1.02
+
+
+@needs_bpf
+@pytest.mark.parametrize("operands", [pytest.param(["serve"], marks=pytest.mark.guest), PROBES], ids=["call", "pair"])
+def test_slow_calls_are_split_explained_and_drawn(operands, graph):
+    text = latency("--over", "35ms", "--top", "23", "-o", graph, *operands, job="mixed")
+    listed, profile = by_id(text), folded(graph)
+    assert summary(text)["count"] == 23 and total(text, "or more") == len(listed)
+    assert [call.ns for call in calls(text)] == sorted((call.ns for call in listed.values()), reverse=True)
+    for id, date, inside, around, cpu_inside, cpu_around, delay_inside, delay_around in truths(text):
+        assert inside < 35 * MS or id in listed
+        if id not in listed:
+            continue
+        call = listed[id]
+        running, runnable, blocked = call.split
+        assert max(inside, 35 * MS) <= call.ns <= around and call.thread == "tool-latency"
+        began = datetime.fromtimestamp(date / 1e9)
+        shown = datetime.combine(began.date(), datetime.strptime(call.time, "%H:%M:%S.%f").time())
+        assert abs((shown - began).total_seconds()) % 86400 <= around / 1e9
+        if id in (2, 3):
+            # What a hypervisor takes is running time here, and is in neither of the kernel's counts.
+            assert 0.95 * cpu_inside <= running <= 1.05 * (around - delay_inside)
+            assert delay_inside - 0.05 * cpu_inside <= runnable <= delay_around + 0.05 * cpu_around
+
+    assert listed[1].title.startswith(("serve(1, 60, 0, 0x", "(1, 60, 0, 0x"))
+    assert listed[1].split[2] >= 0.95 * 60 * MS and "nap" in listed[1].functions("blocked")
+    assert "spin" in listed[2].functions("running") and "% waiting for a CPU" in listed[3].text
+
+    running, runnable, blocked = map(sum, zip(*(call.split for call in listed.values())))
+    assert sum(profile.values()) == running + runnable + blocked
+    assert (weight(profile, "[runnable]"), weight(profile, "[blocked]")) == (runnable, blocked)
+    assert weight(profile, "serve", "nap", "[blocked]") >= 0.95 * 60 * MS
+    assert weight(profile, "serve", "spin") - weight(profile, "spin", "[runnable]") >= 0.9 * 100 * MS
+    assert not weight(profile, "[truncated]")
+
+
+@needs_bpf
+def test_top_and_a_label():
+    text = latency("--top", "22", "--label", "copyinstr(arg3)", "serve", job="mixed")
+    assert {call.title for call in calls(text)} == {
+        "serve fast", r"serve sleeps \x1b[2J", "serve computes", "serve competes"}
+    assert len(calls(text)) == 22 and "and 1 more" in text
+
+
+@needs_bpf
+def test_children_and_a_label_that_is_a_number():
+    text = latency("--children", "--over", "30ms", "--label", "arg1 + 1", *PROBES, job="forked")
+    assert [(call.title, "nap" in call.functions("blocked")) for call in calls(text)] == [("31", True)]
+
+
+@needs_bpf
+def test_a_graph_of_all_calls_adds_up_to_them(graph):
+    text = latency("-o", graph, "trifle", job="trifles 20000")
+    figures, profile = summary(text), folded(graph)
+    assert figures["count"] == 20000 and sum(profile.values()) // 20000 == figures["mean"]
+    assert weight(profile, "trifles", "trifle", "[unsampled]") == weight(profile, "[unsampled]") > 0
+    assert not calls(text)
+
+
+@needs_bpf
+def test_a_recursion_is_timed_at_each_level_and_drawn_once(graph):
+    text = latency("--over", "30ms", "--top", "1", "-o", graph, "descend", job="recursion 50")
+    (inside, around), = truths(text)
+    outermost, = calls(text)
+    assert summary(text)["count"] == total(text, "or more") == 51 and "and 50 more" in text
+    assert inside <= outermost.ns <= around and outermost.title.startswith("descend(50,")
+    assert sum(folded(graph).values()) == outermost.ns
+
+
+@needs_bpf
+def test_calls_that_overlap_in_one_thread_are_drawn_once(graph):
+    text = latency("--over", "1ms", "-o", graph, "take_turns", job="coroutines")
+    first, second = by_id(text)[0], by_id(text)[1]
+    assert min(first.split[2], second.split[2]) >= 0.95 * 30 * MS
+    assert max(first.ns, second.ns) < sum(folded(graph).values()) <= first.ns + second.ns - 20 * MS
+
+
+@needs_bpf
+def test_a_tail_call_is_timed_to_its_return():
+    text = latency("leave_by_jump", job="tail")
+    figures = summary(text)
+    assert figures["count"] == 3 and 20 * MS <= figures["min"] and figures["max"] <= max(truths(text))[0]
+
+
+@needs_bpf
+def test_calls_that_never_return_are_counted_apart():
+    text = latency("risky", job="abandoned")
+    assert (summary(text)["count"], total(text, "never returned"), calls(text)) == (2, 6, [])
+
+
+@needs_bpf
+@pytest.mark.guest
+def test_calls_that_an_exit_cuts_short_are_shown():
+    before = datetime.now()
+    text = latency("risky", job="get-stuck")
+    (blocked_tid, blocked_ns), (running_tid, running_ns) = truths(text)
+    blocked, running = calls(text)
+    assert total(text, "in progress") == 2 and not total(text, "never returned")
+    assert (blocked.tid, running.tid) == (blocked_tid, running_tid) and blocked.is_in_progress
+    assert blocked_ns <= blocked.ns <= (datetime.now() - before).total_seconds() * 1e9
+    assert running_ns <= running.ns < blocked.ns
+    assert "pthread_mutex_lock" in blocked.functions("last seen")
+
+
+@needs_bpf
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_a_stuck_call_is_the_slowest(is_killed, graph):
+    command = [DOWSE, "latency", "--over", "1ms", "-o", graph, "risky", "--", SUBJECT, "stay-stuck"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tracer:
+        (tid, least), _ = truths(tracer.stdout.readline() + tracer.stdout.readline())
+        tracer.send_signal(signal.SIGTERM if is_killed else signal.SIGINT)
+        if not is_killed:
+            assert tracer.stdout.readline() == "goes on\n"
+            time.sleep(0.3)  # Signals that come sooner count as one.
+            least += 300 * MS
+            tracer.send_signal(signal.SIGINT)
+        blocked, running = calls(tracer.stdout.read())
+    assert blocked.tid == tid and blocked.is_in_progress and blocked.ns >= least and blocked.split[2] >= 100 * MS
+    assert "pthread_mutex_lock" in blocked.functions("blocked") and "risky" in running.functions("running")
+    assert sum(folded(graph).values()) == blocked.ns + running.ns
+
+
+@needs_bpf
+def test_a_key_pairs_across_threads(graph):
+    text = latency("--key", "arg0", "--over", "20ms", "-o", graph, *PROBES, job="handed-over", status=137)
+    listed, profile = by_id(text), folded(graph)
+    assert summary(text)["count"] == 2 and total(text, "in progress") == 1
+    assert f"not split: it began in thread {listed[2].tid}" in listed[1].text and listed[1].tid != listed[2].tid
+    assert "nap" in listed[2].functions("blocked") and listed[3].is_in_progress
+    assert weight(profile, "answer", "[between threads]") == listed[1].ns
+    assert sum(profile.values()) == sum(call.ns for call in listed.values())
+
+
+@needs_bpf
+@pytest.mark.parametrize("flags, pairs, lost", [([], 1, 3), (["--key", "lltostr(arg0)"], 4, 0)])
+def test_two_probes_pair_by_thread_or_by_key(flags, pairs, lost):
+    text = dowse("latency", *flags, *PROBES, "--", FIXTURES / "tool-subject", "requests").stdout
+    assert summary(text)["count"] == pairs and summary(text)["min"] >= 5 * MS and total(text, "never ended") == lost
+
+
+@needs_bpf
+def test_the_report_goes_to_a_file_that_is_no_profile(tmp_path):
+    for name in "report.txt", "report":
+        assert "count" not in latency("-o", tmp_path / name, "nap", job="nap")
+        assert summary((tmp_path / name).read_text())["count"] == 1
+    latency("-x", "oformat=json", "--over", "1ms", "-o", tmp_path / "report.json", "nap", job="nap")
+    assert "% blocked in" in json.dumps(json.loads((tmp_path / "report.json").read_text()))
+
+
+@needs_bpf
+@pytest.mark.guest_only
+def test_all_processes():
+    command = [DOWSE, "latency", "--all", "-d", "2", "--over", "30ms", "--top", "1000", "syscall::ppoll:entry",
+               "syscall::ppoll:return"]
+    with subprocess.Popen([SUBJECT, "ppoll"]) as subject:
+        text = run(*command, status=0).stdout
+        subject.kill()
+    own = [call for call in calls(text) if call.pid == subject.pid and not call.is_in_progress]
+    assert own and all(call.split[2] >= 0.9 * 30 * MS and "main" in call.functions("blocked") for call in own)
