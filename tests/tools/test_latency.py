@@ -89,7 +89,8 @@ def test_slow_calls_are_split_explained_and_drawn(operands, graph):
     assert (weight(profile, "[runnable]"), weight(profile, "[blocked]")) == (runnable, blocked)
     assert weight(profile, "serve", "nap", "[blocked]") >= 0.95 * 60 * MS
     assert weight(profile, "serve", "spin") - weight(profile, "spin", "[runnable]") >= 0.9 * 100 * MS
-    assert not weight(profile, "[truncated]")
+    # A sample that comes while the kernel enters a probe finds the program counter past the breakpoint.
+    assert weight(profile, "[truncated]") == weight(profile, "[truncated]", "exc_int3_[k]")
 
 
 @needs_bpf

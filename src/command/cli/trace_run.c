@@ -38,6 +38,7 @@ struct error *tracer_open(struct tracer *tracer, const struct trace_job *job, st
 		.will_not_trace = job->will_not_trace,
 		.inlines = job->inlines,
 		.lines = job->lines,
+		.hides_stacks = job->listener && job->listener->hides_stacks,
 		.duration_ns = job->duration_ns,
 		.ends_at_first_signal = job->ends_at_first_signal,
 	};

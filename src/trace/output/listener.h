@@ -19,6 +19,7 @@ struct listener {
 	void (*finish)(struct listener *listener);
 	/* It starts the recorder and fills it. Aggregations with stacks then come to printa() like any other. */
 	bool draws_alone;
+	bool hides_stacks; /* The script takes them for its own use, so cut ones are not worth a warning. */
 
 	struct session *session; /* The tracer sets this. */
 

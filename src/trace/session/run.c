@@ -198,7 +198,8 @@ static struct error *end(struct tracing *tracing)
 	losses_announce(&tracing->pump.losses);
 	TRY(hooks_fire(session, PROBE_END));
 	TRY(pump_finish(&tracing->pump));
-	stacks_report(session->stacks);
+	if (!session->hides_stacks)
+		stacks_report(session->stacks);
 	return NULL;
 }
 

@@ -64,6 +64,7 @@ struct session_config {
 	/* Whether the stacks that go into a profile get inlined frames, and source lines. */
 	bool inlines;
 	bool lines;
+	bool hides_stacks; /* So cut ones are not reported. */
 	uint64_t duration_ns;	   /* 0 for no limit. */
 	bool ends_at_first_signal; /* Otherwise that one is for the launched program: see system/process/run.h. */
 };

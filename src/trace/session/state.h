@@ -33,6 +33,7 @@ struct session {
 	struct lost_probes lost_probes;
 	struct run run;
 	uint64_t end_time;
+	bool hides_stacks;
 
 	struct kernel_btf btf;
 	struct provider_host provider_host;
