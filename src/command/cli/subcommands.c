@@ -6,7 +6,7 @@ const struct subcommand subcommands[] = {
 	{ "convert", command_convert, "Turn a profile into another format" },
 	{ "doctor", command_doctor, "Find out why tracing or profiling would fail" },
 	{ "calls", command_tool, "Count, time or follow function calls" },
-	{ "latency", command_tool, "Show how long a function takes, or the time between two probes" },
+	{ "latency", command_tool, "Time a function or a pair of probes, and explain the slow calls" },
 	{ "allocs", command_tool, "Show allocations by stack and by size, and find leaks" },
 	{ "io", command_tool, "Show operations, bytes and latency by file or socket" },
 	{ "offcpu", command_tool, "Show time off the CPU by stack" },

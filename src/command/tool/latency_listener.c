@@ -236,7 +236,11 @@ struct listener *latency_listener_new(const struct latency_flags *flags)
 {
 	struct latency *latency = NEW(struct latency);
 	*latency = (struct latency){
-		.listener = { .printf = on_printf, .printa = on_printa, .finish = on_finish, .draws_alone = true, .hides_stacks = !latency_explains(flags) },
+		.listener = { .printf = on_printf,
+			      .printa = on_printa,
+			      .finish = on_finish,
+			      .draws_alone = true,
+			      .hides_stacks = !latency_explains(flags) },
 		.flags = flags,
 		.records_until_merge = LEAST_WORTH_MERGING,
 	};
