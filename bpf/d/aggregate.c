@@ -3,11 +3,9 @@
  *
  * The consumer adds up whatever entries it finds, so the table is free to hold a key twice. That is why it needs no
  * lock: a firing that loses a race, or does not find its key soon, just makes another entry. Each CPU has entries of
- * its own, so that the atomic updates never contend.
+ * its own, so that the atomic updates never contend. What does not fit goes on in aggregate_pages.c.
  */
-#include "d/d.h"
-
-enum { LONGEST_CHAIN = 6, MOST_RETRIES = 8 };
+#include "d/aggregate.h"
 
 INLINE void *aggregates_at(u64 offset)
 {
@@ -17,6 +15,15 @@ INLINE void *aggregates_at(u64 offset)
 INLINE struct aggregate_entry *entry_at(u64 offset)
 {
 	return aggregates_at(offset & -(u64)CACHE_LINE);
+}
+
+/* The two words of what find_entry() has found, or NULL if that was nothing. */
+INLINE u64 *words_of(u64 found)
+{
+	if (!CONSTANT(page_limit) || !(found & IN_PAGE))
+		return found ? entry_at(found)->words : NULL;
+	struct aggregate_entry *entry = paged_entry_at(found);
+	return entry ? entry->words : NULL;
 }
 
 INLINE u64 mix(u64 hash, u64 word)
@@ -59,11 +66,6 @@ NOINLINE u64 long_keys_differ(u64 key, u64 size, u64 entry)
 	return tail.result;
 }
 
-INLINE bool is_long(u64 size)
-{
-	return CONSTANT(has_long_keys) && size > SHORT_KEY_SIZE;
-}
-
 INLINE u32 *chain_of(u64 half, u64 hash)
 {
 	return aggregates_at((half * CONSTANT(chain_count) + (hash & (CONSTANT(chain_count) - 1))) * sizeof(u32));
@@ -76,12 +78,12 @@ NOINLINE u64 add_entry(u64 key, u64 size, u64 half, u64 hash)
 	u64 used = __sync_fetch_and_add((u64 *)&control()->aggregate_used[half & 1], entry_size);
 	u64 offset = CONSTANT(halves_offset) + half * capacity + used;
 	struct aggregate_entry *entry = entry_at(offset);
-	if (used + entry_size > capacity / 4)
+	if (used + entry_size > capacity / (CONSTANT(page_limit) ? 2 : 4))
 		wake_consumer(true);
 	if (used + entry_size > capacity) {
 		if (used < capacity)
 			entry->key_size = 0;
-		return count_drop(DROP_AGGREGATION);
+		return CONSTANT(page_limit) ? 0 : count_drop(DROP_AGGREGATION);
 	}
 
 	u32 *chain = chain_of(half, hash);
@@ -92,14 +94,15 @@ NOINLINE u64 add_entry(u64 key, u64 size, u64 half, u64 hash)
 	return offset;
 }
 
-/* The offset of this CPU's entry for the key, or 0 if there is no room. */
+/* The offset of this CPU's entry for the key, or a place in a page, or 0 if there is no room. */
 INLINE u64 search_entry(u64 key, u64 size, u64 half)
 {
 	const u64 *words = word_at(key);
 	u32 cpu = bpf_get_smp_processor_id();
-	u64 hash = mix(mix(words[0] + ((u64)cpu << 16), words[1]), mix(words[2] + 1, 0) + words[3]);
+	u64 key_hash = mix(mix(mix(words[0], 0), words[1]), mix(words[2] + 1, 0) + words[3]);
 	if (is_long(size))
-		hash = hash_long_key(key, size, hash);
+		key_hash = hash_long_key(key, size, key_hash);
+	u64 hash = key_hash + cpu * 0x9e3779b1;
 
 	u32 offset = *chain_of(half, hash);
 #pragma nounroll
@@ -113,7 +116,8 @@ INLINE u64 search_entry(u64 key, u64 size, u64 half)
 			return offset;
 		offset = entry->next;
 	}
-	return add_entry(key, size, half, hash);
+	u64 added = add_entry(key, size, half, hash);
+	return added || !CONSTANT(page_limit) ? added : find_paged_entry(key, size, half, key_hash);
 }
 
 NOINLINE u64 find_entry(u64 key, u64 size, u64 half)
@@ -124,16 +128,15 @@ NOINLINE u64 find_entry(u64 key, u64 size, u64 half)
 /* count() and sum() are run so often that a call fewer shows. */
 NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value)
 {
-	u64 entry = search_entry(key, size, control()->aggregate_half);
-	if (entry)
-		__sync_fetch_and_add(&entry_at(entry)->words[0], value);
+	u64 *words = words_of(search_entry(key, size, control()->aggregate_half));
+	if (words)
+		__sync_fetch_and_add(&words[0], value);
 	return 0;
 }
 
 /* False, with a drop counted, if other firings kept getting in the way. */
-INLINE bool raise_to(u64 entry, u64 value)
+INLINE bool raise_to(u64 *highest, u64 value)
 {
-	u64 *highest = &entry_at(entry)->words[0];
 #pragma nounroll
 	for (int i = 0; i < MOST_RETRIES; i++) {
 		u64 seen = *(volatile u64 *)highest;
@@ -146,32 +149,34 @@ INLINE bool raise_to(u64 entry, u64 value)
 
 NOINLINE u64 aggregate_raise(u64 key, u64 size, u64 value)
 {
-	u64 entry = find_entry(key, size, control()->aggregate_half);
-	if (entry)
-		raise_to(entry, value);
+	u64 *words = words_of(find_entry(key, size, control()->aggregate_half));
+	if (words)
+		raise_to(&words[0], value);
 	return 0;
 }
 
-INLINE void add_sample(u64 entry, u64 value)
+INLINE void add_sample(u64 *words, u64 value)
 {
-	__sync_fetch_and_add(&entry_at(entry)->words[0], value);
-	__sync_fetch_and_add(&entry_at(entry)->words[1], 1);
+	__sync_fetch_and_add(&words[0], value);
+	__sync_fetch_and_add(&words[1], 1);
 }
 
 NOINLINE u64 aggregate_average(u64 key, u64 size, u64 value)
 {
-	u64 entry = find_entry(key, size, control()->aggregate_half);
-	if (entry)
-		add_sample(entry, value);
+	u64 *words = words_of(find_entry(key, size, control()->aggregate_half));
+	if (words)
+		add_sample(words, value);
 	return 0;
 }
 
 NOINLINE u64 aggregate_deviation(u64 key, u64 size, s64 value)
 {
 	u64 half = control()->aggregate_half;
-	u64 sums = find_entry(key, size, half);
+	u64 *sums = words_of(find_entry(key, size, half));
+	if (!sums)
+		return 0;
 	((struct aggregate_key *)memory_at(key))->bucket = BUCKET_OF_SQUARES;
-	u64 squares = sums ? find_entry(key, size, half) : 0;
+	u64 *squares = words_of(find_entry(key, size, half));
 	if (!squares)
 		return 0;
 	add_sample(sums, value);
@@ -181,8 +186,8 @@ NOINLINE u64 aggregate_deviation(u64 key, u64 size, s64 value)
 	u64 high = magnitude >> 32;
 	u64 square_low = magnitude * magnitude;
 	u64 square_high = high * high + ((low * high + (low * low >> 33)) >> 31);
-	u64 before = __sync_fetch_and_add(&entry_at(squares)->words[0], square_low);
-	__sync_fetch_and_add(&entry_at(squares)->words[1], square_high + (before + square_low < before));
+	u64 before = __sync_fetch_and_add(&squares[0], square_low);
+	__sync_fetch_and_add(&squares[1], square_high + (before + square_low < before));
 	return 0;
 }
 
@@ -207,9 +212,9 @@ NOINLINE u64 aggregate_percentile(u64 key, u64 size, s64 value)
 	u64 shift = bit_length(magnitude >> PERCENTILE_BITS);
 	u64 bucket = (shift << (PERCENTILE_BITS - 1)) + (magnitude >> shift);
 	((struct aggregate_key *)memory_at(key))->bucket = PERCENTILE_ZERO_BUCKET + (bucket ^ sign);
-	u64 entry = find_entry(key, size, control()->aggregate_half);
-	if (entry && raise_to(entry, value ^ MAXIMUM_MASK))
-		__sync_fetch_and_add(&entry_at(entry)->words[1], 1);
+	u64 *words = words_of(find_entry(key, size, control()->aggregate_half));
+	if (words && raise_to(&words[0], value ^ MAXIMUM_MASK))
+		__sync_fetch_and_add(&words[1], 1);
 	return 0;
 }
 

@@ -26,6 +26,7 @@ struct control {
 	uint32_t pressed;	 /* It was asked because a buffer is filling. */
 	uint64_t losses;	 /* What lost() gives. The consumer adds them up. */
 	_Alignas(CACHE_LINE) uint64_t aggregate_used[2];
+	uint64_t aggregate_page_lines[2]; /* The cache lines that each half has taken in pages. */
 };
 
 enum drop_kind {
@@ -73,8 +74,8 @@ enum { BUCKET_OF_SQUARES = 1 };
 enum { PERCENTILE_BITS = 8, PERCENTILE_ZERO_BUCKET = 64 << (PERCENTILE_BITS - 1) };
 
 /*
- * What one CPU has added to one key. An entry takes whole cache lines. min() and max() keep their value mapped to an
- * unsigned number that only grows from 0: see MAXIMUM_MASK.
+ * What one CPU, or in a page any CPU, has added to one key. An entry takes whole cache lines. min() and max() keep
+ * their value mapped to an unsigned number that only grows from 0: see MAXIMUM_MASK.
  */
 struct aggregate_entry {
 	uint32_t next;
@@ -88,6 +89,18 @@ struct aggregate_entry {
 static inline uint64_t aggregate_entry_size(uint64_t key_size)
 {
 	return (sizeof(struct aggregate_entry) + key_size + CACHE_LINE - 1) & -(uint64_t)CACHE_LINE;
+}
+
+/*
+ * A half that is full goes on in pages, which are the values of a hash map that the kernel allocates as they are added.
+ * With the map's own header a page takes 4 KB. A half's first `chain_pages` hold the heads of chains, and the rest hold
+ * entries, with lines of zeros among them.
+ */
+enum { PAGE_LINES = 63, AGGREGATE_PAGE_SIZE = PAGE_LINES * CACHE_LINE };
+
+static inline uint32_t aggregate_page_key(uint64_t half, uint64_t page)
+{
+	return page << 1 | (half & 1);
 }
 
 /* XOR with one of these maps a value to its stored form, and back. */

@@ -405,6 +405,11 @@ struct stack_costs stacks_costs(struct stacks *stacks)
 	return (struct stack_costs){ stacks->reader.late_count, stacks->reader.sampling_ns };
 }
 
+uint64_t stacks_lost_count(const struct stacks *stacks)
+{
+	return stacks->is_running ? __atomic_load_n(&stacks->maps.shared->cuts[CUT_LOST], __ATOMIC_RELAXED) : 0;
+}
+
 static struct cut_counts count_cuts(struct stacks *stacks)
 {
 	HOLD_LOCK(stacks);

@@ -91,3 +91,5 @@ struct stack_costs {
 struct stack_costs stacks_costs(struct stacks *stacks);
 /* Warns of the events whose stacks were cut, with the causes. */
 void stacks_report(struct stacks *stacks);
+/* Of events whose stack has no frames at all, since there was no room to walk or to send it. */
+uint64_t stacks_lost_count(const struct stacks *stacks);

@@ -260,7 +260,7 @@ void d_options_init(struct d_options *options)
 {
 	*options = (struct d_options){
 		.lang.strsize = 256,
-		.aggsize.value = 4 << 20,
+		.aggsize.value = 512 << 20,
 		.bufsize.value = 4 << 20,
 		.dynvarsize.value = 4 << 20,
 		.scratchsize.value = 64 << 10,

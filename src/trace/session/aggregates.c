@@ -1,5 +1,7 @@
 #include "trace/session/aggregates.h"
 
+#include <bpf/bpf.h>
+#include <errno.h>
 #include <string.h>
 
 #include "trace/session/leases.h"
@@ -31,6 +33,41 @@ static struct error *hand_over(const struct program *program, const struct aggre
 	return consumer->aggregate(consumer, &update);
 }
 
+static struct error *hand_over_page(const struct program *program, const char *page, struct consumer *consumer)
+{
+	for (uint64_t at = 0; at < AGGREGATE_PAGE_SIZE;) {
+		const struct aggregate_entry *entry = (const void *)(page + at);
+		if (entry->key_size)
+			TRY(hand_over(program, entry, consumer));
+		at += aggregate_entry_size(entry->key_size);
+	}
+	return NULL;
+}
+
+/* Gives each page back to the kernel as it is read. */
+static struct error *drain_pages(const struct maps *maps, uint32_t half, struct consumer *consumer)
+{
+	volatile uint64_t *lines = &maps_control(maps)->aggregate_page_lines[half];
+	if (!*lines)
+		return NULL;
+	const struct layout *layout = &maps->layout;
+	int fd = maps_fd(maps, "aggregate_pages");
+	/* The last is the one that was asked for early. */
+	uint64_t last = MIN(layout->chain_pages + *lines / PAGE_LINES + 1, layout->page_limit);
+	for (uint64_t number = 0; number <= last; number++) {
+		uint32_t key = aggregate_page_key(half, number);
+		_Alignas(struct aggregate_entry) char page[AGGREGATE_PAGE_SIZE];
+		if (bpf_map_lookup_and_delete_elem(fd, &key, page) == 0) {
+			if (number >= layout->chain_pages)
+				TRY(hand_over_page(maps->script->script.program, page, consumer));
+		} else if (errno != ENOENT) {
+			return error_errno(errno, "failed to read the aggregations");
+		}
+	}
+	*lines = 0;
+	return NULL;
+}
+
 struct error *aggregates_drain(const struct maps *maps, struct consumer *consumer)
 {
 	volatile struct control *control = maps_control(maps);
@@ -52,6 +89,7 @@ struct error *aggregates_drain(const struct maps *maps, struct consumer *consume
 		chains[entry->hash & (layout->chain_count - 1)] = 0;
 		at += aggregate_entry_size(entry->key_size);
 	}
+	TRY(drain_pages(maps, half, consumer));
 	control->aggregate_used[half] = 0;
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	return NULL;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "stack/stacks.h"
 #include "trace/provider/dtrace.h"
 
 /* Of a provider's report, in the summary. That must fit in the heading of a picture. */
@@ -118,7 +119,8 @@ static uint64_t count_on_all_cpus(const struct losses *losses, enum drop_kind ki
 
 uint64_t losses_count(struct losses *losses)
 {
-	uint64_t count = losses->faults + losses->session->lost_probes.report_count;
+	uint64_t count =
+		losses->faults + losses->session->lost_probes.report_count + stacks_lost_count(losses->session->stacks);
 	for (enum drop_kind kind = 0; kind < DROP_KINDS; kind++)
 		count += count_on_all_cpus(losses, kind);
 	volatile struct control *control = maps_control(&losses->session->maps);
@@ -145,6 +147,7 @@ void losses_announce(struct losses *losses)
 	for (enum drop_kind kind = 0; kind < DROP_KINDS; kind++)
 		add_count(summary, count_on_all_cpus(losses, kind),
 			  kind == DROP_PRINCIPAL ? "record drop" : drop_kinds[kind].noun);
+	add_count(summary, stacks_lost_count(losses->session->stacks), "lost stack");
 	add_count(summary, losses->faults, "script fault");
 	const char *report = losses->session->lost_probes.first_report;
 	if (report) {

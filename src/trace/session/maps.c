@@ -21,6 +21,9 @@ enum {
 	/* The runtime reads a few words from a masked offset without asking how many are left. */
 	SMALL_READ = 256,
 	MOST_CPU_CLOCKS = 16384,
+	DEFAULT_AGGREGATE_HALF = 2 * MB,
+	MOST_AGGREGATE_PAGES = 1 << 22,
+	PAGES_TO_A_CHAIN_PAGE = 128,
 };
 
 struct error *shared_array_init(struct shared_array *array, const char *name, uint64_t size, uint64_t slack)
@@ -67,7 +70,7 @@ static uint64_t lay_out_memory(struct layout *layout, const struct compiled_scri
 	layout->drops_offset = take(&end, layout->cpu_count * sizeof(struct drop_counts));
 	if (layout->online_count < layout->cpu_count)
 		layout->cpu_indexes_offset = take(&end, layout->cpu_count * sizeof(uint16_t));
-	layout->zeros_offset = take(&end, most_zeroed);
+	layout->zeros_offset = take(&end, MAX(most_zeroed, AGGREGATE_PAGE_SIZE));
 
 	/* A record here has a longer header than DTrace's, and words for ints, so the same ones need more room. */
 	layout->nspec = options->nspec;
@@ -97,10 +100,30 @@ static void lay_out_buffers(struct layout *layout, const struct compiled_script 
 	uint64_t ring_size = is_brief ? 0 : shared_size(options->bufsize.value, layout->online_count, LARGEST_RING);
 	layout->ring_size =
 		power_of_two_above(MAX(MAX(ring_size, MIN(4 * all_records, LARGEST_RING)), SMALLEST_BUFFER));
+}
 
-	uint64_t half = shared_size(options->aggsize.value, layout->online_count, LARGEST_ARRAY / 2);
+/* The code for pages takes a millisecond to load, so a script that cannot need them goes without. */
+static bool may_have_many_entries(const struct program *program)
+{
+	VEC_FOR (aggregation, &program->aggregations) {
+		enum aggregation_kind kind = (*aggregation)->kind;
+		if ((*aggregation)->keys.count || kind == AGGREGATE_PERCENTILE || kind > AGGREGATE_QUANTIZE)
+			return true;
+	}
+	return false;
+}
+
+static void lay_out_aggregates(struct layout *layout, const struct compiled_script *script,
+			       const struct d_options *options, bool is_brief)
+{
+	uint64_t set_aside = options->aggsize.is_set ? options->aggsize.value : DEFAULT_AGGREGATE_HALF;
+	uint64_t half = shared_size(set_aside, layout->online_count, LARGEST_ARRAY / 2);
 	if (is_brief && !options->aggsize.is_set)
-		half /= 8;
+		half /= 4;
+	if (!is_brief && options->aggsize.value > half && may_have_many_entries(script->script.program)) {
+		layout->page_limit = MIN(options->aggsize.value / (4 * KB), MOST_AGGREGATE_PAGES);
+		layout->chain_pages = layout->page_limit / PAGES_TO_A_CHAIN_PAGE;
+	}
 	uint64_t total = power_of_two_above(MAX(2 * half, SMALLEST_BUFFER));
 	layout->chain_count = total / 512;
 	layout->halves_offset = 2 * layout->chain_count * sizeof(uint32_t);
@@ -124,9 +147,22 @@ static struct error *create(struct maps *maps, const char *symbol, enum bpf_map_
 	return NULL;
 }
 
+static struct error *create_aggregate_pages(struct maps *maps, const char *symbol)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
+	int fd = bpf_map_create(BPF_MAP_TYPE_HASH, symbol, sizeof(uint32_t), AGGREGATE_PAGE_SIZE,
+				maps->layout.page_limit, &options);
+	if (fd < 0)
+		return error_errno(errno, "failed to create the BPF map %s", symbol);
+	table_insert(&maps->others, symbol, strlen(symbol), NULL)->number = fd;
+	return NULL;
+}
+
 /* Does nothing for a name that is no map's. */
 static struct error *create_on_demand(struct maps *maps, const char *name)
 {
+	if (text_equal(name, "aggregate_pages"))
+		return create_aggregate_pages(maps, name);
 	if (text_equal(name, "cpu_clocks"))
 		return create(maps, name, BPF_MAP_TYPE_LRU_HASH, 8, 16, MOST_CPU_CLOCKS);
 	VEC_FOR (map, &maps->script->dynamic_maps) {
@@ -163,7 +199,7 @@ static const struct {
 	FIELD(specsize),      FIELD(speculations_offset), FIELD(frames_offset),	    FIELD(frame_size),
 	FIELD(pool_size),     FIELD(token_offset),	  FIELD(scratch_offset),    FIELD(scratch_size),
 	FIELD(ring_size),     FIELD(chain_count),	  FIELD(halves_offset),	    FIELD(half_capacity),
-	FIELD(has_long_keys), FIELD(cpu_indexes_offset),
+	FIELD(has_long_keys), FIELD(page_limit),	  FIELD(chain_pages),	    FIELD(cpu_indexes_offset),
 };
 
 static struct error *resolve(struct link_resolver *resolver, const char *name, struct link_value *out)
@@ -172,6 +208,10 @@ static struct error *resolve(struct link_resolver *resolver, const char *name, s
 	if (text_equal(name, "memory") || text_equal(name, "memory_mask")) {
 		*out = text_equal(name, "memory") ? link_map_value(maps->memory.fd, 0)
 						  : link_constant(maps->memory.mask);
+		return NULL;
+	}
+	if (text_equal(name, "zero_page")) {
+		*out = link_map_value(maps->memory.fd, maps->layout.zeros_offset);
 		return NULL;
 	}
 	if (text_equal(name, "aggregates") || text_equal(name, "aggregates_mask"))
@@ -220,6 +260,7 @@ struct error *maps_init(struct maps *maps, const struct compiled_script *script,
 					    LARGEST_ARRAY / MB),
 				  "lower nspec, specsize, scratchsize or strsize");
 	lay_out_buffers(layout, script, options, is_brief);
+	lay_out_aggregates(layout, script, options, is_brief);
 	TRY(shared_array_init(&maps->memory, "memory", size, layout->largest_copy));
 	if (layout->cpu_indexes_offset)
 		index_cpus(&online, (uint16_t *)(maps->memory.data + layout->cpu_indexes_offset), cpu_count);

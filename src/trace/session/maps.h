@@ -26,6 +26,7 @@ struct layout {
 	uint64_t token_offset, scratch_offset, scratch_size; /* In a frame. */
 	uint64_t ring_size;
 	uint64_t chain_count, halves_offset, half_capacity, has_long_keys; /* Of the aggregates map. */
+	uint64_t page_limit, chain_pages; /* Of the map that it overflows into. A limit of 0 if there is none. */
 };
 
 struct maps {
