@@ -1,10 +1,13 @@
 #include "base/helper_thread.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+
+enum { URGENT_NICENESS = -10 };
 
 /* The kernel's struct sched_attr, whose header clashes with libc's. */
 struct scheduling {
@@ -40,4 +43,11 @@ void helper_thread_be_prompt(void)
 		scheduling.slice_ns = 100 * NS_PER_US;
 		syscall(SYS_sched_setattr, 0, &scheduling, 0);
 	}
+}
+
+void helper_thread_be_urgent(void)
+{
+	if (getpriority(PRIO_PROCESS, gettid()) > URGENT_NICENESS)
+		(void)setpriority(PRIO_PROCESS, gettid(), URGENT_NICENESS); /* Few users may. */
+	helper_thread_be_prompt();
 }

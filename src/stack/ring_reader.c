@@ -1,14 +1,9 @@
 #include "stack/ring_reader.h"
 
-#include <bpf/libbpf.h>
-#include <errno.h>
-
 #include "base/clock.h"
 
 /* A record can be stamped a while before it is submitted, if its probe is preempted. */
 #define RECORD_DELAY_NS (2 * NS_PER_SECOND)
-
-enum { STOP_READING = -ETIME };
 
 struct stack_copy {
 	uint64_t id;
@@ -238,46 +233,42 @@ enum stack_cut ring_reader_add_user_frames(struct ring_reader *reader, const str
 	return cut;
 }
 
-static int read_record(void *context, void *data, size_t size)
+static void read_record(struct ring_reader *reader, const void *data, size_t size)
 {
-	struct ring_reader *reader = context;
 	const struct stack_header *header = data;
-	if (header->type == RECORD_CHUNK) {
+	if (header->type == RECORD_CHUNK)
 		read_chunk(reader, data, size);
-		return 0;
-	}
-	if (header->type == RECORD_LATE)
+	else if (header->type == RECORD_LATE)
 		walk_late(reader, data);
 	else if (header->type == RECORD_SAMPLE)
 		ring_reader_read_sample(reader, data, size);
 	else
 		read_finished(reader, header, size);
-	return monotonic_ns() < reader->deadline ? 0 : STOP_READING;
 }
 
 bool ring_reader_read(struct ring_reader *reader, uint64_t deadline)
 {
 	uint64_t now = monotonic_ns();
-	reader->deadline = deadline;
-	__atomic_store_n(&reader->maps->shared->reader_woken, false, __ATOMIC_SEQ_CST);
-	if (ring_buffer__consume(reader->ring) == STOP_READING)
-		return true;
+	size_t size;
+	for (const struct stack_header *header; (header = spool_next(reader->spool, &size));) {
+		read_record(reader, header, size);
+		if (header->type != RECORD_CHUNK && monotonic_ns() >= deadline)
+			return true;
+	}
 	spaces_forget_before(reader->spaces, now - MIN(now, RECORD_DELAY_NS));
 	return false;
 }
 
 struct error *ring_reader_open(struct ring_reader *reader)
 {
-	reader->ring = ring_buffer__new(reader->maps->fds[MAP_RING], read_record, reader, NULL);
-	if (!reader->ring)
-		return error_errno(errno, "cannot map the ring buffer for stacks");
+	TRY(spool_new(reader->maps, &reader->spool));
 	reader->copies = xcalloc(reader->maps->slots, sizeof(*reader->copies));
 	return NULL;
 }
 
 void ring_reader_deinit(struct ring_reader *reader)
 {
-	ring_buffer__free(reader->ring);
+	spool_free(reader->spool);
 	for (size_t i = 0; reader->copies && i < reader->maps->slots; i++) {
 		vec_deinit(&reader->copies[i].chunks);
 		vec_deinit(&reader->copies[i].frames);

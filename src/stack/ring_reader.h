@@ -3,6 +3,7 @@
 
 #include "stack/late_ids.h"
 #include "stack/ring_reader_samples.h"
+#include "stack/spool.h"
 #include "stack/store.h"
 #include "stack/tables.h"
 
@@ -31,11 +32,10 @@ struct ring_reader {
 	struct sample_batch samples;
 	uint64_t latest_sample_time;
 	uint64_t sampling_ns;
-	struct ring_buffer *ring;
+	struct spool *spool;
 	struct table by_id;
 	struct late_ids late_ids;
 	uint64_t records_read_at;
-	uint64_t deadline;
 	struct stack_copy *copies; /* One for each slot of scratch memory. */
 	struct frame_list frames;
 	struct frame_list sample_frames;

@@ -9,7 +9,6 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/helper_thread.h"
@@ -23,7 +22,7 @@ enum { DEFAULT_RING_SIZE = 8 << 20, DEFAULT_MAX_FRAMES = 1024, IDLE_MS = 1000 };
 /* Half of what any user may lock for each CPU, which leaves room for the rings of timers. */
 enum { RECORD_RING_SIZE = 256 << 10 };
 
-enum { SERVICE_NICENESS = -10, SAMPLES_WORTH_A_CALL = 4 << 20 };
+enum { SAMPLES_WORTH_A_CALL = 4 << 20 };
 
 struct message {
 	enum notice_kind kind;
@@ -151,8 +150,7 @@ static void *serve(void *argument)
 		{ .events = POLLIN },
 	};
 	/* The work is the same whenever it is done, but on a busy machine stacks are cut if it is done late. */
-	setpriority(PRIO_PROCESS, gettid(), SERVICE_NICENESS);
-	helper_thread_be_prompt();
+	helper_thread_be_urgent();
 	while (!stacks->should_stop) {
 		eventfd_t ignored;
 		if (!take_turn(stacks, &fds[2].fd) && poll(fds, ARRAY_LEN(fds), IDLE_MS) > 0 && fds[0].revents)
@@ -174,6 +172,8 @@ static struct error *start(struct stacks *stacks)
 	if (stacks->wake_fd < 0 || stacks->caller_fd < 0)
 		return error_errno(errno, "cannot make an event descriptor");
 	TRY(ring_reader_open(&stacks->reader));
+	if (stacks->options.absorbs_floods)
+		TRY(spool_absorb_floods(stacks->reader.spool, stacks->wake_fd));
 	int code = helper_thread_start(serve, stacks, &stacks->thread);
 	stacks->is_running = !code;
 	return code ? error_errno(code, "cannot start the thread that finishes stacks") : NULL;

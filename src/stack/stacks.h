@@ -30,6 +30,7 @@ struct stacks_options {
 	struct file_cache *files;	 /* May be NULL. */
 	size_t ring_size;		 /* For new stacks, samples and late copies. 0 means 8 MiB. */
 	size_t max_frames;		 /* Deeper stacks take the late path. 0 means 1,024. */
+	bool absorbs_floods;		 /* New stacks wait in memory when they come faster than they are read. */
 	bool reports_depth;		 /* Whether a stack that is cut at max_frames is worth a warning. */
 };
 

@@ -151,7 +151,7 @@ static struct error *create_aggregate_pages(struct maps *maps, const char *symbo
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
 	int fd = bpf_map_create(BPF_MAP_TYPE_HASH, symbol, sizeof(uint32_t), AGGREGATE_PAGE_SIZE,
-				maps->layout.page_limit, &options);
+				MAX(maps->layout.page_limit, 1), &options);
 	if (fd < 0)
 		return error_errno(errno, "failed to create the BPF map %s", symbol);
 	table_insert(&maps->others, symbol, strlen(symbol), NULL)->number = fd;

@@ -138,6 +138,7 @@ struct error *session_prepare(struct session *session)
 		.store = TAKE(session->store),
 		.files = session->provider_host.files,
 		.max_frames = session->compiled.deepest_ustack,
+		.absorbs_floods = true,
 		.reports_depth = !session->compiled.limits_stacks,
 	});
 	return NULL;
