@@ -112,11 +112,14 @@ static uint32_t thread_frame(struct fold *fold, const struct recording *recordin
 }
 
 /* Adds the function and the calls that are inlined there, or `frame` as it is if the file has no name for it. */
-static void add_native(struct profile *profile, struct namer *namer, struct elf_file *file, uint64_t address,
+static void add_native(struct fold *fold, struct namer *namer, struct elf_file *file, uint64_t address,
 		       struct frame frame, struct index_list *ids)
 {
+	struct profile *profile = fold->profile;
 	const struct source_frame *sources = NULL;
-	size_t count = namer && file ? namer->name(namer, file, address, &sources) : 0;
+	uint64_t offset = address;
+	size_t count = namer && file ? namer->name(namer, file, address, &sources, &offset) : 0;
+	frame.address += fold->options.offsets ? offset : 0;
 	if (!count)
 		VEC_PUSH(ids, profile_frame(profile, &frame));
 	for (size_t i = 0; i < count; i++) {
@@ -124,6 +127,7 @@ static void add_native(struct profile *profile, struct namer *namer, struct elf_
 		frame.file = sources[i].file;
 		frame.line = sources[i].line;
 		frame.kind = i ? FRAME_INLINED : FRAME_USER;
+		frame.address = i && fold->options.offsets ? FOLD_INLINED_OFFSET : frame.address;
 		VEC_PUSH(ids, profile_frame(profile, &frame));
 	}
 }
@@ -162,9 +166,9 @@ static void name_native(struct fold *fold, const struct recording *recording, co
 	}
 	uint64_t address = row->address - row->is_return;
 	frame.mapping = folded->mapping;
-	frame.address = folded->mapping ? address : 0;
+	frame.address = fold->options.offsets ? row->is_return : folded->mapping ? address : 0;
 	if (!recording->namer || !folded->awaits) {
-		add_native(fold->profile, recording->namer, folded->file, address, frame, &fold->ids);
+		add_native(fold, recording->namer, folded->file, address, frame, &fold->ids);
 		return;
 	}
 	struct placeholder *placeholder = add_placeholder(fold, (struct place){ module->id, address }, frame);
@@ -182,7 +186,7 @@ static void name_frame(struct fold *fold, const struct recording *recording, con
 	if (row->kind != RECORDED_GENERATED)
 		frame.module = path_basename(recording->strings.items[module->path]);
 	/* With no idea where functions start, naming by address would only break the graph into slivers. */
-	if (!*symbol && row->kind != RECORDED_LABEL)
+	if (!*symbol && row->kind != RECORDED_LABEL && !(fold->options.offsets && row->kind == RECORDED_NATIVE))
 		frame.name = frame.module && *frame.module ? frame.module : UNKNOWN_FRAME;
 	frame.kind = row->kind == RECORDED_KERNEL      ? FRAME_KERNEL
 		     : row->kind == RECORDED_GENERATED ? FRAME_JIT
@@ -194,6 +198,7 @@ static void name_frame(struct fold *fold, const struct recording *recording, con
 	} else if (row->kind == RECORDED_GENERATED && !*symbol) {
 		add_placeholder(fold, (struct place){ module->id, row->address }, frame);
 	} else {
+		frame.address = fold->options.offsets && row->kind == RECORDED_KERNEL ? row->address : 0;
 		frame.name = row->is_unsure ? generated_name(fold->profile, symbol, true) : frame.name;
 		VEC_PUSH(&fold->ids, profile_frame(fold->profile, &frame));
 	}
@@ -323,7 +328,7 @@ static void replace_placeholders(struct fold *fold, struct namer *namer)
 		namer->wait(namer);
 	MAP_FOR (entry, &fold->placeholders) {
 		struct placeholder *placeholder = &entry->value;
-		add_native(profile, namer, placeholder->file, placeholder->address, placeholder->frame,
+		add_native(fold, namer, placeholder->file, placeholder->address, placeholder->frame,
 			   &replacements[placeholder->id]);
 		waits_replace_waker(&fold->waits, placeholder->id, replacements);
 	}

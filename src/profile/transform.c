@@ -14,6 +14,7 @@ struct node_plan {
 	uint32_t leaf;	 /* The node whose frame ends this node's new stack: itself, or an ancestor if it is hidden. */
 	uint32_t caller; /* The node whose frame comes before its own in new stacks. */
 	uint32_t built;	 /* The target's node for the stack that its frame ends; PROFILE_ROOT until it is needed. */
+	uint32_t first;	 /* The node that starts its old stack. */
 	uint8_t marks;	 /* Those of all the frames of its old stack. */
 };
 
@@ -48,6 +49,18 @@ const char *transforms_name_filters(const struct transforms *transforms)
 	return !transforms->ignore.count ? "--focus" : transforms->focus.count ? "--focus and --ignore" : "--ignore";
 }
 
+void transforms_warn_of_absent_roots(const struct transforms *transforms, const struct profile *profile,
+				     struct notices *notices)
+{
+	VEC_FOR (name, &transforms->skip_after) {
+		bool is_there = false;
+		VEC_FOR (frame, &profile->frames)
+			is_there |= text_equal(frame->name, *name);
+		if (!is_there)
+			notice(notices, NOTICE_WARNING, "--skip-after: no function has the whole name '%s'", *name);
+	}
+}
+
 static struct error *mark_frames(struct copy *copy)
 {
 	AUTO(marker_deinit) struct marker marker;
@@ -78,6 +91,14 @@ static uint32_t without_repeat(const struct copy *copy, uint32_t node)
 	return node;
 }
 
+/* What comes before a frame at which --skip-after starts the stack. */
+static uint32_t new_start(const struct copy *copy, uint32_t node)
+{
+	uint32_t first = copy->plan[node].first;
+	bool has_thread = first != node && profile_node_frame(copy->source, first)->kind == FRAME_THREAD;
+	return copy->transforms->keeps_threads && has_thread ? copy->plan[first].leaf : PROFILE_ROOT;
+}
+
 static struct error *make_plan(struct copy *copy)
 {
 	const struct profile *source = copy->source;
@@ -91,7 +112,8 @@ static struct error *make_plan(struct copy *copy)
 		uint8_t marks = copy->frame_marks[source->nodes.items[node].frame];
 		struct node_plan *plan = &copy->plan[node];
 		plan->marks = parent->marks | marks;
-		plan->caller = marks & MARK_NEW_ROOT ? PROFILE_ROOT : parent->leaf;
+		plan->first = parent->first ?: node;
+		plan->caller = marks & MARK_NEW_ROOT ? new_start(copy, node) : parent->leaf;
 		if (marks & MARK_HIDDEN)
 			plan->leaf = plan->caller;
 		else

@@ -11,6 +11,7 @@ struct transforms {
 	struct string_list focus;      /* Keep only the stacks that have a match for one of these. */
 	struct string_list ignore;     /* Drop the stacks that have a match for one of these. */
 	struct string_list skip_after; /* Exact names: drop the callers of the innermost frame so named. */
+	bool keeps_threads;	       /* But not the thread's name. */
 	bool no_threads;	       /* Drop thread names, which merges threads. */
 	bool no_order;		       /* Forget the order of samples, which merges threads of one name. */
 	bool fold_recursion;	       /* A frame, or a short run of them, that repeats at once appears once. */
@@ -30,6 +31,9 @@ enum frame_identity {
 MUST_USE struct error *transforms_check(const struct transforms *transforms);
 /* "--focus", "--ignore" or both, for a message. */
 const char *transforms_name_filters(const struct transforms *transforms);
+/* Warns of each --skip-after that names no frame. */
+void transforms_warn_of_absent_roots(const struct transforms *transforms, const struct profile *profile,
+				     struct notices *notices);
 /* Whether profile_transform() would make a mere copy. */
 bool transforms_are_idle(const struct profile *profile, const struct transforms *transforms,
 			 enum frame_identity identity);

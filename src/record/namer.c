@@ -113,10 +113,11 @@ static void wait_for_downloads(struct namer *namer)
 }
 
 static size_t name_address(struct namer *namer, struct elf_file *file, uint64_t address,
-			   const struct source_frame **out)
+			   const struct source_frame **out, uint64_t *offset)
 {
 	const struct code_name *name = symbolizer_name_address(whole(namer)->symbolizer, file, address);
 	*out = name->frames;
+	*offset = name->offset;
 	return name->has_symbol ? name->frame_count : 0;
 }
 

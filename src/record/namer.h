@@ -18,8 +18,10 @@ struct namer {
 	/* Whether a debug file is on its way. If so, the file should be named only after wait(). */
 	bool (*awaits)(struct namer *namer, struct elf_file *file);
 	void (*wait)(struct namer *namer);
-	/* The function, then the calls inlined there, valid while the file is open. Returns 0 if there is no name. */
-	size_t (*name)(struct namer *namer, struct elf_file *file, uint64_t address, const struct source_frame **out);
+	/* The function, then the calls inlined there, valid while the file is open. Returns 0 if there is no name.
+	 * `offset` counts from the function's start, and is set even then. */
+	size_t (*name)(struct namer *namer, struct elf_file *file, uint64_t address, const struct source_frame **out,
+		       uint64_t *offset);
 	void (*free)(struct namer *namer);
 };
 

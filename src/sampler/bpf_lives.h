@@ -1,7 +1,7 @@
 /*
  * --off-cpu and --wall: from the scheduler's changes of state to events that cover each thread's life once.
  *
- * Off the CPU is all the time in which a thread exists and does not run. tools/offcpu.d measures the same.
+ * Off the CPU is all the time in which a thread exists and does not run.
  */
 #pragma once
 

@@ -70,7 +70,7 @@ def test_two_are_merged(saved):
     (["flame", "--wall"], "Wall-Clock Flame Graph"),
     (["flame", "--off-cpu"], "Off-CPU Flame Graph"),
     (["flame", "--probe", "syscall::*nanosleep:entry"], None),
-    (["offcpu"], None),
+    (["offcpu", "--wakers"], "Off-CPU Flame Graph"),
 ], ids=["wall", "off-cpu", "probe", "tool"])
 def test_waits_and_probes_are_saved_too(words, title, tmp_path):
     saved, live = tmp_path / "run.dowse", tmp_path / "run.folded"

@@ -176,11 +176,6 @@ static void io(void)
 	use_socket(file);
 }
 
-static FRAME void nap_long(void)
-{
-	work_nap(900);
-}
-
 static long clock_ns(clockid_t clock)
 {
 	struct timespec now;
@@ -208,15 +203,6 @@ static FRAME void nap_often(void)
 		work_nap(10);
 		naps += usage_of(RUSAGE_THREAD, CLOCK_THREAD_CPUTIME_ID).sleeps > before;
 	}
-}
-
-/* Reports how long the long nap took. It comes last, so that its time has none of the work of starting up. */
-static void offcpu(void)
-{
-	nap_often();
-	long start = clock_ns(CLOCK_MONOTONIC);
-	nap_long();
-	fprintf(stderr, "%ld\n", clock_ns(CLOCK_MONOTONIC) - start);
 }
 
 static void *worker(void *tid)
@@ -278,9 +264,9 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} jobs[] = {
-		{ "calls", calls },	{ "requests", requests }, { "allocs", allocs }, { "io", io },
-		{ "offcpu", offcpu },	{ "tasks", tasks },	  { "crash", crash },	{ "terminate", terminate },
-		{ "forever", forever }, { "retries", retries },	  { "churn", churn },
+		{ "calls", calls },	{ "requests", requests }, { "allocs", allocs },	      { "io", io },
+		{ "tasks", tasks },	{ "crash", crash },	  { "terminate", terminate }, { "forever", forever },
+		{ "retries", retries }, { "churn", churn },
 	};
 	for (size_t i = 0; argc > 1 && i < sizeof(jobs) / sizeof(jobs[0]); i++) {
 		if (strcmp(argv[1], jobs[i].name) == 0) {

@@ -53,26 +53,6 @@ def test_allocs_by_thread():
 
 
 @needs_bpf
-def test_offcpu_by_thread():
-    """Elsewhere in nanosleep(), a thread can also be preempted on its way in or out."""
-    def titles(*options):
-        return [title.split(" in ")[1] for title, _ in report("offcpu", "--focus", "^do_nanosleep$", *options)]
-
-    assert titles() == ["2 waits of tool-stacks"]
-    assert titles("--no-threads") == ["2 waits of all threads"]
-    assert len({title for title in titles("--tid") if re.fullmatch(r"1 waits of tool-stacks-\d+/\d+", title)}) == 2
-    [(_, frames)] = report("offcpu", "--focus", "^do_nanosleep$", "--skip-after", "do_nanosleep")
-    assert [frame for frame in frames if frame][-1] == "do_nanosleep"
-
-
-@needs_bpf
-def test_offcpu_lists_the_function_that_waited(tmp_path):
-    live = dowse("offcpu", "--focus=work", "--format=top", "-o-", "-oa.dowse", "--", PROGRAM, cwd=tmp_path).stdout
-    assert re.search(r"Function\n.* \w*nanosleep\n", live)
-    assert dowse("convert", "a.dowse", "--focus=work", "--format=top", cwd=tmp_path).stdout == live
-
-
-@needs_bpf
 def test_panics_are_filtered_whole():
     crash = ["--", FIXTURES / "tool-subject", "crash"]
     assert dowse("panics", "--ignore", "crash", *crash, status=139).stdout.strip() == ""
@@ -84,7 +64,7 @@ def test_panics_are_filtered_whole():
     (["allocs", "--reverse"], "--reverse is for a profile"),
     (["allocs", "--post-process", "cat"], "--post-process is for a profile"),
     (["offcpu", "--width", "9"], "--image-width is for a profile"),
-    (["offcpu", "--flamechart", "-o", "a.svg"], "without their times"),
+    (["allocs", "--flamechart", "-o", "a.svg"], "without their times"),
     (["allocs", "--top", "3", "-o", "a.svg"], "--top is for the text report"),
     (["allocs", "--leaks", "--tid"], "cannot take --tid"),
     (["panics", "--no-threads"], "nothing to merge"),

@@ -62,7 +62,7 @@ def weight_of(function, profile):
 
 
 FORMS = [["calls"], ["calls", "--time"], ["calls", "--flow"], ["latency", "main"],
-         ["allocs"], ["allocs", "--leaks"], ["io"], ["offcpu"], ["tasks"], ["panics"]]
+         ["allocs"], ["allocs", "--leaks"], ["io"], ["tasks"], ["panics"]]
 
 
 def test_there_is_a_form_for_each_script():
@@ -231,34 +231,6 @@ def test_io(tmp_path):
         ("read", f"TCP 127.0.0.1:{port} -> 127.0.0.1:N"): (12, 1, 0),
     }
     assert all(int(row[4]) <= int(row[5]) <= int(row[3]) for row in rows)
-
-
-@needs_bpf
-class TestOffcpu:
-    @pytest.mark.guest
-    @pytest.mark.one_cpu
-    def test_waits_by_stack(self):
-        result = tool("offcpu", job="offcpu")
-        # The thread can also be preempted on its way in or out.
-        found = {frames[1]: re.fullmatch(r"([\d,]+) ns in (\d+) waits of tool-subject", title).groups()
-                 for (title, frames), (_, kernel) in zip(stacks(result.stdout), stacks(result.stdout, "vmlinux"))
-                 if frames[:1] == ["work_nap"] and kernel[1:3] == ["schedule", "do_nanosleep"]}
-        assert {name: waits for name, (_, waits) in found.items()} == {"nap_long": "1", "nap_often": "4"}
-        assert int(found["nap_long"][0].replace(",", "")) == pytest.approx(int(result.stderr), rel=0.05)
-
-    def test_an_empty_result_is_explained(self):
-        with subprocess.Popen(["sleep", "1000"]) as sleeper:
-            try:
-                sleeper.send_signal(signal.SIGSTOP)
-                os.waitpid(sleeper.pid, os.WUNTRACED)
-                assert dowse("offcpu", "-p", sleeper.pid, "-d", "10ms").stdout.startswith("No wait both began")
-            finally:
-                sleeper.kill()
-
-    def test_picture(self, tmp_path):
-        tool("offcpu", "--format", "svg", job="offcpu", cwd=tmp_path)
-        picture = (tmp_path / "offcpu.svg").read_text()
-        assert re.search(r"nap_long \([\d.,]+ ?m?s", picture) and "do_nanosleep" in picture
 
 
 @needs_bpf

@@ -147,12 +147,6 @@ static void lives(void)
 		pthread_join(roles[i].thread, NULL);
 }
 
-static void awaited_lives(void)
-{
-	await_line();
-	lives();
-}
-
 static FUNCTION long short_burst(void)
 {
 	return spin(100 * US);
@@ -315,12 +309,17 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} scenes[] = {
-		{ "lives", lives },	{ "awaited-lives", awaited_lives },
-		{ "nap", sleeper },	{ "two-bursts", two_bursts },
-		{ "chatter", chatter }, { "exec-by-thread", exec_by_thread },
-		{ "dynasty", dynasty }, { "bereaved", bereaved },
-		{ "heir", heir },	{ "watched", watched },
-		{ "askers", askers },	{ "echo", echo },
+		{ "lives", lives },
+		{ "nap", sleeper },
+		{ "two-bursts", two_bursts },
+		{ "chatter", chatter },
+		{ "exec-by-thread", exec_by_thread },
+		{ "dynasty", dynasty },
+		{ "bereaved", bereaved },
+		{ "heir", heir },
+		{ "watched", watched },
+		{ "askers", askers },
+		{ "echo", echo },
 	};
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	number = argc > 2 ? strtol(argv[2], NULL, 10) : 0;

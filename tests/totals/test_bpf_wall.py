@@ -2,13 +2,12 @@
 import signal
 import time
 from itertools import groupby
-from pathlib import Path
 
 import pytest
 from bpf_events import (BLOCKED, MS, RATE, RUNNABLE, RUNNING, SCENES, UNKNOWN, Recording, attached, await_saved,
-                        children_of, ready, record, roles_in, seams, time_in)
-from machine.working import go_on, sampling, started
-from support import DOWSE, needs_bpf
+                        ready, record, roles_in, seams, time_in)
+from machine.working import go_on, started
+from support import needs_bpf
 
 pytestmark = needs_bpf
 
@@ -124,23 +123,3 @@ def test_states_that_are_lost_leave_unsampled_time_and_no_wrong_time(tmp_path):
     gap, = (event for event in recording.threads[target.pid] if event.state == UNKNOWN)
     assert seams(recording.threads[target.pid]) == [] and gap.time < ended < gap.end and recording.lost > 10000
     assert all(event.end < ended for event in recording.events if event.tid != target.pid)
-
-
-def test_offcpu_and_flame_agree(tmp_path):
-    """Both watch the same run, in which threads sleep, are preempted, and wait for their first turn."""
-    tool = [DOWSE, "offcpu", "-o", tmp_path / "tool.folded", "--", SCENES, "awaited-lives", 400]
-    with ready(*tool) as tracer:
-        pid = next(pid for pid in children_of(tracer.pid) if Path(f"/proc/{pid}/exe").resolve() == SCENES)
-        with sampling(tmp_path, "--off-cpu", "-p", pid) as flame:
-            tracer.communicate("\n")
-            profile = flame.profile()
-    stacks = [line.rsplit(" ", 1) for line in (tmp_path / "tool.folded").read_text().splitlines()]
-
-    def is_first_turn(stack):
-        return stack.removesuffix(";[runnable]") == SCENES.name
-
-    kinds = [lambda stack, name=name: stack.startswith(name + ";") for name in ("sleeper", "spinner", "bursts")]
-    for is_kind in kinds + [is_first_turn]:
-        by_tool = sum(int(weight) for stack, weight in stacks if is_kind(stack))
-        by_flame = sum(weight for stack, weight in profile.stacks.items() if is_kind(stack))
-        assert by_tool == pytest.approx(by_flame, rel=0.02, abs=MS) and by_flame > 0 < by_tool

@@ -48,12 +48,28 @@ static void report_command(const struct sampler_options *options, const struct s
 		       WEXITSTATUS(status));
 }
 
-static struct error *profile_and_draw(struct console *console, const struct flame_options *options, int *status)
+struct error *flame_record(struct console *console, const struct flame_options *options, struct sampling_result *result,
+			   int *status)
 {
 	/* After `2>&1 | head`, a message must not cost the recording. The command gets the default action back. */
 	signal(SIGPIPE, SIG_IGN);
+	struct flame_options with_progress = *options;
+	struct margin_progress progress;
+	margin_progress_init(&progress, &console->notices);
+	if (options->sampling.command && console->is_terminal && !console->quiet)
+		with_progress.sampling.notices = &progress.notices;
+	TRY(record_in_directory(console, &with_progress, result));
+	report_command(&options->sampling, result);
+	if (result->command_ended && !options->ignore_status)
+		*status = exit_status_of(result->wait_status);
+	return NULL;
+}
+
+struct error *flame_record_and_draw(struct console *console, const struct flame_options *options,
+				    const char *default_path, int *status)
+{
 	AUTO(output_deinit) struct output output = { 0 };
-	TRY(output_open(&output, &options->output, FLAME_DEFAULT_PATH, &console->notices));
+	TRY(output_open(&output, &options->output, default_path, &console->notices));
 	AUTO_PROFILE struct profile profile;
 	profile_init(&profile, output_keep(&output));
 	if (options->perf_data)
@@ -61,10 +77,7 @@ static struct error *profile_and_draw(struct console *console, const struct flam
 	else if (options->sampling.mode != SAMPLE_PROBE && sampler_is_another_tool(options->sampler))
 		TRY(output_refuse_recording(&output, "this system's sampler"));
 	struct sampling_result result = { .sinks = output_sinks(&output, &profile), .profile = &profile };
-	TRY(record_in_directory(console, options, &result));
-	report_command(&options->sampling, &result);
-	if (result.command_ended && !options->ignore_status)
-		*status = exit_status_of(result.wait_status);
+	TRY(flame_record(console, options, &result, status));
 	if (profile_totals(&profile).weight == 0)
 		return flame_explain_no_samples(&options->sampling, &result);
 
@@ -92,11 +105,7 @@ static struct error *flame(struct console *console, int argc, char **argv, int *
 		return NULL;
 	if (!options.output.render.title && sampling->probe)
 		options.output.render.title = arena_printf(&arena, "Flame Graph of %s", sampling->probe);
-	struct margin_progress progress;
-	margin_progress_init(&progress, &console->notices);
-	if (sampling->command && console->is_terminal && !console->quiet)
-		options.sampling.notices = &progress.notices;
-	return profile_and_draw(console, &options, status);
+	return flame_record_and_draw(console, &options, FLAME_DEFAULT_PATH, status);
 }
 
 int command_flame(struct console *console, int argc, char **argv)

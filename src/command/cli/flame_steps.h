@@ -1,4 +1,4 @@
-/* The parts of `dowse flame`, for its own files. */
+/* The parts of `dowse flame`, for its own files and for `dowse offcpu`. */
 #pragma once
 
 #include "command/cli/console.h"
@@ -25,6 +25,12 @@ struct flame_options {
 /* Lists and the command are allocated in `arena`. */
 MUST_USE struct error *flame_parse(struct console *console, struct arena *arena, int argc, char **argv,
 				   struct flame_options *out);
+
+/* Records to the result's sinks. Both set `status` if the command has ended. */
+MUST_USE struct error *flame_record(struct console *console, const struct flame_options *options,
+				    struct sampling_result *result, int *status);
+MUST_USE struct error *flame_record_and_draw(struct console *console, const struct flame_options *options,
+					     const char *default_path, int *status);
 
 /* Passes notices on to the console, except for progress, which it draws out of a command's way. */
 struct margin_progress {

@@ -236,18 +236,6 @@ static struct error *transform(struct draft *draft, const struct transforms *tra
 	return NULL;
 }
 
-static void warn_of_absent_roots(const struct output *output, const struct profile *profile)
-{
-	VEC_FOR (name, &output->options->transforms.skip_after) {
-		bool is_there = false;
-		VEC_FOR (frame, &profile->frames)
-			is_there |= text_equal(frame->name, *name);
-		if (!is_there)
-			notice(output->notices, NOTICE_WARNING, "--skip-after: no function has the whole name '%s'",
-			       *name);
-	}
-}
-
 /* As with flamegraph-rs, the filter sees stacks from the root, even if they are to be drawn reversed. */
 static struct error *post_process(const struct output *output, struct draft *draft)
 {
@@ -341,7 +329,7 @@ struct error *output_write(struct output *output, const struct profile *profile)
 			note_failure(output, write_file(output, file, profile), &last_failure);
 	}
 	output->render.title = output->render.title ?: profile->title;
-	warn_of_absent_roots(output, profile);
+	transforms_warn_of_absent_roots(&output->options->transforms, profile, output->notices);
 	AUTO(draft_deinit) struct draft common = { .profile = profile };
 	struct error *error = output->options->post_process ? post_process(output, &common) : NULL;
 	for (size_t i = 0; !error && i < output->files.count; i++) {

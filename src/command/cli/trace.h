@@ -44,7 +44,6 @@ struct trace_job {
 	const struct transforms
 		*edits;		   /* For stacks that are printed, or NULL. `inlines` and `lines` then apply too. */
 	struct listener *listener; /* Or NULL. With one, a profile needs no aggregation. */
-	bool measures_waits;	   /* What goes into a profile is time off the CPU. */
 	uint64_t duration_ns;	   /* 0 for no limit. */
 	bool ends_at_first_signal; /* As dtrace(1) does. */
 	bool prints_as_dtrace;	   /* Otherwise text that losses have touched is marked. */

@@ -110,7 +110,6 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 		.name = output->name,
 		.recorder = recorder,
 		.only = output->only,
-		.measures_waits = job->measures_waits,
 		.editor = editor,
 		.listener = job->listener,
 		.prints_as_dtrace = job->prints_as_dtrace,

@@ -39,7 +39,6 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 		.lines = invocation->output.lines,
 		.edits = invocation->edits_stacks ? &invocation->output.transforms : NULL,
 		.listener = listener,
-		.measures_waits = invocation->tool->measures_waits,
 	};
 
 	AUTO_TRACER struct tracer tracer = { 0 };

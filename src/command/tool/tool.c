@@ -51,7 +51,7 @@ static struct error *check_output_options(struct invocation *invocation, const s
 {
 	const struct output_options *output = &invocation->output;
 	const char *name = invocation->tool->name;
-	if (output->render.flamechart)
+	if (output->render.flamechart && invocation->tool->choose)
 		return error_usage("%s counts stacks without their times, so it cannot make a --flamechart", name);
 	if (invocation->flags->has_profile && invocation->flags->top && !invocation->tool->always_reports)
 		return error_usage("--top is for the text report; a profile has all the stacks");
@@ -175,7 +175,7 @@ static struct error *run_command_line(struct console *console, struct invocation
 
 	struct tool_script script = { 0 };
 	AUTO_BUF struct buf text = { 0 };
-	TRY(make_script(invocation, &script, &text));
+	TRY(invocation->tool->check ? invocation->tool->check(invocation) : make_script(invocation, &script, &text));
 	if (invocation->shows_script)
 		return fd_write_all(STDOUT_FILENO, "stdout", text.data, text.size);
 	if (invocation->flags->all && (invocation->pid || invocation->command))

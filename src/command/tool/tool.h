@@ -43,9 +43,10 @@ struct tool {
 	/* The aggregation that -o draws, or NULL if the tool has no stacks. */
 	const char *stacks;
 	struct error *(*choose)(const struct tool_flags *flags, struct arena *arena, struct tool_script *out);
+	/* In place of choose(), for a tool that has `run` and no script: it sees to -x and --show. */
+	struct error *(*check)(struct invocation *invocation);
 	/* Optional: takes the place of invocation_trace(), which it may call. */
 	struct error *(*run)(struct console *console, struct invocation *invocation, int *status);
-	bool measures_waits;
 	/* Its report is whole beside a profile, and -o writes the report if the name is not a profile's. */
 	bool always_reports;
 };

@@ -55,7 +55,7 @@ static bool is_wanted(const struct collector *collector, const struct aggregatio
 	return !collector->only || text_equal(collector->only, aggregation->name);
 }
 
-void collector_init(struct collector *collector, struct recorder *recorder, const char *only, bool measures_waits,
+void collector_init(struct collector *collector, struct recorder *recorder, const char *only,
 		    const struct program *program)
 {
 	*collector = (struct collector){ .recorder = recorder, .only = only };
@@ -65,7 +65,7 @@ void collector_init(struct collector *collector, struct recorder *recorder, cons
 		if (aggregation_is_collectable(*aggregation) && is_wanted(collector, *aggregation) && count++ == 0)
 			unit = unit_of(program, *aggregation);
 	}
-	recorder_start(recorder, measures_waits ? RECORDING_OFF_CPU : RECORDING_COUNTS, sampling_period(program), unit);
+	recorder_start(recorder, RECORDING_COUNTS, sampling_period(program), unit);
 	collector->labels_aggregations = count > 1;
 }
 

@@ -19,7 +19,7 @@ struct collector {
 bool aggregation_is_collectable(const struct aggregation *aggregation);
 
 /* Starts the recording, in the unit that the program counts. */
-void collector_init(struct collector *collector, struct recorder *recorder, const char *only, bool measures_waits,
+void collector_init(struct collector *collector, struct recorder *recorder, const char *only,
 		    const struct program *program);
 
 void collector_add(struct collector *collector, const struct aggregate *aggregate, const char *key,

@@ -305,8 +305,7 @@ struct printer *printer_new(const struct printer_config *config)
 	aggregates_init(&printer->aggregates, program, printer->layout, &printer->page);
 	printer->aggregates.editor = config->editor;
 	if (config->recorder && !(config->listener && config->listener->draws_alone))
-		collector_init(&printer->aggregates.collector, config->recorder, config->only, config->measures_waits,
-			       program);
+		collector_init(&printer->aggregates.collector, config->recorder, config->only, program);
 	struct listener *listener = printer->aggregates.listener = config->listener;
 	if (listener) {
 		listener->page = &printer->page;

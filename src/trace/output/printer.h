@@ -28,8 +28,7 @@ struct printer_config {
 	 * printed. Its unit is worked out from the script.
 	 */
 	struct recorder *recorder;
-	const char *only;    /* If set, the name of the one that goes there. The others are then not shown at all. */
-	bool measures_waits; /* It holds nanoseconds off the CPU. */
+	const char *only; /* If set, the name of the one that goes there. The others are then not shown at all. */
 };
 
 /* Whether `oformat` is one that the printer writes itself, as opposed to a format of profiles. */
