@@ -137,8 +137,8 @@ void columns_write(const struct recording *recording, struct buf *out, struct si
 {
 	const struct row_counts *old = &recording->old;
 	bool has_wakers = false;
-	VEC_FOR (event, &recording->events)
-		has_wakers |= event->awaits_waker || event_has_waker(event);
+	for (size_t i = 0; i < recording->events.count; i++)
+		has_wakers |= recording->events.items[i].awaits_waker || event_has_waker(&recording->events.items[i]);
 	buf_add_uleb128(out, (recording->is_fresh ? CHUNK_IS_FRESH : 0) | (recording->is_over ? CHUNK_IS_LAST : 0) |
 				     (has_wakers ? CHUNK_HAS_WAKERS : 0));
 	if (recording->is_fresh)

@@ -146,7 +146,8 @@ def test_stacks_are_chosen_and_trimmed():
 @needs_bpf
 @pytest.mark.parametrize("oformat", ["json", "json,pretty"])
 def test_json(oformat):
-    done = dowse("offcpu", "-x", f"oformat={oformat}", "--wakers", "--top", 1, "--focus", "^do_nanosleep$", "sleep", "0.1")
+    done = dowse("offcpu", "-x", f"oformat={oformat}", "--wakers", "--top", 1, "--focus", "^do_nanosleep$",
+                 "sleep", "0.1")
     [record] = json.loads(done.stdout)["dtrace"]["probes"]
     rows = {each["aggregation-name"]: each["aggregation-data"][0] for each in record["output"]}
     [block] = blocks(rows["ns"]["message"])

@@ -1,8 +1,6 @@
 """Each ready-made tool on programs whose behaviour is known. Times are checked only against what must hold."""
 import json
-import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import pytest
 from bpf_events import BLOCKED, MS, WAITS, Recording, attached, await_saved, record, report_in, seams, time_in
 from machine.working import go_on, started
-from support import DOWSE, TIMEOUT_S, dowse, needs_bpf
+from support import DOWSE, TIMEOUT_S, dowse, needs_bpf, run
 
 pytestmark = needs_bpf
 MAIN = r"main;[^;]+;__libc_start_main;_start;totals-waits"
+KALLSYMS_NEEDS_SYSLOG = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1
 
 
 class Wait(NamedTuple):
@@ -148,3 +149,9 @@ def test_a_wait_that_is_open_at_the_end_says_so(tmp_path, ending):
     events = Recording(tmp_path).events
     assert seams(events) == [] and time_in(events, BLOCKED) > 100 * MS
     assert wakers_of(blocked_waits(tmp_path / "out.dowse"), "", r"\[still waiting\]") == [time_in(events, BLOCKED)]
+
+
+@pytest.mark.skipif(not KALLSYMS_NEEDS_SYSLOG, reason="needs kernel.perf_event_paranoid above 1")
+def test_without_the_kernels_names_nobody_is_blamed():
+    done = run("setpriv", "--bounding-set=-syslog", DOWSE, "offcpu", "--wakers", "true", status=1)
+    assert "--wakers needs the kernel's symbols" in done.stderr and done.stdout == ""

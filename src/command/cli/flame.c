@@ -38,7 +38,7 @@ static struct error *record_in_directory(struct console *console, const struct f
 static void report_command(const struct sampler_options *options, const struct sampling_result *result)
 {
 	int status = result->wait_status;
-	if (!result->command_ended || status == 0)
+	if (!options->command || !result->command_ended || status == 0)
 		return;
 	if (WIFSIGNALED(status))
 		notice(options->notices, NOTICE_INFO, "%s was ended by a signal: %s", options->command[0],
