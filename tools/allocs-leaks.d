@@ -4,7 +4,6 @@
 #pragma D option zdefs
 #pragma D option aggsortrev
 #pragma D option aggskipzero
-#pragma D option dynvarsize=64m
 
 /* A call is known by its stack pointer, since the allocator's functions call each other. */
 self uint64_t size[uint64_t];

@@ -8,7 +8,6 @@
 
 #pragma D option quiet
 #pragma D option aggsortrev
-#pragma D option dynvarsize=16m
 
 self int64_t started[uint64_t];
 

@@ -1,91 +1,241 @@
 /*
- * Thread-local variables and associative arrays, which live in hash maps. An absent one reads as zero.
+ * Thread-local variables and associative arrays. An absent one reads as zero.
  *
- * The kernel reuses a deleted element at once. So in a global array, what a lookup has found can belong to another key
- * by the time that it is used. The `_shared` functions look again to rule that out. If the element has gone, they count
- * as having come just after its deletion for a load, and just before it for a store.
+ * An entry is complete before it enters the list, and is held while its value is copied or changed, so no access ever
+ * reaches another key's. A store into one that is being removed counts as having come just before that.
  */
-#include "d/d.h"
+#include "d/dynamic.h"
 
-enum { ENOENT = 2 };
+enum { THREAD_KEY_SIZE = sizeof(struct thread_search) - sizeof(struct dynamic_search) };
 
-/* The task's address alone would soon be another task's, and every idle task has the id 0. */
-NOINLINE u64 thread_key(u64 firing, u64 key)
+INLINE u64 mix(u64 hash, u64 word)
 {
-	u64 task = firing_at(firing)->task;
-	u32 tid = task ? KERNEL_MEMBER(u32, task, task_struct, pid) : (u32)bpf_get_current_pid_tgid();
-	((u32 *)memory_at(key))[1] = tid;
-	word_at(key)[1] = task ? task : bpf_get_current_task();
-	return 0;
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 32;
 }
 
-NOINLINE u64 dynamic_load(void *map, const void *key)
+struct hashing {
+	u64 key;
+	u64 hash;
+};
+
+LOOP_BODY(hash_key_word, u64 i, struct hashing *hashing)
 {
-	const u64 *stored = bpf_map_lookup_elem(map, key);
-	return stored ? *stored : 0;
+	hashing->hash = mix(hashing->hash, *word_at(hashing->key + 8 * i));
+	return LOOP_NEXT;
 }
 
-NOINLINE u64 dynamic_load_shared(void *map, const void *key)
+/* Completes the key, and returns its hash. The seed keeps a target from choosing keys that collide. */
+NOINLINE u64 search_begin(u64 offset, u64 key_size, u64 value_size)
 {
-	const volatile u64 *stored = bpf_map_lookup_elem(map, key);
-	if (!stored)
+	struct dynamic_search *search = search_at(offset);
+	search->key_size = key_size;
+	search->unused = 0;
+	struct dynamic_key *key = key_of(search);
+	key->variable |= size_class_of(NODE_WORDS + (key_size + value_size) / 8);
+	u64 hash = mix(CONSTANT(dynamic_seed), (u64)key->variable << 32 | key->owner);
+	u64 subscripts = offset + sizeof(*search) + sizeof(*key);
+	if (key_size == sizeof(*key) + 8) {
+		hash = mix(hash, *word_at(subscripts));
+	} else {
+		struct hashing hashing = { .key = subscripts, .hash = hash };
+		LOOP((key_size - sizeof(*key)) / 8, hash_key_word, &hashing);
+		hash = hashing.hash;
+	}
+	hash = mix(hash, 0);
+	search->order = (reverse_bits(hash) | 1) & LAST_ENTRY_ORDER;
+	return (u32)hash;
+}
+
+/* From here on, whatever searches is inlined: a search takes the three levels of calls that are left. */
+INLINE u64 find(u64 search, u64 key_size, u64 value_size, enum list_action action)
+{
+	u64 hash = search_begin(search, key_size, value_size);
+	return list_search(search, action, hash, search_at(search)->order, 0);
+}
+
+/* Returns the bucket in which the search should have started, if the caller is now to put it in the list. */
+NOINLINE u64 bucket_claim(u64 hash)
+{
+	u32 mask = dynamic_header()->bucket_mask;
+	u32 bucket = hash & (bucket_address(hash & mask) ? mask : mask / 2);
+	u32 address = bucket_address(bucket);
+	volatile struct dynamic_node *node = node_at(address);
+	if (!address || node->uses != BUCKET_UNUSED || !SWAPS(&node->uses, BUCKET_UNUSED, BUCKET_CLAIMED))
 		return 0;
-	u64 value = *stored;
-	if (bpf_map_lookup_elem(map, key) != stored)
+	node->order = reverse_bits(bucket);
+	return bucket;
+}
+
+NOINLINE u64 bucket_publish(u64 address)
+{
+	return SWAPS(&node_at(address)->uses, BUCKET_CLAIMED, BUCKET_READY);
+}
+
+/* After a search that found nothing. Returns the entry of a rival who was quicker, held, or else 0. */
+INLINE u64 add(u64 search, u64 value, u64 value_size)
+{
+	u32 hash = search_at(search)->hash, order = search_at(search)->order;
+	u64 fresh = entry_new(search, value, value_size);
+	if (!fresh)
+		return count_drop(DROP_DYNAMIC);
+	u32 bucket = bucket_claim(hash);
+	if (bucket && list_search(search, LIST_PASS, bucket, reverse_bits(bucket), bucket_address(bucket)))
+		bucket_publish(search_at(search)->found);
+	u64 entry = list_search(search, LIST_HOLD, hash, order, fresh);
+	if (entry == fresh)
 		return 0;
-	/* A change is most likely a store, but the element may also have been away and come back. */
-	u64 again = *stored;
-	return again == value || bpf_map_lookup_elem(map, key) == stored ? again : 0;
+	entry_release(search, fresh);
+	return entry;
+}
+
+INLINE bool has_no_thread(u64 search)
+{
+	return key_of(search_at(search))->owner == NO_THREAD;
+}
+
+NOINLINE u64 dynamic_load(u64 search, u64 key_size)
+{
+	if (has_no_thread(search))
+		return 0;
+	u64 entry = find(search, key_size, 8, LIST_READ);
+	entries_free(search);
+	return entry ? search_at(search)->value : 0;
 }
 
 /* Returns whether there is a value. */
-NOINLINE u64 dynamic_fetch(void *map, const void *key, void *to, u64 size)
+NOINLINE u64 dynamic_fetch(u64 search, u64 key_size, u64 to, u64 size)
 {
-	const void *stored = bpf_map_lookup_elem(map, key);
-	return stored && !bpf_probe_read_kernel(to, size, stored);
+	if (has_no_thread(search))
+		return false;
+	u64 entry = find(search, key_size, size, LIST_HOLD);
+	if (entry) {
+		bpf_probe_read_kernel(memory_at(to), within_entry(size),
+				      (const void *)bytes_in_entry(node_at(entry), key_size));
+		entry_release(search, entry);
+	}
+	entries_free(search);
+	return entry;
 }
 
-/* Writes `size` bytes at `offset`, so that threads may update different members, or makes the whole value. */
-NOINLINE u64 dynamic_update(void *map, const void *key, const char *value, u64 offset, u64 size)
+NOINLINE u64 entry_write(u64 entry, u64 offset, u64 from, u64 size)
 {
-	char *stored = bpf_map_lookup_elem(map, key);
-	if (stored)
-		bpf_probe_read_kernel(stored + offset, size, value + offset);
-	else if (bpf_map_update_elem(map, key, value, BPF_ANY))
-		count_drop(DROP_DYNAMIC);
+	volatile u64 *stored = bytes_in_entry(node_at(entry), offset);
+	if (size == sizeof(*stored))
+		*stored = *word_at(from);
+	else
+		bpf_probe_read_kernel((void *)stored, within_entry(size), memory_at(from));
 	return 0;
 }
 
-INLINE bool is_gone(int deletion)
+/*
+ * Makes the whole value, or else writes only the part that has changed, so that threads may update different members.
+ * `part` has the offset of that above its size.
+ */
+NOINLINE u64 dynamic_store(u64 search, u64 key_size, u64 value, u64 value_size, u64 part)
 {
-	return !deletion || deletion == -ENOENT;
+	/* thread_find() has counted the drop. */
+	if (has_no_thread(search))
+		return 0;
+	u64 entry = find(search, key_size, value_size, LIST_HOLD) ?: add(search, value, value_size);
+	if (entry) {
+		entry_write(entry, search_at(search)->key_size + (part >> 32), value + (part >> 32), (u32)part);
+		entry_release(search, entry);
+	}
+	return entries_free(search);
 }
 
-/* Deleting takes a lock, and clearing what is not set is common. */
-NOINLINE u64 dynamic_free(void *map, const void *key)
+NOINLINE u64 dynamic_free(u64 search, u64 key_size, u64 value_size)
 {
-	if (bpf_map_lookup_elem(map, key) && !is_gone(bpf_map_delete_elem(map, key)))
-		count_drop(DROP_DYNAMIC);
+	if (has_no_thread(search))
+		return 0;
+	find(search, key_size, value_size, LIST_REMOVE);
+	return entries_free(search);
+}
+
+/* A thread is known by its task's address: an exec can change its id, and every idle task has the id 0. */
+INLINE u64 find_thread(u64 offset, u64 task)
+{
+	struct thread_search *search = (void *)search_at(offset);
+	search->key = (struct dynamic_key){ 0 };
+	search->task = task;
+	return find(offset, THREAD_KEY_SIZE, CONSTANT(thread_size), LIST_READ);
+}
+
+NOINLINE u64 thread_load(u64 thread, u64 offset)
+{
+	return thread == NO_THREAD ? 0 : *(volatile u64 *)bytes_in_entry(node_at(thread), THREAD_KEY_SIZE + offset);
+}
+
+NOINLINE u64 thread_store(u64 thread, u64 offset, u64 value)
+{
+	if (thread != NO_THREAD)
+		*(volatile u64 *)bytes_in_entry(node_at(thread), THREAD_KEY_SIZE + offset) = value;
 	return 0;
 }
 
-NOINLINE u64 dynamic_store(void *map, const void *key, const u64 *value)
+/* The entries that it owns can no longer be reached. They may be many, so they are left for a sweep. */
+INLINE void remove_found_thread(u64 offset)
 {
-	u64 *stored = bpf_map_lookup_elem(map, key);
-	if (stored)
-		*stored = *value;
-	else if (bpf_map_update_elem(map, key, value, BPF_ANY))
-		count_drop(DROP_DYNAMIC);
+	struct dynamic_search *search = search_at(offset);
+	u64 orphans = node_at(search->found)->uses / NODE_USE - 1;
+	list_search(offset, LIST_REMOVE, search->hash, search->order, 0);
+	if (!orphans)
+		return;
+	__sync_fetch_and_add(&dynamic_header()->orphan_count, orphans);
+	if (is_sweep_due(dynamic_header()))
+		dynamic_wake_consumer();
+}
+
+NOINLINE u64 start_time_of(u64 task)
+{
+	return task ? KERNEL_MEMBER(u64, task, task_struct, start_time)
+		    : TYPED_MEMBER(u64, bpf_get_current_task_btf(), task_struct, start_time);
+}
+
+/* The entry of the firing's thread, or NO_THREAD. It need not be held, since no task is freed in its own probe. */
+NOINLINE u64 thread_find(u64 offset, u64 search, u64 creates)
+{
+	struct firing *firing = firing_at(offset);
+	if (firing->thread)
+		return firing->thread;
+	firing->thread = find_thread(search, firing->task ?: bpf_get_current_task());
+	/* The kernel can skip thread_freed(). A new task at that address started later, while an exec only goes back.
+	 */
+	if (firing->thread && search_at(search)->value && start_time_of(firing->task) > search_at(search)->value) {
+		remove_found_thread(search);
+		firing->thread = 0;
+	}
+	if (!firing->thread && creates) {
+		u64 rival = add(search, CONSTANT(zeros_offset), CONSTANT(thread_size));
+		if (rival)
+			entry_release(search, rival);
+		firing->thread = search_at(search)->found;
+		thread_store(firing->thread ?: NO_THREAD, 0, start_time_of(firing->task));
+	}
+	entries_free(search);
+	return firing->thread ?: NO_THREAD;
+}
+
+INLINE u64 own_search(u64 index)
+{
+	return CONSTANT(searches_offset) + index * sizeof(struct thread_search);
+}
+
+/* sched_process_free(task), which comes after the last probe about the task, also after its last switch. */
+int thread_freed(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 search = own_search(1 + bpf_get_smp_processor_id());
+	if (find_thread(search, ctx->args[0]))
+		remove_found_thread(search);
+	entries_free(search);
 	return 0;
 }
 
-NOINLINE u64 dynamic_store_shared(void *map, const void *key, const u64 *value)
+/* For the consumer to run, with the first and the last order of a slice of the list. */
+int sweep_orphans(struct bpf_raw_tracepoint_args *ctx)
 {
-	u64 *stored = bpf_map_lookup_elem(map, key);
-	if (!stored)
-		return bpf_map_update_elem(map, key, value, BPF_ANY) ? count_drop(DROP_DYNAMIC) : 0;
-	u64 seen = *(volatile u64 *)stored;
-	if (bpf_map_lookup_elem(map, key) == stored)
-		__sync_val_compare_and_swap(stored, seen, *value);
+	list_search(own_search(0), LIST_SWEEP, reverse_bits(ctx->args[0]), ctx->args[1], 0);
+	entries_free(own_search(0));
 	return 0;
 }

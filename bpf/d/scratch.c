@@ -87,6 +87,7 @@ NOINLINE u64 firing_claim(u64 site_index, u64 task)
 	firing->enablings = firing->site + CONSTANT(site_enablings);
 	firing->allocated = 0;
 	firing->token = 0;
+	firing->thread = 0;
 	return offset;
 }
 

@@ -37,6 +37,7 @@ struct firing {
 	uint32_t saved_enablings;
 	uint32_t saved_allocated;
 
+	uint32_t thread; /* The entry of its thread-local variables, once that has been found. */
 	uint64_t lease;
 };
 

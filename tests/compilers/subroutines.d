@@ -49,7 +49,7 @@ BEGIN
 	self->small = shared[1] = 7;
 	pairs[1].text = self->own.text = s;
 	printf("variables %d %d %d\n", self->small + shared[1] == 14, pairs[1].text == s, self->own.text == s);
-	self->small = 0;
+	self->small = shared[1] = 0;
 
 	@[strjoin(s, strjoin(s, s))] = count();
 	@most = max(n + lost());

@@ -1,1 +1,2 @@
 dowse_fixture(session-workload workload.c)
+dowse_fixture(session-variables variables.c)

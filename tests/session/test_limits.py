@@ -59,7 +59,7 @@ def test_thousands_of_clauses_with_a_fault_among_them(tmp_path, on_error):
     assert int(done.stdout) == 2001
 
 
-def test_more_kinds_of_associative_array_than_a_program_has_maps(tmp_path):
+def test_associative_arrays_of_many_sizes(tmp_path):
     keys = [", ".join(["1"] * count) for count in range(1, 80)]
     stores = "".join(f"a{i}[{key}] = {i};" for i, key in enumerate(keys))
     total = " + ".join(f"a{i}[{key}]" for i, key in enumerate(keys))

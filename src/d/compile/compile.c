@@ -20,6 +20,7 @@ static struct error *place_variables(const struct lang *lang, struct compiled_sc
 		if (is_dynamic(variable)) {
 			size += packed_size_of_all(&variable->keys);
 			limit = LARGEST_DYNAMIC;
+			place_dynamic_variable(script, variable);
 		} else {
 			script->variable_places[variable->id] = ends[variable->scope];
 			size = ends[variable->scope] += size;
@@ -73,7 +74,6 @@ struct error *compile_script(const struct lang *lang, const struct program *prog
 	const struct lowerer lowerer = { out, options, &literals, .strsize = type_size(program->string) };
 	*out = (struct compiled_script){ .script.program = program, .largest_value = lowerer.strsize };
 	TRY(place_variables(lang, out));
-	plan_dynamic_maps(out, options);
 	VEC_FOR (clause, &program->clauses)
 		TRY(compile_clause(lang, *clause, lowerer));
 	return NULL;

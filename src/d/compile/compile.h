@@ -21,21 +21,11 @@ struct compiled_clause {
 	bool uses_aggregations; /* Its record makes the consumer read them. */
 };
 
-/* A hash map that dynamic variables of one size share. */
-struct dynamic_map {
-	const char *symbol;
-	uint32_t key_size;
-	uint32_t value_size;
-	uint32_t capacity;
-	bool is_thread_local;
-};
-
 struct compiled_script {
 	struct arena arena;
 	struct script script;
 	VEC(struct compiled_clause) clauses; /* By id. */
-	VEC(struct dynamic_map) dynamic_maps;
-	/* By variable id: the offset of a global in memory or of a clause-local in the frame, or a map's index. */
+	/* By variable id: the offset of a global in memory, a clause-local in the frame, or a scalar in its thread. */
 	uint32_t *variable_places;
 
 	uint32_t globals_end; /* The literals follow. */
@@ -44,8 +34,12 @@ struct compiled_script {
 	uint32_t frame_size;   /* Without what alloca() and strtok() need. */
 	uint32_t scratch_size; /* For alloca() and copyin(). */
 	uint32_t largest_value;
-	uint32_t largest_key; /* Of an aggregation. */
+	uint32_t largest_key;	/* Of an aggregation. */
+	uint32_t largest_entry; /* The key and value of a dynamic variable. 0 if there is none. */
+	uint32_t thread_size;	/* Of the value in a thread's entry. */
 	uint32_t deepest_ustack;
+	bool has_thread_locals;
+	bool has_thread_entries; /* Some of those are not in their thread's own entry. */
 	bool speculates;
 	bool limits_stacks; /* Some stack() or ustack() says how many frames it wants. */
 };

@@ -1,117 +1,125 @@
 /*
- * Thread-local variables and associative arrays. A key is the variable's id, then the thread if it is thread-local,
- * then the packed subscripts, then zeros. Variables of one size share a hash map, but thread-local ones never
- * with global ones, whose races (see bpf/d/dynamic.c) must not reach them.
+ * Thread-local variables and associative arrays: see src/abi/dynamic.h. A thread's scalars are words of its own entry,
+ * which a firing looks up once. Every other variable has an entry for each key.
  */
+#include "abi/dynamic.h"
 #include "d/compile/lower.h"
 
-/* A program may use 64 maps in all. The sizes that come after these many share the last of their scope. */
-enum { MOST_MAPS = 16 };
-/* What the kernel adds to each element, which counts against dynvarsize. */
-enum { ELEMENT_OVERHEAD = 48 };
+/* Every thread that sets one pays for them all, so further ones get entries of their own. */
+enum { LARGEST_THREAD = 64 * 8 };
+#define HAS_OWN_ENTRY UINT32_MAX
 
-static uint64_t key_header_size(const struct variable *variable)
+static uint32_t value_size_of(const struct variable *variable)
 {
-	return variable->scope == SCOPE_THREAD ? 16 : 8;
+	return align_up(MAX(type_size(variable->type), 1), 8);
 }
 
-static uint32_t choose_map(struct compiled_script *script, const struct variable *variable)
+static uint32_t largest_key_of(const struct variable *variable)
 {
-	uint32_t key_size = key_header_size(variable) + packed_size_of_all(&variable->keys);
-	uint32_t value_size = align_up(MAX(type_size(variable->type), 1), 8);
-	bool is_thread_local = variable->scope == SCOPE_THREAD;
-	struct dynamic_map *last = NULL;
-	VEC_FOR (map, &script->dynamic_maps) {
-		if (map->is_thread_local != is_thread_local)
-			continue;
-		if (map->key_size == key_size && map->value_size == value_size)
-			return map - script->dynamic_maps.items;
-		last = map;
-	}
-	if (!last || script->dynamic_maps.count < MOST_MAPS) {
-		const char *symbol = arena_printf(&script->arena, "dynamic%zu", script->dynamic_maps.count);
-		ARENA_PUSH(&script->arena, &script->dynamic_maps, { symbol, .is_thread_local = is_thread_local });
-		last = VEC_LAST(&script->dynamic_maps);
-	}
-	last->key_size = MAX(last->key_size, key_size);
-	last->value_size = MAX(last->value_size, value_size);
-	return last - script->dynamic_maps.items;
+	return sizeof(struct dynamic_key) + packed_size_of_all(&variable->keys);
 }
 
-void plan_dynamic_maps(struct compiled_script *script, const struct d_options *options)
+void place_dynamic_variable(struct compiled_script *script, const struct variable *variable)
 {
-	VEC_FOR (entry, &script->script.program->variables) {
-		const struct variable *variable = *entry;
-		if (is_dynamic(variable))
-			script->variable_places[variable->id] = choose_map(script, variable);
+	uint32_t size = largest_key_of(variable) + value_size_of(variable);
+	script->variable_places[variable->id] = HAS_OWN_ENTRY;
+	script->thread_size = MAX(script->thread_size, sizeof(uint64_t)); /* Its start time. */
+	if (!variable->keys.count && fits_register(variable->type) && script->thread_size < LARGEST_THREAD) {
+		script->variable_places[variable->id] = script->thread_size;
+		script->thread_size += 8;
+	} else if (variable->scope == SCOPE_THREAD) {
+		script->has_thread_entries = true;
 	}
-	VEC_FOR (map, &script->dynamic_maps) {
-		uint64_t size = (uint64_t)map->key_size + map->value_size + ELEMENT_OVERHEAD;
-		map->capacity = MIN(options->dynvarsize.value / size, INT32_MAX);
-	}
+	script->has_thread_locals |= variable->scope == SCOPE_THREAD;
+	script->largest_entry =
+		MAX(script->largest_entry, MAX(size, sizeof(struct dynamic_key) + 8 + script->thread_size));
+	script->largest_value = MAX(script->largest_value, script->largest_entry);
+}
+
+static uint32_t place_in_thread(const struct lowerer *lowerer, const struct dynamic_access *access)
+{
+	return lowerer->script->variable_places[access->variable->id];
+}
+
+static struct reference key_of(const struct dynamic_access *access)
+{
+	return displaced(access->search, sizeof(struct dynamic_search));
 }
 
 struct dynamic_access dynamic_begin(struct lowerer *lowerer, const struct expr *expr)
 {
 	const struct variable *variable = expr->variable.variable;
-	const struct compiled_script *script = lowerer->script;
-	const struct dynamic_map *map = &script->dynamic_maps.items[script->variable_places[variable->id]];
-	uint64_t header = key_header_size(variable);
+	struct dynamic_access access = { .variable = variable };
+	if (place_in_thread(lowerer, &access) != HAS_OWN_ENTRY)
+		return access;
 
-	struct packer key = packer_new(lowerer, header, map->key_size);
-	store_bytes(lowerer, key.start, 8, ir_constant(variable->id));
-	zero_bytes(lowerer, key.next, map->key_size - header);
-	if (variable->scope == SCOPE_THREAD)
-		ir_call(lowerer->ir, "thread_key", IR_ARGUMENTS(firing_offset(lowerer), offset_of(lowerer, key.start)));
+	access.search = new_temporary(lowerer, sizeof(struct dynamic_search));
+	struct packer key = packer_new(lowerer, 0, largest_key_of(variable));
+	pack_word(lowerer, &key, ir_constant(((int64_t)variable->id + 1) << SIZE_CLASS_BITS << 32));
 	VEC_FOR (subscript, &expr->variable.keys)
 		pack_expression(lowerer, &key, *subscript);
-	return (struct dynamic_access){ variable, map, key.start };
+	access.key_size = packer_size(lowerer, &key);
+	return access;
+}
+
+/* Unless `creates` is other than 0, a thread that has no entry does not get one. */
+static struct ir_value find_thread(struct lowerer *lowerer, struct ir_value creates)
+{
+	uint64_t top = lowerer->temporaries_top;
+	struct ir_value search = offset_of(lowerer, new_temporary(lowerer, sizeof(struct thread_search)));
+	struct ir_value thread =
+		ir_call(lowerer->ir, "thread_find", IR_ARGUMENTS(firing_offset(lowerer), search, creates));
+	release_temporaries(lowerer, top);
+	return thread;
 }
 
 static struct ir_value call(struct lowerer *lowerer, const char *function, const struct dynamic_access *access,
-			    struct ir_arguments more)
+			    bool creates, struct ir_arguments more)
 {
-	struct ir_arguments arguments = IR_ARGUMENTS(ir_linked(lowerer->ir, IR_POINTER, access->map->symbol, 0),
-						     pointer_to(lowerer, access->key));
+	if (access->variable->scope == SCOPE_THREAD)
+		store_bytes(lowerer, key_of(access), sizeof(uint32_t), find_thread(lowerer, ir_constant(creates)));
+	struct ir_arguments arguments = IR_ARGUMENTS(offset_of(lowerer, access->search), access->key_size);
 	for (size_t i = 0; i < more.count; i++)
 		arguments.values[arguments.count++] = more.values[i];
 	return ir_call(lowerer->ir, function, arguments);
 }
 
-/* A map cannot be made with no room at all, so that case is settled here. */
-static void call_to_store(struct lowerer *lowerer, const char *function, const struct dynamic_access *access,
-			  struct ir_arguments more)
-{
-	if (access->map->capacity)
-		call(lowerer, function, access, more);
-	else
-		ir_call(lowerer->ir, "count_drop", IR_ARGUMENTS(ir_constant(DROP_DYNAMIC)));
-}
-
 struct ir_value dynamic_load(struct lowerer *lowerer, const struct dynamic_access *access)
 {
-	/* Through memory, or the verifier would follow "absent, so 0" as a path of its own to the clause's end. */
-	struct ir_value value = ir_variable(lowerer->ir);
-	const char *function = access->map->is_thread_local ? "dynamic_load" : "dynamic_load_shared";
-	ir_assign(lowerer->ir, value, call(lowerer, function, access, IR_NO_ARGUMENTS));
-	return value;
+	uint32_t place = place_in_thread(lowerer, access);
+	if (place == HAS_OWN_ENTRY)
+		return call(lowerer, "dynamic_load", access, false, IR_NO_ARGUMENTS);
+	return ir_call(lowerer->ir, "thread_load",
+		       IR_ARGUMENTS(find_thread(lowerer, ir_constant(0)), ir_constant(place)));
 }
 
 void dynamic_free(struct lowerer *lowerer, const struct dynamic_access *access)
 {
-	call(lowerer, "dynamic_free", access, IR_NO_ARGUMENTS);
+	call(lowerer, "dynamic_free", access, false, IR_ARGUMENTS(ir_constant(value_size_of(access->variable))));
+}
+
+void dynamic_update(struct lowerer *lowerer, const struct dynamic_access *access, struct reference copy,
+		    uint64_t offset, uint64_t size)
+{
+	call(lowerer, "dynamic_store", access, true,
+	     IR_ARGUMENTS(offset_of(lowerer, copy), ir_constant(value_size_of(access->variable)),
+			  ir_constant((int64_t)(offset << 32 | size))));
 }
 
 void dynamic_store(struct lowerer *lowerer, const struct dynamic_access *access, struct ir_value value)
 {
 	struct ir_function *ir = lowerer->ir;
+	uint32_t place = place_in_thread(lowerer, access);
+	if (place != HAS_OWN_ENTRY) {
+		ir_call(ir, "thread_store", IR_ARGUMENTS(find_thread(lowerer, value), ir_constant(place), value));
+		return;
+	}
 	ir_label is_zero = ir_new_label(ir);
 	ir_label done = ir_new_label(ir);
-	struct reference copy = new_temporary(lowerer, access->map->value_size);
+	struct reference copy = new_temporary(lowerer, 8);
 	ir_branch(ir, IR_EQ, value, ir_constant(0), is_zero);
 	store_bytes(lowerer, copy, 8, value);
-	call_to_store(lowerer, access->map->is_thread_local ? "dynamic_store" : "dynamic_store_shared", access,
-		      IR_ARGUMENTS(pointer_to(lowerer, copy)));
+	dynamic_update(lowerer, access, copy, 0, 8);
 	ir_jump(ir, done);
 	ir_place(ir, is_zero);
 	dynamic_free(lowerer, access);
@@ -120,21 +128,13 @@ void dynamic_store(struct lowerer *lowerer, const struct dynamic_access *access,
 
 struct reference dynamic_fetch(struct lowerer *lowerer, const struct dynamic_access *access)
 {
-	const struct type *type = access->variable->type;
-	struct reference copy = new_temporary(lowerer, access->map->value_size);
+	uint32_t size = value_size_of(access->variable);
+	struct reference copy = new_temporary(lowerer, size);
 	ir_label found = ir_new_label(lowerer->ir);
-	struct ir_value exists = call(lowerer, "dynamic_fetch", access,
-				      IR_ARGUMENTS(pointer_to(lowerer, copy), ir_constant((int64_t)type_size(type))));
+	struct ir_value exists = call(lowerer, "dynamic_fetch", access, false,
+				      IR_ARGUMENTS(offset_of(lowerer, copy), ir_constant(size)));
 	ir_branch(lowerer->ir, IR_NE, exists, ir_constant(0), found);
-	zero_bytes(lowerer, copy, type_size(type));
+	zero_bytes(lowerer, copy, size);
 	ir_place(lowerer->ir, found);
 	return copy;
-}
-
-void dynamic_update(struct lowerer *lowerer, const struct dynamic_access *access, struct reference copy,
-		    uint64_t offset, uint64_t size)
-{
-	call_to_store(
-		lowerer, "dynamic_update", access,
-		IR_ARGUMENTS(pointer_to(lowerer, copy), ir_constant((int64_t)offset), ir_constant((int64_t)size)));
 }

@@ -182,8 +182,8 @@ struct reference lower_struct(struct lowerer *lowerer, const struct expr *expr);
 /* dynamic.c */
 struct dynamic_access {
 	const struct variable *variable;
-	const struct dynamic_map *map;
-	struct reference key;
+	struct reference search; /* The key follows it. */
+	struct ir_value key_size;
 };
 
 static inline bool is_dynamic(const struct variable *variable)
@@ -191,7 +191,7 @@ static inline bool is_dynamic(const struct variable *variable)
 	return variable->scope == SCOPE_THREAD || variable->keys.count;
 }
 
-void plan_dynamic_maps(struct compiled_script *script, const struct d_options *options);
+void place_dynamic_variable(struct compiled_script *script, const struct variable *variable);
 struct dynamic_access dynamic_begin(struct lowerer *lowerer, const struct expr *expr);
 struct ir_value dynamic_load(struct lowerer *lowerer, const struct dynamic_access *access);
 void dynamic_store(struct lowerer *lowerer, const struct dynamic_access *access, struct ir_value value);

@@ -262,7 +262,6 @@ void d_options_init(struct d_options *options)
 		.lang.strsize = 256,
 		.aggsize.value = 512 << 20,
 		.bufsize.value = 4 << 20,
-		.dynvarsize.value = 4 << 20,
 		.scratchsize.value = 64 << 10,
 		.specsize.value = 32 << 10,
 		.nspec = 1,

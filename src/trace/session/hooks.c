@@ -110,6 +110,37 @@ static const struct hook_type clock_switch_hook = {
 	.attach = attach_clock_switch,
 };
 
+static struct error *attach_thread_freed(UNUSED struct provider_context *context, struct hook *hook, int program)
+{
+	int link;
+	TRY(tracepoint_attach("sched_process_free", program, &link));
+	hook_keep(hook, link);
+	return NULL;
+}
+
+/* Frees thread-local variables. */
+static const struct hook_type thread_freed_hook = {
+	.entry = "thread_freed",
+	.program_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
+	.attach = attach_thread_freed,
+};
+
+static struct error *load_thread_hook(struct session *session)
+{
+	AUTO_VEC struct hook_list hooks = { 0 };
+	TRY(load_hook(session, hook_get(session->catalog.contexts.items, &hooks, &thread_freed_hook, "")));
+	if (!session->compiled.has_thread_entries)
+		return NULL;
+	struct link_resolver *resolvers[] = { &session->maps.resolver, NULL };
+	const struct program_spec spec = { .entry = "sweep_orphans",
+					   .type = BPF_PROG_TYPE_RAW_TRACEPOINT,
+					   .resolvers = resolvers };
+	int program;
+	TRY(privilege_explain(program_load(session->runtime, &spec, &program)));
+	dynamic_space_sweep_with(session->maps.dynamic, program);
+	return NULL;
+}
+
 static struct error *load_hooks(struct session *session)
 {
 	AUTO_VEC struct hook_list hooks = { 0 };
@@ -145,6 +176,8 @@ struct error *hooks_start(struct session *session)
 	/* Without uprobe_multi each probe is a descriptor. Targets have been launched by now, and keep their own limit.
 	 */
 	raise_descriptor_limit();
+	if (!first && session->compiled.has_thread_locals && !session->maps.is_brief)
+		TRY(load_thread_hook(session));
 	TRY(load_hooks(session));
 	TRY(attach_hooks(session, first, false));
 	return attach_hooks(session, first, true);

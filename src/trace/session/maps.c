@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "abi/dynamic.h"
 #include "base/text.h"
 #include "system/kernel/cpus.h"
 
@@ -71,6 +72,8 @@ static uint64_t lay_out_memory(struct layout *layout, const struct compiled_scri
 	if (layout->online_count < layout->cpu_count)
 		layout->cpu_indexes_offset = take(&end, layout->cpu_count * sizeof(uint16_t));
 	layout->zeros_offset = take(&end, MAX(most_zeroed, AGGREGATE_PAGE_SIZE));
+	if (script->has_thread_locals)
+		layout->searches_offset = take(&end, (layout->cpu_count + 1) * sizeof(struct thread_search));
 
 	/* A record here has a longer header than DTrace's, and words for ints, so the same ones need more room. */
 	layout->nspec = options->nspec;
@@ -165,12 +168,6 @@ static struct error *create_on_demand(struct maps *maps, const char *name)
 		return create_aggregate_pages(maps, name);
 	if (text_equal(name, "cpu_clocks"))
 		return create(maps, name, BPF_MAP_TYPE_LRU_HASH, 8, 16, MOST_CPU_CLOCKS);
-	VEC_FOR (map, &maps->script->dynamic_maps) {
-		if (text_equal(name, map->symbol))
-			return error_wrap(create(maps, name, BPF_MAP_TYPE_HASH, map->key_size, map->value_size,
-						 MAX(map->capacity, 1)),
-					  "dynvarsize may be too large");
-	}
 	return NULL;
 }
 
@@ -194,12 +191,13 @@ static const struct {
 	const char *name;
 	size_t offset;
 } constants[] = {
-	FIELD(strsize),	      FIELD(online_count),	  FIELD(only_cpu_plus_one), FIELD(largest_copy),
-	FIELD(globals_end),   FIELD(drops_offset),	  FIELD(zeros_offset),	    FIELD(nspec),
-	FIELD(specsize),      FIELD(speculations_offset), FIELD(frames_offset),	    FIELD(frame_size),
-	FIELD(pool_size),     FIELD(token_offset),	  FIELD(scratch_offset),    FIELD(scratch_size),
-	FIELD(ring_size),     FIELD(chain_count),	  FIELD(halves_offset),	    FIELD(half_capacity),
-	FIELD(has_long_keys), FIELD(page_limit),	  FIELD(chain_pages),	    FIELD(cpu_indexes_offset),
+	FIELD(strsize),		FIELD(online_count),	    FIELD(only_cpu_plus_one), FIELD(largest_copy),
+	FIELD(globals_end),	FIELD(drops_offset),	    FIELD(zeros_offset),      FIELD(nspec),
+	FIELD(specsize),	FIELD(speculations_offset), FIELD(frames_offset),     FIELD(frame_size),
+	FIELD(pool_size),	FIELD(token_offset),	    FIELD(scratch_offset),    FIELD(scratch_size),
+	FIELD(ring_size),	FIELD(chain_count),	    FIELD(halves_offset),     FIELD(half_capacity),
+	FIELD(has_long_keys),	FIELD(page_limit),	    FIELD(chain_pages),	      FIELD(cpu_indexes_offset),
+	FIELD(searches_offset),
 };
 
 static struct error *resolve(struct link_resolver *resolver, const char *name, struct link_value *out)
@@ -222,6 +220,8 @@ static struct error *resolve(struct link_resolver *resolver, const char *name, s
 			return NULL;
 		}
 	}
+	if (maps->dynamic)
+		dynamic_space_resolve(maps->dynamic, name, out);
 	if (maps_fd(maps, name) < 0)
 		TRY(create_on_demand(maps, name));
 	if (maps_fd(maps, name) >= 0)
@@ -247,7 +247,7 @@ struct error *maps_init(struct maps *maps, const struct compiled_script *script,
 	TRY(online_cpus(&online));
 	if (options->cpu != ALL_CPUS)
 		TRY(check_online(&online, options->cpu));
-	*maps = (struct maps){ .resolver.resolve = resolve, .script = script };
+	*maps = (struct maps){ .resolver.resolve = resolve, .script = script, .is_brief = is_brief };
 	struct layout *layout = &maps->layout;
 	layout->strsize = type_size(script->script.program->string);
 	layout->cpu_count = cpu_count;
@@ -266,12 +266,18 @@ struct error *maps_init(struct maps *maps, const struct compiled_script *script,
 		index_cpus(&online, (uint16_t *)(maps->memory.data + layout->cpu_indexes_offset), cpu_count);
 	if (script->literals.size)
 		memcpy(maps->memory.data + script->globals_end, script->literals.data, script->literals.size);
+	const struct dynamic_options dynamic = {
+		.script = script, .size = options->dynvarsize, .cpu_count = online.count, .is_brief = is_brief
+	};
+	if (script->largest_entry)
+		TRY(dynamic_space_open(&dynamic, &maps->dynamic));
 	return error_wrap(create(maps, "ring", BPF_MAP_TYPE_RINGBUF, 0, 0, layout->ring_size),
 			  "bufsize may be too large");
 }
 
 void maps_deinit(struct maps *maps)
 {
+	dynamic_space_close(TAKE(maps->dynamic));
 	shared_array_deinit(&maps->memory);
 	shared_array_deinit(&maps->aggregates);
 	TABLE_FOR (entry, &maps->others)

@@ -6,6 +6,7 @@
 #include "abi/memory.h"
 #include "base/table.h"
 #include "d/compile/compile.h"
+#include "trace/session/dynamic.h"
 
 /* A one-element array that is mapped here too. */
 struct shared_array {
@@ -24,6 +25,7 @@ struct layout {
 	uint64_t nspec, specsize, speculations_offset;
 	uint64_t frames_offset, frame_size, pool_size;
 	uint64_t token_offset, scratch_offset, scratch_size; /* In a frame. */
+	uint64_t searches_offset; /* Of sweep_orphans(), and then of thread_freed() on each CPU. */
 	uint64_t ring_size;
 	uint64_t chain_count, halves_offset, half_capacity, has_long_keys; /* Of the aggregates map. */
 	uint64_t page_limit, chain_pages; /* Of the map that it overflows into. A limit of 0 if there is none. */
@@ -35,6 +37,8 @@ struct maps {
 	struct layout layout;
 	struct shared_array memory;
 	struct shared_array aggregates;
+	struct dynamic_space *dynamic; /* NULL if the script has no dynamic variable. */
+	bool is_brief;
 	struct table others; /* Descriptors by link symbol: the ring, and hash maps. */
 };
 

@@ -198,6 +198,7 @@ static struct error *end(struct tracing *tracing)
 	losses_announce(&tracing->pump.losses);
 	TRY(hooks_fire(session, PROBE_END));
 	TRY(pump_finish(&tracing->pump));
+	dynamic_space_finish(session->maps.dynamic, session->notices);
 	if (!session->hides_stacks)
 		stacks_report(session->stacks);
 	return NULL;

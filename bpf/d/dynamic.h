@@ -1,0 +1,113 @@
+/*
+ * What the files behind dynamic variables share. src/abi/dynamic.h describes the table.
+ *
+ * Any access may be interrupted by another, or preempted for long, so none ever waits for one. An entry's memory only
+ * ever becomes another entry. That makes it safe to read one that has just gone, and to find that out afterwards.
+ */
+#pragma once
+
+#include "abi/dynamic.h"
+#include "d/d.h"
+
+/* Far more rounds than any contention takes. */
+enum { MOST_ROUNDS = 1 << 20 };
+
+INLINE volatile struct dynamic_header *dynamic_header(void)
+{
+	return MAP_VALUE(struct dynamic_header, dynamic);
+}
+
+/* NULL if the consumer has not added that block. */
+INLINE void *block_of(u32 address)
+{
+	if (address < BLOCK_WORDS)
+		return MAP_VALUE(void, dynamic);
+	const volatile struct dynamic_block *block =
+		&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
+	u32 key = block->chunk;
+	void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
+	if (!chunk)
+		return NULL;
+	key = block->index;
+	return bpf_map_lookup_elem(chunk, &key);
+}
+
+/* An address that was given out has a block, but the verifier cannot know that. */
+INLINE volatile struct dynamic_node *node_at(u32 address)
+{
+	u64 *block = block_of(address) ?: MAP_VALUE(void, dynamic);
+	return (void *)(block + (pinned(address) & (BLOCK_WORDS - 1)));
+}
+
+INLINE volatile struct dynamic_key *key_in(volatile struct dynamic_node *entry)
+{
+	return (volatile void *)(entry + 1);
+}
+
+/* Bounds a size, or an offset in an entry, by the slack at the end of a block. */
+INLINE u64 within_entry(u64 size)
+{
+	return at_most(size, CONSTANT(largest_entry));
+}
+
+INLINE volatile void *bytes_in_entry(volatile struct dynamic_node *entry, u64 offset)
+{
+	return (volatile char *)key_in(entry) + within_entry(offset);
+}
+
+INLINE struct dynamic_search *search_at(u64 offset)
+{
+	return memory_at(offset & ~7ULL);
+}
+
+INLINE struct dynamic_key *key_of(struct dynamic_search *search)
+{
+	return (void *)(search + 1);
+}
+
+/* What `link` becomes when it is to lead to `next`, which may have LINK_REMOVED too. */
+INLINE u64 relinked(u64 link, u64 next)
+{
+	return (link & -LINK_CHANGE) + LINK_CHANGE + next;
+}
+
+#define SWAPS(place, seen, value) (__sync_val_compare_and_swap(place, seen, value) == (seen))
+
+/* dynamic_memory.c */
+enum { EXACT_WORDS = 256 };
+
+/* Small entries take just their size. Others are rounded up to a multiple of EXACT_WORDS. */
+INLINE u64 size_class_of(u64 words)
+{
+	return words <= EXACT_WORDS ? words : EXACT_WORDS + (words - 1) / EXACT_WORDS;
+}
+
+u64 dynamic_wake_consumer(void);
+/* An entry with the search's key and order, and one use. 0 if there is no room. */
+u64 entry_new(u64 search, u64 value, u64 value_size);
+u64 entry_hold(u64 entry);
+/* If that was its last use, the entry is left with the search, for entries_free(). */
+u64 entry_release(u64 search, u64 entry);
+u64 entries_free(u64 search);
+
+/* dynamic_list.c */
+enum list_action {
+	LIST_READ, /* Puts the first word of the entry's value in the search. */
+	LIST_HOLD, /* The caller must release an entry that was there already. */
+	LIST_REMOVE,
+	LIST_PASS,  /* Looks for no key. */
+	LIST_SWEEP, /* The same, and removes the entries of threads that have gone. */
+};
+
+/*
+ * Goes from the bucket of `hash` as far as `order`, and returns the entry with the search's key. If there is none, it
+ * inserts `fresh` and returns that, which may be 0.
+ */
+u64 list_search(u64 search, u64 action, u64 hash, u64 order, u64 fresh);
+
+/* 0 if its segment has not been made. */
+INLINE u32 bucket_address(u32 bucket)
+{
+	u32 segment = dynamic_header()->segments[pinned(bucket / SEGMENT_BUCKETS) & (MOST_SEGMENTS - 1)];
+	return segment ? segment + bucket % SEGMENT_BUCKETS * NODE_WORDS : 0;
+}

@@ -1,0 +1,152 @@
+/* Making and freeing the entries of dynamic variables. One is freed by whoever is the last to use it. */
+#include "d/dynamic.h"
+
+enum { WAKE_WORDS = BLOCK_WORDS / 16, SEGMENT_ENTRIES = 2 * SEGMENT_BUCKETS };
+
+NOINLINE u64 dynamic_wake_consumer(void)
+{
+	u64 nothing = 0;
+	/* If that fails, another call soon follows. */
+	bpf_ringbuf_output(MAP(dynamic_ring), &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+	return 0;
+}
+
+INLINE bool reaches(u64 end)
+{
+	return end <= CONSTANT(dynamic_end) && block_of(end - 1);
+}
+
+/* Zeroed memory, or 0. */
+NOINLINE u64 take_words(u64 count)
+{
+	/* Looking first keeps failures from using up the addresses of blocks that are still to come. */
+	if (!reaches(dynamic_header()->used + count))
+		return 0;
+	u64 start = __sync_fetch_and_add(&dynamic_header()->used, count);
+	return reaches(start + count) ? start : 0;
+}
+
+INLINE volatile u64 *free_list(u64 list, u64 size_class)
+{
+	return &dynamic_header()->free_lists[pinned(list) & (FREE_LISTS - 1)][pinned(size_class) & (SIZE_CLASSES - 1)];
+}
+
+struct reuse {
+	u64 size_class;
+	u64 list;
+	u64 end;
+	u64 entry;
+};
+
+LOOP_BODY(pop_free_entry, UNUSED u64 round, struct reuse *reuse)
+{
+	volatile u64 *list = free_list(reuse->list, reuse->size_class);
+	u64 head = *list;
+	if (!(u32)head)
+		return ++reuse->list == reuse->end ? LOOP_STOP : LOOP_NEXT;
+	if (!SWAPS(list, head, relinked(head, (u32)node_at(head)->link)))
+		return LOOP_NEXT;
+	reuse->entry = (u32)head;
+	return LOOP_STOP;
+}
+
+/* The count tells one caller alone to add each segment. Without one, searches only start further back. */
+INLINE void count_entry(void)
+{
+	volatile struct dynamic_header *header = dynamic_header();
+	u64 count = __sync_fetch_and_add(&header->entry_count, 1) + 1;
+	u64 segment = count / SEGMENT_ENTRIES;
+	if (count % SEGMENT_ENTRIES || segment >= MOST_SEGMENTS)
+		return;
+	header->segments[pinned(segment) & (MOST_SEGMENTS - 1)] = take_words((u64)SEGMENT_BUCKETS * NODE_WORDS);
+	if (!(segment & (segment - 1)))
+		header->bucket_mask |= 2 * segment * SEGMENT_BUCKETS - 1;
+}
+
+/* It comes with NODE_FREE, and perhaps with uses by those who are about to find that they came too late. */
+NOINLINE u64 entry_allocate(u64 size_class)
+{
+	u64 cpu = bpf_get_smp_processor_id();
+	struct reuse reuse = { .size_class = size_class, .list = cpu, .end = cpu + FREE_LISTS };
+	LOOP(MOST_ROUNDS, pop_free_entry, &reuse);
+	if (reuse.entry)
+		return reuse.entry;
+
+	u64 words = size_class <= EXACT_WORDS ? size_class : (size_class - EXACT_WORDS + 1) * EXACT_WORDS;
+	u64 entry = take_words(words);
+	if (!entry)
+		return 0;
+	count_entry();
+	/* The second test is for the segments, which can hide a boundary from the first. */
+	if (entry % WAKE_WORDS < words || dynamic_header()->used / WAKE_WORDS != entry / WAKE_WORDS)
+		dynamic_wake_consumer();
+	node_at(entry)->uses = NODE_FREE;
+	return entry;
+}
+
+NOINLINE u64 entry_new(u64 offset, u64 value, u64 value_size)
+{
+	struct dynamic_search *search = search_at(offset);
+	u64 address = entry_allocate(key_of(search)->variable % SIZE_CLASSES);
+	if (!address)
+		return 0;
+	if (key_of(search)->owner)
+		entry_hold(key_of(search)->owner);
+	volatile struct dynamic_node *entry = node_at(address);
+	__sync_fetch_and_add(&entry->uses, NODE_USE - NODE_FREE);
+	entry->order = search->order;
+	bpf_probe_read_kernel((void *)key_in(entry), within_entry(search->key_size), key_of(search));
+	bpf_probe_read_kernel((void *)bytes_in_entry(entry, search->key_size), within_entry(value_size),
+			      memory_at(value));
+	return address;
+}
+
+/* The result is used, or clang would choose an addition that orders nothing. */
+NOINLINE u64 entry_hold(u64 entry)
+{
+	return __sync_fetch_and_add(&node_at(entry)->uses, NODE_USE);
+}
+
+NOINLINE u64 entry_release(u64 offset, u64 address)
+{
+	volatile struct dynamic_node *entry = node_at(address);
+	/* A latecomer can take the count up from 0 and down again, so the swap decides who frees it. */
+	if (__sync_fetch_and_add(&entry->uses, -NODE_USE) != NODE_USE || !SWAPS(&entry->uses, 0, NODE_FREE))
+		return 0;
+	struct dynamic_search *search = search_at(offset);
+	entry->link = relinked(entry->link, LINK_REMOVED | search->unused);
+	search->unused = address;
+	return 0;
+}
+
+struct freeing {
+	u64 search;
+};
+
+LOOP_BODY(push_free_entry, u64 round, struct freeing *freeing)
+{
+	struct dynamic_search *search = search_at(freeing->search);
+	u32 address = search->unused;
+	volatile struct dynamic_node *entry = node_at(address);
+	volatile u64 *list = free_list(bpf_get_smp_processor_id() + round, key_in(entry)->variable);
+	u32 owner = key_in(entry)->owner;
+	u64 link = entry->link, head = *list;
+	entry->link = relinked(link, LINK_REMOVED | (u32)head);
+	if (!SWAPS(list, head, relinked(head, address))) {
+		entry->link = link + 2 * LINK_CHANGE;
+		return LOOP_NEXT;
+	}
+	search->unused = link;
+	if (owner)
+		entry_release(freeing->search, owner);
+	return search->unused ? LOOP_NEXT : LOOP_STOP;
+}
+
+NOINLINE u64 entries_free(u64 search)
+{
+	if (search_at(search)->unused) {
+		struct freeing freeing = { .search = search };
+		LOOP(MOST_ROUNDS, push_free_entry, &freeing);
+	}
+	return 0;
+}

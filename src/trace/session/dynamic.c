@@ -1,0 +1,310 @@
+/*
+ * BPF cannot wait for memory, and what it allocates by itself fails in bursts and in a cgroup that is full of cached
+ * files. So a thread of its own keeps some room ahead of it, which no slow terminal or symbol table can hold up.
+ */
+#include "trace/session/dynamic.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "abi/dynamic.h"
+#include "base/clock.h"
+#include "base/helper_thread.h"
+#include "base/text.h"
+#include "system/kernel/memory_limit.h"
+
+enum {
+	HEADER_WORDS = sizeof(struct dynamic_header) / 8,
+	BLOCK_SIZE = 8 * BLOCK_WORDS,
+	/* In blocks. Adding a chunk waits for an RCU grace period, so small ones could not keep up. */
+	SMALLEST_CHUNK = 4,
+	/* For every four CPUs: what they can fill in a quarter of a second. */
+	HEADROOM = 16,
+	/* A slice is swept without preemption. */
+	SLICE_ENTRIES = 4096,
+	SWEEP_PAUSE_MS = 10,
+	/* The runtime reads a few words from a bounded offset without asking how many are left. */
+	SMALL_READ = 128,
+};
+
+struct dynamic_space {
+	struct dynamic_options options;
+	uint32_t block_size; /* With its slack. */
+	uint64_t end;	     /* No address reaches it. */
+	uint64_t seed;
+	int first_block, chunks, ring, stop;
+	volatile struct dynamic_header *header;
+	struct ring_buffer *wakeups;
+	pthread_t thread;
+	bool has_thread;
+	_Atomic int sweeper;
+
+	/* The thread's own. */
+	uint32_t block_count, chunk_count;
+	bool is_at_limit;
+	struct error *failure;
+};
+
+static int create_blocks(const struct dynamic_space *space, uint32_t count)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+	return bpf_map_create(BPF_MAP_TYPE_ARRAY, "dynamic", sizeof(uint32_t), space->block_size, count, &options);
+}
+
+static struct error *add_chunk(struct dynamic_space *space, uint32_t count)
+{
+	uint32_t chunk = space->chunk_count + 1;
+	/* The update takes effect long before it returns, and the blocks must be known by then. */
+	for (uint32_t i = 0; i < count; i++)
+		space->header->blocks[space->block_count + i] = (struct dynamic_block){ .chunk = chunk, .index = i };
+	AUTO_CLOSE int fd = create_blocks(space, count);
+	if (fd < 0 || bpf_map_update_elem(space->chunks, &chunk, &fd, BPF_ANY))
+		return error_errno(errno, "failed to get more than %" PRIu64 " MB for dynamic variables",
+				   (uint64_t)space->block_count * BLOCK_SIZE >> 20);
+	space->chunk_count++;
+	space->block_count += count;
+	return NULL;
+}
+
+/* The kernel limits what one array may take. */
+static uint32_t largest_chunk(const struct dynamic_space *space)
+{
+	return INT32_MAX / 2 / space->block_size;
+}
+
+static uint64_t wanted_blocks(const struct dynamic_space *space)
+{
+	uint64_t used = space->header->used - HEADER_WORDS;
+	uint64_t headroom = MIN(8 * used, (space->options.cpu_count + 3) / 4 * HEADROOM * BLOCK_WORDS);
+	return (space->header->used + headroom + used / 16) / BLOCK_WORDS + 1;
+}
+
+/* Asked each time, since the targets grow too. */
+static uint32_t blocks_left(const struct dynamic_space *space)
+{
+	struct memory_limit memory = memory_limit();
+	uint64_t taken = (uint64_t)space->block_count * space->block_size;
+	uint64_t most = MIN(MIN(memory.total / 4, (memory.available + taken) / 2) / space->block_size, MOST_BLOCKS);
+	return most - MIN(most, space->block_count);
+}
+
+static void grow(struct dynamic_space *space)
+{
+	while (!space->options.size.is_set && wanted_blocks(space) > space->block_count) {
+		/* A chunk is of no use until all of it is zeroed, so it is never large beside the room that is left. */
+		uint32_t count = MAX(MIN(space->block_count, HEADROOM / 2), space->block_count / 32);
+		uint32_t left = blocks_left(space);
+		space->is_at_limit = !left;
+		if (!left)
+			return;
+		error_free(space->failure);
+		space->failure = add_chunk(space, MIN(MIN(MAX(count, SMALLEST_CHUNK), left), largest_chunk(space)));
+		if (space->failure)
+			return;
+	}
+}
+
+/* Returns whether the thread is to go on. */
+static bool wait_for_work(struct dynamic_space *space, int timeout_ms)
+{
+	struct pollfd fds[] = { { .fd = space->stop, .events = POLLIN }, { .fd = space->ring, .events = POLLIN } };
+	poll(fds, ARRAY_LEN(fds), timeout_ms);
+	ring_buffer__consume(space->wakeups);
+	return !fds[0].revents;
+}
+
+static void sweep(struct dynamic_space *space)
+{
+	uint64_t slices = MIN(power_of_two_above(space->header->entry_count / SLICE_ENTRIES + 1), SEGMENT_BUCKETS);
+	uint64_t span = (1ULL << 32) / slices;
+	space->header->orphan_count = 0;
+	for (uint64_t i = 0; i < slices && wait_for_work(space, 0); i++) {
+		uint64_t orders[] = { i * span, MIN((i + 1) * span - 1, LAST_ENTRY_ORDER) };
+		LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = orders, .ctx_size_in = sizeof(orders));
+		/* What a failure leaves is found by the next sweep. */
+		bpf_prog_test_run_opts(space->sweeper, &options);
+		grow(space);
+	}
+}
+
+/* It must get a CPU at once, however busy the targets keep them. Without the privilege for that, it does its best. */
+static void take_precedence(void)
+{
+	helper_thread_be_prompt();
+	if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }))
+		setpriority(PRIO_PROCESS, gettid(), PRIO_MIN);
+}
+
+static bool has_orphans(const struct dynamic_space *space)
+{
+	return space->sweeper >= 0 && is_sweep_due(space->header);
+}
+
+static void *keep_room(void *argument)
+{
+	struct dynamic_space *space = argument;
+	take_precedence();
+	for (uint64_t swept = 0; wait_for_work(space, has_orphans(space) ? SWEEP_PAUSE_MS : -1);) {
+		grow(space);
+		if (has_orphans(space) && monotonic_ns() - swept >= SWEEP_PAUSE_MS * NS_PER_MS) {
+			sweep(space);
+			swept = monotonic_ns();
+		}
+	}
+	return NULL;
+}
+
+static int ignore_wakeup(UNUSED void *context, UNUSED void *data, UNUSED size_t size)
+{
+	return 0;
+}
+
+static struct error *start_thread(struct dynamic_space *space)
+{
+	space->stop = eventfd(0, EFD_CLOEXEC);
+	space->wakeups = space->stop < 0 ? NULL : ring_buffer__new(space->ring, ignore_wakeup, NULL, NULL);
+	int code = space->wakeups ? helper_thread_start(keep_room, space, &space->thread) : errno;
+	space->has_thread = !code;
+	return code ? error_errno(code, "failed to start the thread that makes room for dynamic variables") : NULL;
+}
+
+static void stop_thread(struct dynamic_space *space)
+{
+	if (!space->has_thread)
+		return;
+	eventfd_write(space->stop, 1);
+	pthread_join(space->thread, NULL);
+	space->has_thread = false;
+}
+
+/* The list starts with the first segment's buckets. */
+static void init_header(volatile struct dynamic_header *header)
+{
+	uint32_t segment = offsetof(struct dynamic_header, first_segment) / 8, next = 0;
+	header->last.order = LAST_ENTRY_ORDER + 1;
+	header->bucket_mask = SEGMENT_BUCKETS - 1;
+	header->segments[0] = segment;
+	header->used = HEADER_WORDS;
+	for (uint32_t rank = SEGMENT_BUCKETS; rank--;) {
+		uint32_t order = rank * (uint32_t)((1ULL << 32) / SEGMENT_BUCKETS), bucket = reverse_bits(order);
+		header->first_segment[bucket] =
+			(struct dynamic_node){ .link = next, .order = order, .uses = BUCKET_READY };
+		next = segment + bucket * NODE_WORDS;
+	}
+}
+
+static struct error *create_maps(struct dynamic_space *space)
+{
+	space->first_block = create_blocks(space, 1);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = space->first_block);
+	void *header = MAP_FAILED;
+	if (space->first_block >= 0 &&
+	    (space->chunks = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "dynamic_chunks", sizeof(uint32_t),
+					    sizeof(uint32_t), MOST_CHUNKS, &options)) >= 0 &&
+	    (space->ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "dynamic_ring", 0, 0, sysconf(_SC_PAGESIZE), NULL)) >=
+		    0)
+		header = mmap(NULL, sizeof(*space->header), PROT_READ | PROT_WRITE, MAP_SHARED, space->first_block, 0);
+	if (header == MAP_FAILED)
+		return error_errno(errno, "failed to create the memory of dynamic variables");
+	space->header = header;
+	space->block_count = 1;
+	init_header(header);
+	return NULL;
+}
+
+static struct error *reserve(struct dynamic_space *space)
+{
+	uint32_t total = (space->end + BLOCK_WORDS - 1) / BLOCK_WORDS;
+	if (total > 1 && (uint64_t)total * space->block_size > memory_limit().available)
+		return error_hint(error_new("dynvarsize is more than the memory that is available"),
+				  "without that option, memory is taken as it is needed");
+	while (space->block_count < total)
+		TRY(error_wrap(add_chunk(space, MIN(total - space->block_count, largest_chunk(space))),
+			       "dynvarsize may be too large"));
+	return NULL;
+}
+
+struct error *dynamic_space_open(const struct dynamic_options *options, struct dynamic_space **out)
+{
+	struct dynamic_space *space = *out = NEW(struct dynamic_space);
+	*space = (struct dynamic_space){
+		.options = *options,
+		/* The verifier adds the largest offset in an entry to the largest size. */
+		.block_size = BLOCK_SIZE + 2 * options->script->largest_entry + SMALL_READ,
+		.end = MIN(options->size.is_set ? HEADER_WORDS + options->size.value / 8 : UINT64_MAX, UINT32_MAX),
+		.seed = monotonic_ns(),
+		.first_block = -1,
+		.chunks = -1,
+		.ring = -1,
+		.stop = -1,
+		.sweeper = -1,
+	};
+	TRY(create_maps(space));
+	if (options->size.is_set)
+		TRY(reserve(space));
+	return options->is_brief ? NULL : start_thread(space);
+}
+
+void dynamic_space_close(struct dynamic_space *space)
+{
+	if (!space)
+		return;
+	stop_thread(space);
+	ring_buffer__free(space->wakeups);
+	if (space->header)
+		munmap((void *)space->header, sizeof(*space->header));
+	close_at_scope_end(&space->first_block);
+	close_at_scope_end(&space->chunks);
+	close_at_scope_end(&space->ring);
+	close_at_scope_end(&space->stop);
+	close_at_scope_end(&(int){ space->sweeper });
+	error_free(space->failure);
+	free(space);
+}
+
+void dynamic_space_resolve(const struct dynamic_space *space, const char *name, struct link_value *out)
+{
+	const struct {
+		const char *name;
+		struct link_value value;
+	} symbols[] = {
+		{ .name = "dynamic", .value = link_map_value(space->first_block, 0) },
+		{ .name = "dynamic_chunks", .value = link_map(space->chunks) },
+		{ .name = "dynamic_ring", .value = link_map(space->ring) },
+		{ .name = "dynamic_end", .value = link_constant(space->end) },
+		{ .name = "dynamic_seed", .value = link_constant(space->seed) },
+		{ .name = "largest_entry", .value = link_constant(space->options.script->largest_entry) },
+		{ .name = "thread_size", .value = link_constant(space->options.script->thread_size) },
+	};
+	for (size_t i = 0; i < ARRAY_LEN(symbols); i++) {
+		if (text_equal(name, symbols[i].name))
+			*out = symbols[i].value;
+	}
+}
+
+void dynamic_space_sweep_with(struct dynamic_space *space, int program)
+{
+	space->sweeper = program;
+}
+
+void dynamic_space_finish(struct dynamic_space *space, struct notices *notices)
+{
+	if (!space)
+		return;
+	stop_thread(space);
+	uint64_t size = (uint64_t)space->block_count * BLOCK_SIZE;
+	if (8 * space->header->used + 2 * (uint64_t)space->options.script->largest_entry + SMALL_READ < size)
+		return;
+	if (space->is_at_limit)
+		notice(notices, NOTICE_WARNING,
+		       "dynamic variables reached their limit of %" PRIu64
+		       " MB: a quarter of the memory, or half of what was available",
+		       size >> 20);
+	notice_error(notices, TAKE(space->failure));
+}

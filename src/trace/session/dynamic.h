@@ -1,0 +1,24 @@
+/* The memory of dynamic variables (src/abi/dynamic.h), and the thread that adds to it and sweeps it. */
+#pragma once
+
+#include "abi/link.h"
+#include "base/notice.h"
+#include "d/compile/compile.h"
+
+struct dynamic_space;
+
+struct dynamic_options {
+	const struct compiled_script *script;
+	struct quantity size; /* If it is set, all of it is made at once. Otherwise it grows. */
+	uint64_t cpu_count;
+	bool is_brief;
+};
+
+MUST_USE struct error *dynamic_space_open(const struct dynamic_options *options, struct dynamic_space **out);
+void dynamic_space_close(struct dynamic_space *space);
+/* Leaves `out` alone if the name is not one of its link symbols. */
+void dynamic_space_resolve(const struct dynamic_space *space, const char *name, struct link_value *out);
+/* Takes over `program`, which is sweep_orphans(). */
+void dynamic_space_sweep_with(struct dynamic_space *space, int program);
+/* Stops it growing, and says why if it could not grow as far as it had to. */
+void dynamic_space_finish(struct dynamic_space *space, struct notices *notices);
