@@ -13,7 +13,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "abi/dynamic.h"
 #include "base/clock.h"
 #include "base/helper_thread.h"
 #include "base/text.h"
@@ -33,12 +32,19 @@ enum {
 	SMALL_READ = 128,
 };
 
+struct chunk {
+	int fd;
+	uint32_t block_count;
+	const char *data; /* NULL until it is read from here. */
+};
+
 struct dynamic_space {
 	struct dynamic_options options;
 	uint32_t block_size; /* With its slack. */
 	uint64_t end;	     /* No address reaches it. */
 	uint64_t seed;
-	int first_block, chunks, ring, stop;
+	struct chunk made[MOST_CHUNKS]; /* The first block, and then each before BPF can use it. */
+	int chunks, ring, stop;
 	volatile struct dynamic_header *header;
 	struct ring_buffer *wakeups;
 	pthread_t thread;
@@ -64,9 +70,11 @@ static struct error *add_chunk(struct dynamic_space *space, uint32_t count)
 	for (uint32_t i = 0; i < count; i++)
 		space->header->blocks[space->block_count + i] = (struct dynamic_block){ .chunk = chunk, .index = i };
 	AUTO_CLOSE int fd = create_blocks(space, count);
+	space->made[chunk] = (struct chunk){ .fd = fd, .block_count = count };
 	if (fd < 0 || bpf_map_update_elem(space->chunks, &chunk, &fd, BPF_ANY))
 		return error_errno(errno, "failed to get more than %" PRIu64 " MB for dynamic variables",
 				   (uint64_t)space->block_count * BLOCK_SIZE >> 20);
+	take_fd(&fd);
 	space->chunk_count++;
 	space->block_count += count;
 	return NULL;
@@ -201,15 +209,15 @@ static void init_header(volatile struct dynamic_header *header)
 
 static struct error *create_maps(struct dynamic_space *space)
 {
-	space->first_block = create_blocks(space, 1);
-	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = space->first_block);
+	space->made[0].fd = create_blocks(space, 1);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = space->made[0].fd);
 	void *header = MAP_FAILED;
-	if (space->first_block >= 0 &&
+	if (space->made[0].fd >= 0 &&
 	    (space->chunks = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "dynamic_chunks", sizeof(uint32_t),
 					    sizeof(uint32_t), MOST_CHUNKS, &options)) >= 0 &&
 	    (space->ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "dynamic_ring", 0, 0, sysconf(_SC_PAGESIZE), NULL)) >=
 		    0)
-		header = mmap(NULL, sizeof(*space->header), PROT_READ | PROT_WRITE, MAP_SHARED, space->first_block, 0);
+		header = mmap(NULL, sizeof(*space->header), PROT_READ | PROT_WRITE, MAP_SHARED, space->made[0].fd, 0);
 	if (header == MAP_FAILED)
 		return error_errno(errno, "failed to create the memory of dynamic variables");
 	space->header = header;
@@ -239,7 +247,7 @@ struct error *dynamic_space_open(const struct dynamic_options *options, struct d
 		.block_size = BLOCK_SIZE + 2 * options->script->largest_entry + SMALL_READ,
 		.end = MIN(options->size.is_set ? HEADER_WORDS + options->size.value / 8 : UINT64_MAX, UINT32_MAX),
 		.seed = monotonic_ns(),
-		.first_block = -1,
+		.made[0] = { .fd = -1, .block_count = 1 },
 		.chunks = -1,
 		.ring = -1,
 		.stop = -1,
@@ -259,7 +267,11 @@ void dynamic_space_close(struct dynamic_space *space)
 	ring_buffer__free(space->wakeups);
 	if (space->header)
 		munmap((void *)space->header, sizeof(*space->header));
-	close_at_scope_end(&space->first_block);
+	for (struct chunk *chunk = space->made; chunk <= space->made + space->chunk_count; chunk++) {
+		if (chunk->data)
+			munmap((void *)chunk->data, (size_t)chunk->block_count * space->block_size);
+		close_at_scope_end(&chunk->fd);
+	}
 	close_at_scope_end(&space->chunks);
 	close_at_scope_end(&space->ring);
 	close_at_scope_end(&space->stop);
@@ -274,7 +286,7 @@ void dynamic_space_resolve(const struct dynamic_space *space, const char *name, 
 		const char *name;
 		struct link_value value;
 	} symbols[] = {
-		{ .name = "dynamic", .value = link_map_value(space->first_block, 0) },
+		{ .name = "dynamic", .value = link_map_value(space->made[0].fd, 0) },
 		{ .name = "dynamic_chunks", .value = link_map(space->chunks) },
 		{ .name = "dynamic_ring", .value = link_map(space->ring) },
 		{ .name = "dynamic_end", .value = link_constant(space->end) },
@@ -291,6 +303,23 @@ void dynamic_space_resolve(const struct dynamic_space *space, const char *name, 
 void dynamic_space_sweep_with(struct dynamic_space *space, int program)
 {
 	space->sweeper = program;
+}
+
+struct error *dynamic_space_node(struct dynamic_space *space, uint32_t address,
+				 const volatile struct dynamic_node **out)
+{
+	struct dynamic_block block = space->header->blocks[address >> BLOCK_BITS];
+	struct chunk *chunk = &space->made[block.chunk];
+	if (!chunk->data) {
+		void *data =
+			mmap(NULL, (size_t)chunk->block_count * space->block_size, PROT_READ, MAP_SHARED, chunk->fd, 0);
+		if (data == MAP_FAILED)
+			return error_errno(errno, "failed to map the memory of dynamic variables");
+		chunk->data = data;
+	}
+	*out = (const void *)(chunk->data + (size_t)block.index * space->block_size +
+			      8 * (size_t)(address % BLOCK_WORDS));
+	return NULL;
 }
 
 void dynamic_space_finish(struct dynamic_space *space, struct notices *notices)

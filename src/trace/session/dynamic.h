@@ -1,6 +1,7 @@
 /* The memory of dynamic variables (src/abi/dynamic.h), and the thread that adds to it and sweeps it. */
 #pragma once
 
+#include "abi/dynamic.h"
 #include "abi/link.h"
 #include "base/notice.h"
 #include "d/compile/compile.h"
@@ -20,5 +21,8 @@ void dynamic_space_close(struct dynamic_space *space);
 void dynamic_space_resolve(const struct dynamic_space *space, const char *name, struct link_value *out);
 /* Takes over `program`, which is sweep_orphans(). */
 void dynamic_space_sweep_with(struct dynamic_space *space, int program);
+/* Maps the memory that the address is in, if it is not yet. */
+MUST_USE struct error *dynamic_space_node(struct dynamic_space *space, uint32_t address,
+					  const volatile struct dynamic_node **out);
 /* Stops it growing, and says why if it could not grow as far as it had to. */
 void dynamic_space_finish(struct dynamic_space *space, struct notices *notices);
