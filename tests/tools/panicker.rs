@@ -13,11 +13,6 @@ mod parser {
     }
 
     #[inline(never)]
-    pub fn reserve() {
-        std::mem::forget(super::black_box(vec![1u8; 54321]));
-    }
-
-    #[inline(never)]
     pub fn check(n: u32) {
         assert!(n % 2 == 0, "odd");
     }
@@ -26,7 +21,6 @@ mod parser {
 fn main() {
     black_box(parser::double(black_box(1u8)));
     black_box(parser::double(black_box(1.0f64)));
-    parser::reserve();
     let _ = std::panic::catch_unwind(|| parser::check(black_box(1)));
     parser::check(black_box(3));
 }

@@ -108,44 +108,6 @@ static void requests(void)
 	DOWSE_PROBE(subject, done, 4);
 }
 
-static FRAME void churn(void)
-{
-	for (volatile int i = 0; i < 100; i++)
-		free(malloc(40));
-}
-
-static FRAME void leak(void)
-{
-	for (volatile int i = 0; i < 3; i++)
-		kept = calloc(10, 100);
-}
-
-static FRAME void grow(void)
-{
-	void *block = NULL;
-	for (volatile size_t size = 100000; size <= 300000; size += 100000)
-		block = realloc(block, size);
-	kept = block;
-}
-
-static FRAME void align(void)
-{
-	void *block;
-	CHECK(posix_memalign(&block, 8, 500) == 0);
-	CHECK(posix_memalign(&block, 256, 600) == 0);
-	free(aligned_alloc(8, 16));
-	kept = aligned_alloc(64, 640);
-	free(malloc(7));
-}
-
-static void allocs(void)
-{
-	churn();
-	leak();
-	grow();
-	align();
-}
-
 static void use_socket(int file)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
@@ -264,9 +226,8 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} jobs[] = {
-		{ "calls", calls },	{ "requests", requests }, { "allocs", allocs },	      { "io", io },
-		{ "tasks", tasks },	{ "crash", crash },	  { "terminate", terminate }, { "forever", forever },
-		{ "retries", retries }, { "churn", churn },
+		{ "calls", calls }, { "requests", requests },	{ "io", io },		{ "tasks", tasks },
+		{ "crash", crash }, { "terminate", terminate }, { "forever", forever }, { "retries", retries },
 	};
 	for (size_t i = 0; argc > 1 && i < sizeof(jobs) / sizeof(jobs[0]); i++) {
 		if (strcmp(argv[1], jobs[i].name) == 0) {

@@ -60,11 +60,12 @@ def weight_of(function, profile):
 
 
 FORMS = [["calls"], ["calls", "--time"], ["calls", "--flow"], ["latency", "main"],
-         ["allocs"], ["allocs", "--leaks"], ["io"], ["tasks"], ["panics"]]
+         ["allocs"], ["io"], ["tasks"], ["panics"]]
 
 
 def test_there_is_a_form_for_each_script():
-    assert len({dowse(*form, "--show").stdout for form in FORMS}) == len(list((ROOT / "tools").glob("*.d")))
+    scripts = [path for path in (ROOT / "tools").glob("*.d") if not path.name.startswith("allocs-")]
+    assert len({dowse(*form, "--show").stdout for form in FORMS}) == len(scripts)
 
 
 @needs_bpf
@@ -173,44 +174,6 @@ class TestCalls:
 
     def test_a_misspelt_function_is_an_error(self):
         assert "work_leaf" in tool("calls", "work_laef", job="calls", status=1).stderr
-
-
-@needs_bpf
-class TestAllocs:
-    @pytest.mark.guest
-    def test_bytes_by_function(self):
-        result = tool("allocs", "-o", "-", "--format", "folded", job="allocs")
-        profile = folded(result.stdout)
-        assert {name: weight_of(name, profile) for name in ("churn", "leak", "grow", "align")} == {
-            "churn": 4000, "leak": 3000, "grow": 600000, "align": 1763}
-        assert "608763 bytes in 111 allocations in all" in result.stderr
-
-    def test_the_report_has_the_heaviest_stacks_and_the_sizes(self):
-        text = tool("allocs", "--top", "2", job="allocs").stdout
-        assert [(title, frames[0]) for title, frames in stacks(text) if frames] == [
-            ("600000 bytes in 3 allocations from", "grow"), ("4000 bytes in 100 allocations from", "churn")]
-        assert re.search(r"(?m)^ +32 \|@+ +100 ", text)
-
-    @pytest.mark.guest
-    def test_leaks(self):
-        text = tool("allocs", "--leaks", job="allocs").stdout
-        assert [(title, frames[0]) for title, frames in stacks(text)] == [
-            ("300000 bytes in 1 blocks from", "grow"), ("3000 bytes in 3 blocks from", "leak"),
-            ("640 bytes in 1 blocks from", "align"), ("600 bytes in 1 blocks from", "align"),
-            ("500 bytes in 1 blocks from", "align")]
-        assert "304740 bytes in 7 blocks are not freed" in text
-
-    def test_no_leaks(self):
-        assert tool("allocs", "--leaks", job="churn").stdout == "0 bytes in 0 blocks are not freed\n\n"
-
-    @pytest.mark.parametrize("flags", [[], ["--leaks"]])
-    def test_seeing_nothing_is_not_a_clean_result(self, flags):
-        assert tool("allocs", *flags, job="calls").stdout.startswith("No allocation was seen.")
-
-    def test_cpp_and_rust(self, thrower, panicker):
-        flags = ("allocs", "--leaks", "--format", "folded", "-o", "-", "--")
-        assert weight_of("parser::reserve", folded(dowse(*flags, thrower).stdout)) == 12345
-        assert weight_of("panicker::parser::reserve", folded(dowse(*flags, panicker, status=101).stdout)) == 54321
 
 
 @needs_bpf

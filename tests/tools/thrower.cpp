@@ -11,13 +11,6 @@ namespace parser
 		throw std::runtime_error("odd");
 }
 
-[[gnu::noipa]] char *reserve()
-{
-	char *block = new char[12345];
-	block[0] = 1;
-	return block;
-}
-
 } // namespace parser
 
 namespace
@@ -48,5 +41,5 @@ int main()
 		}
 	}
 	rest<2>();
-	return caught == 2 && parser::reserve() ? 0 : 1;
+	return caught == 2 ? 0 : 1;
 }

@@ -76,10 +76,13 @@ static void block_sigpipe(void)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
-static void finish_recording(struct recorder *recorder, const struct session_result *result)
+static void finish_recording(struct recorder *recorder, const struct listener *listener,
+			     const struct session_result *result)
 {
+	const char *own = listener ? listener->loss : NULL;
 	struct recording_end end = { .elapsed_ns = result->elapsed_ns, .lost = result->drops };
-	snprintf(end.losses, sizeof(end.losses), "%s", result->losses ?: "");
+	snprintf(end.losses, sizeof(end.losses), "%s%s%s", result->losses ?: "", result->losses && own ? ", " : "",
+		 own ?: "");
 	recorder_finish(recorder, &end);
 }
 
@@ -123,7 +126,7 @@ struct error *tracer_run(struct tracer *tracer, const struct trace_output *outpu
 	if (error && error->code == EPIPE)
 		error_free(TAKE(error));
 	if (recorder && !error)
-		finish_recording(recorder, out);
+		finish_recording(recorder, job->listener, out);
 	recorder_free(recorder);
 	return error;
 }

@@ -22,6 +22,11 @@ static const char *to_glob(struct arena *arena, const char *name, size_t length,
 	return glob;
 }
 
+const char *tool_module_glob(struct arena *arena, const char *name)
+{
+	return to_glob(arena, name, strlen(name), NOT_IN_MODULE "*[");
+}
+
 void tool_split_function(struct arena *arena, const char *pattern, struct tool_script *out)
 {
 	const char *separator = strpbrk(pattern, ":`");

@@ -12,3 +12,5 @@ void tool_split_function(struct arena *arena, const char *pattern, struct tool_s
 const char *tool_stack_count(const struct tool_flags *flags, struct arena *arena);
 /* A further key, for a tool that otherwise merges all threads. */
 const char *tool_thread_key(const struct tool_flags *flags);
+/* A module field that matches the file of this name. */
+const char *tool_module_glob(struct arena *arena, const char *name);

@@ -113,6 +113,10 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 	invocation->flags->operands = (struct string_list){ line.operands.items, own };
 	if (own < line.operands.count)
 		invocation->command = (char *const *)line.operands.items + own;
+	if (invocation->command || invocation->pid)
+		invocation->flags->program =
+			invocation->command ? invocation->command[0]
+					    : arena_printf(&invocation->arena, "/proc/%u/exe", invocation->pid);
 	const struct output_options *output = &invocation->output;
 	invocation->flags->has_profile = tool->stacks && wants_profile(invocation);
 	if (!tool->stacks && output->paths.count > 1)
@@ -136,7 +140,7 @@ static struct error *apply_setting(struct d_options *options, const char *settin
 
 static void fill_in(const struct tool_script *script, bool traces_all, struct buf *out)
 {
-	for (const char *at = embedded_find(embedded_tools, script->name)->data; *at; at++) {
+	for (const char *at = script->text ?: embedded_find(embedded_tools, script->name)->data; *at; at++) {
 		if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + (int)ARRAY_LEN(script->arguments)) {
 			buf_puts(out, script->arguments[*++at - '1']);
 		} else if (text_starts_with(at, "$traced")) {

@@ -9,6 +9,7 @@
 /* What several tools take. One that takes more has this as the first member of its own struct. */
 struct tool_flags {
 	struct string_list operands; /* Those before the command. */
+	const char *program;	     /* The command's first word, or the link to the executable of -p. Or NULL. */
 	unsigned top;
 	bool has_profile; /* Stacks go to a file, and are not printed. */
 	bool thread_ids;  /* --tid */
@@ -29,6 +30,7 @@ struct tool_flags {
 struct tool_script {
 	const char *name; /* In tools/. */
 	const char *arguments[9];
+	const char *text; /* Optional: in place of the file's. */
 };
 
 struct console;

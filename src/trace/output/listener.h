@@ -11,6 +11,8 @@ struct recorder;
  * Stacks and names among the values last until finish() returns, and strings only during the call.
  */
 struct listener {
+	/* Before any record, while a program that dowse has launched is still held. `target` may be 0. */
+	void (*start)(struct listener *listener, pid_t target);
 	/* These two return whether they took it. If not, it is printed. Records come in the order of their times. */
 	bool (*printf)(struct listener *listener, const struct clause_record *record, const char *format,
 		       const struct value_list *values);
@@ -20,6 +22,7 @@ struct listener {
 	/* It starts the recorder and fills it. Aggregations with stacks then come to printa() like any other. */
 	bool draws_alone;
 	bool hides_stacks; /* The script takes them for its own use, so cut ones are not worth a warning. */
+	const char *loss;  /* NULL, or one that only the listener knows of, in a few words, for a profile's mark. */
 
 	struct session *session; /* The tracer sets this. */
 

@@ -312,6 +312,8 @@ struct printer *printer_new(const struct printer_config *config)
 		listener->layout = printer->layout;
 		listener->editor = config->editor;
 		listener->recorder = config->recorder;
+		if (listener->start)
+			listener->start(listener, config->target);
 	}
 	return printer;
 }

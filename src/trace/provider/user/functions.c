@@ -29,6 +29,7 @@ bool module_download_names(struct module *module)
 	if (!symbolizer_download(module->symbolizer, module->elf))
 		return false;
 	module->functions = NULL;
+	module->words = NULL;
 	module->calls = NULL;
 	return true;
 }
@@ -151,10 +152,43 @@ static void add_as_path(struct buf *out, const char *dotted)
 	}
 }
 
+/* For each word that has been sought, the functions that have it in their symbols. */
+struct word {
+	const char *text;
+	struct function_matches functions;
+};
+
+struct word_index VEC_OF(struct word);
+
+/* A script may name hundreds of functions, so je_malloc is sought only among those that malloc has found. */
+static struct function_matches functions_with_word(struct module *module, const char *text)
+{
+	const struct function_list *all = functions_of(module);
+	if (!module->words)
+		module->words = ARENA_NEW(module->arena, struct word_index);
+	const struct word *part = NULL;
+	VEC_FOR (known, module->words) {
+		if (text_equal(known->text, text))
+			return known->functions;
+	}
+	VEC_FOR (known, module->words) {
+		if ((!part || known->functions.count < part->functions.count) && strstr(text, known->text))
+			part = known;
+	}
+	struct word word = { .text = arena_strdup(module->arena, text) };
+	for (size_t i = 0; i < (part ? part->functions.count : all->count); i++) {
+		const struct function_symbol *function = part ? part->functions.items[i] : &all->items[i];
+		if (strstr(function->name, text))
+			ARENA_PUSH(module->arena, &word.functions, function);
+	}
+	return ARENA_PUSH(module->arena, module->words, word)->functions;
+}
+
 struct matcher {
 	struct module *module;
 	const char *glob;
-	const char *required; /* What the symbol must hold to be worth demangling. */
+	const char *required; /* What the symbol must hold to be worth a look. */
+	bool is_mangled;      /* The glob can match only a symbol as it is. */
 	struct buf dotted;
 	struct buf path;
 };
@@ -163,7 +197,7 @@ static bool matches(struct matcher *matcher, const struct function_symbol *funct
 {
 	if (pattern_field_matches(matcher->glob, function->name))
 		return true;
-	if (!strstr(function->name, matcher->required))
+	if (matcher->is_mangled)
 		return false;
 	const char *name = function_name(matcher->module, function);
 	if (name == function->name && !strchr(name, '.'))
@@ -179,7 +213,9 @@ static bool matches(struct matcher *matcher, const struct function_symbol *funct
 static void add_matches(struct matcher *matcher, struct function_matches *out)
 {
 	const struct function_symbol *last = NULL;
-	VEC_FOR (function, functions_of(matcher->module)) {
+	struct function_matches candidates = functions_with_word(matcher->module, matcher->required);
+	VEC_FOR (candidate, &candidates) {
+		const struct function_symbol *function = *candidate;
 		bool is_alias = last && last->address == function->address && last->is_ifunc == function->is_ifunc;
 		if (!is_alias && !function_is_cold_part(function) && matches(matcher, function))
 			last = *VEC_PUSH(out, function);
@@ -198,7 +234,11 @@ void module_match_functions(struct module *module, const char *field, struct fun
 	 */
 	const char *last_word = strrchr(glob, '.') ? strrchr(glob, '.') + 1 : glob;
 	bool is_plain = !strpbrk(glob, "*?[\\<") && !text_starts_with(last_word, "operator");
-	struct matcher matcher = { module, glob, .required = is_plain ? last_word : "" };
+	struct matcher matcher = { .module = module, .glob = glob, .required = is_plain ? last_word : "" };
+	AUTO_FREE char *start = xstrndup(glob, strcspn(glob, "*?[\\"));
+	matcher.is_mangled = (text_starts_with(glob, "_Z") || text_starts_with(glob, "_R*")) && last_word == glob;
+	if (matcher.is_mangled)
+		matcher.required = start;
 	size_t before = out->count;
 	add_matches(&matcher, out);
 	if (out->count == before && *matcher.required && last_word != glob) {

@@ -39,7 +39,7 @@ void late_note_description(struct late_code *late, const struct process_set *set
 		return;
 	late->can_match = true;
 	late->awaits_library = late->awaits_library || set->pid == EVERY_PROCESS || !*module_glob ||
-			       strpbrk(module_glob, "*?[") || !has_mapped(set, module_glob);
+			       strpbrk(module_glob, "*?[!") || !has_mapped(set, module_glob);
 }
 
 static struct trap_list *traps_of(struct late_code *late, struct module *module, bool for_moves)

@@ -115,6 +115,8 @@ static bool name_matches(const char *name, const char *glob)
 
 bool module_matches(const struct module *module, const char *glob)
 {
+	if (*glob == '!')
+		return !module_matches(module, glob + 1);
 	return name_matches(module->name, glob) || (module->soname && name_matches(module->soname, glob)) ||
 	       (module->is_executable && text_equal(glob, "a.out"));
 }

@@ -22,6 +22,7 @@ struct module {
 	bool has_read_notes;
 	const struct function_list *functions;
 	const char **function_names; /* Demangled, by index in `functions`. */
+	struct word_index *words;
 	struct frames *frames;
 	struct calls *calls;
 };
@@ -43,7 +44,7 @@ MUST_USE struct error *modules_open(struct modules *modules, const char *path, s
 bool module_is_file(const struct module *module, const struct elf_file *elf);
 bool module_list_has(const struct module_list *list, const struct module *module);
 
-/* By its name, its soname, either up to a dot (libc), or `a.out` for an executable. */
+/* By its name, its soname, either up to a dot (libc), or `a.out` for an executable. `!` negates. */
 bool module_matches(const struct module *module, const char *glob);
 const struct usdt_notes *module_notes(struct module *module);
 bool module_is_stripped(struct module *module);

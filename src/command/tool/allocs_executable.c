@@ -1,0 +1,123 @@
+#include "command/tool/allocs_executable.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/object/elf.h"
+#include "binary/symbol/symbolizer.h"
+
+/* Of the code of a function that only jumps to another. */
+enum { LONGEST_JUMP = 16 };
+
+/* A message that is in every build, and that stripping leaves. It is in halves, or dowse would find it in itself. */
+struct mark {
+	const char *start, *end;
+};
+
+static const struct {
+	struct mark mark;
+	const char *function; /* One of its own names, which a program that only replaces malloc() does not export. */
+	const char *words;
+} allocators[] = {
+	{ { "<jemalloc>: ", "%s: %.*s:%.*s" }, "*[!_]allocx", "jemalloc in it, without the symbols that dowse needs" },
+	{ { "Attempt to free ", "invalid pointer" }, "tc_*", "tcmalloc in it, without the symbols that dowse needs" },
+	{ { "mimalloc: ", "warning: " }, "mi_*alloc*", "mimalloc in it, without the symbols that dowse needs" },
+};
+
+static bool has_mark(const struct elf_file *elf, struct mark mark)
+{
+	AUTO_FREE char *text = xasprintf("%s%s", mark.start, mark.end);
+	struct reader bytes;
+	return elf_section_raw_bytes(elf, elf_find_section(elf, ".rodata"), &bytes) && reader_left(&bytes) &&
+	       memmem(bytes.at, reader_left(&bytes), text, strlen(text));
+}
+
+static bool has_function(struct symbolizer *symbolizer, struct elf_file *elf, const char *glob)
+{
+	VEC_FOR (function, symbolizer_functions(symbolizer, elf)) {
+		if (fnmatch(glob, function->name, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool imports(const struct elf_file *elf, const char *name)
+{
+	struct elf_symbol symbol;
+	for (uint64_t i = 1; elf_dynamic_symbol(elf, i, &symbol); i++) {
+		if (text_equal(symbol.name, name))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Rust's default allocator, and one that wraps it, needs posix_memalign(). Any other is inlined into the crate that
+ * names it, unless the compiler is old enough to keep both __rust_alloc and __rg_alloc.
+ */
+static bool has_inlined_rust_allocator(struct symbolizer *symbolizer, struct elf_file *elf)
+{
+	return has_mark(elf, (struct mark){ .start = "memory allocation", .end = " of " }) &&
+	       has_mark(elf, (struct mark){ .start = "/rustc", .end = "/" }) && !imports(elf, "posix_memalign") &&
+	       !has_function(symbolizer, elf, "posix_memalign") &&
+	       !(has_function(symbolizer, elf, "__rg_alloc") && has_function(symbolizer, elf, "__rust_alloc"));
+}
+
+static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *elf)
+{
+	if (elf_find_section(elf, ".go.buildinfo"))
+		return "Go's heap, which dowse does not watch";
+	for (size_t i = 0; i < ARRAY_LEN(allocators); i++) {
+		if (has_mark(elf, allocators[i].mark))
+			return has_function(symbolizer, elf, allocators[i].function) ? NULL : allocators[i].words;
+	}
+	return has_inlined_rust_allocator(symbolizer, elf)
+		       ? "a Rust allocator of its own, whose inlined calls are not seen"
+		       : NULL;
+}
+
+/* The process's root may not be dowse's, and the file may have been deleted. */
+static int open_executable(pid_t pid, const char *path)
+{
+	AUTO_FREE char *link = xasprintf("/proc/%d/exe", pid);
+	AUTO_FREE char *present = realpath(link, NULL);
+	int fd = present && !text_equal(present, path) ? -1 : open(link, O_RDONLY | O_CLOEXEC);
+	return fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+const char *allocs_find_hidden(pid_t pid, const char *path)
+{
+	int fd = open_executable(pid, path);
+	if (fd < 0)
+		return NULL;
+	AUTO_ELF struct elf_file *elf = NULL;
+	/* A file that cannot be read tells nothing, and the script still notices what it maps. */
+	error_free(elf_file_from_fd(fd, path, &elf));
+	if (!elf)
+		return NULL;
+	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
+	const char *words = find_in_file(symbolizer, elf);
+	symbolizer_free(symbolizer);
+	return words;
+}
+
+struct stock_wrappers allocs_find_stock_wrappers(const char *path)
+{
+	AUTO_ELF struct elf_file *elf = NULL;
+	/* Without the answer every wrapper is probed, which is only slower. */
+	error_free(elf_file_open(path, &elf));
+	struct stock_wrappers stock = { 0 };
+	bool has_own_rust = false;
+	struct elf_symbols symbols = { .file = elf };
+	for (struct elf_symbol symbol; elf && elf_next_symbol(&symbols, &symbol);) {
+		stock.cxx |= symbol.type == STT_FILE && text_equal(symbol.name, "new_op.o");
+		/* The linker drops the default allocator if there is another, unless it is told to keep dead code. */
+		stock.rust |= text_ends_with(symbol.name, "__rdl_alloc");
+		has_own_rust |= text_equal(symbol.name, "__rg_alloc") ||
+				(text_ends_with(symbol.name, "__rust_alloc") && symbol.size > LONGEST_JUMP);
+	}
+	stock.rust &= !has_own_rust;
+	return stock;
+}

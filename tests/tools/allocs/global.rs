@@ -1,0 +1,80 @@
+//! Uses Rust's default allocator, one that wraps it (`--cfg wrapper`), or one with memory of its own (`--cfg arena`).
+#![allow(dead_code, unexpected_cfgs, unknown_lints)]
+
+use std::alloc::{alloc, alloc_zeroed, dealloc, realloc, GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
+
+static USED: AtomicUsize = AtomicUsize::new(0);
+static KEPT: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
+static mut MEMORY: [u8; 1 << 20] = [0; 1 << 20];
+
+struct Wrapper;
+
+unsafe impl GlobalAlloc for Wrapper {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let block = System.alloc(layout);
+        USED.fetch_add(layout.size(), SeqCst);
+        block
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        System.dealloc(block, layout);
+        USED.fetch_sub(layout.size(), SeqCst);
+    }
+}
+
+struct Arena;
+
+unsafe impl GlobalAlloc for Arena {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let free = std::ptr::addr_of_mut!(MEMORY).cast::<u8>();
+        let free = free.add(USED.fetch_add(layout.size() + layout.align(), SeqCst));
+        free.add(free.align_offset(layout.align()))
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+        KEPT.store(block, SeqCst);
+    }
+}
+
+#[cfg(wrapper)]
+#[global_allocator]
+static GLOBAL: Wrapper = Wrapper;
+
+#[cfg(arena)]
+#[global_allocator]
+static GLOBAL: Arena = Arena;
+
+fn opaque<T>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&*std::mem::ManuallyDrop::new(value)) }
+}
+
+/// As `CASE` of blocks.h.
+macro_rules! case {
+    ($name:ident, $size:expr, $align:expr, $allocate:expr) => {
+        #[inline(never)]
+        unsafe fn $name() {
+            let layout = Layout::from_size_align_unchecked($size, $align);
+            for i in 0..opaque(3) {
+                let block = opaque($allocate(layout));
+                if opaque(i) > 0 {
+                    dealloc(block, layout);
+                }
+            }
+        }
+        $name();
+    };
+}
+
+fn main() {
+    unsafe {
+        case!(case_alloc_100, 100, 8, alloc);
+        case!(case_zeroed_110, 110, 8, alloc_zeroed);
+        case!(case_aligned_120, 120, 256, alloc);
+        case!(case_realloc_twice_130, 130, 8, |layout| realloc(
+            opaque(alloc(layout)),
+            layout,
+            130
+        ));
+    }
+}

@@ -1,0 +1,139 @@
+pid$target::malloc:entry, pid$target::valloc:entry, pid$target::pvalloc:entry, pid$target::mallocx:entry,
+pid$target::je_malloc:entry, pid$target::je_valloc:entry, pid$target::je_pvalloc:entry, pid$target::je_mallocx:entry,
+pid$target::_rjem_malloc:entry, pid$target::_rjem_valloc:entry, pid$target::_rjem_mallocx:entry,
+pid$target::tc_malloc:entry, pid$target::tc_valloc:entry, pid$target::tc_pvalloc:entry,
+pid$target::tc_malloc_skip_new_handler:entry,
+pid$target::mi_malloc:entry, pid$target::mi_malloc_small:entry, pid$target::mi_malloc_aligned:entry,
+pid$target::mi_malloc_aligned_at:entry, pid$target::mi_zalloc:entry, pid$target::mi_zalloc_small:entry,
+pid$target::mi_zalloc_aligned:entry, pid$target::mi_zalloc_aligned_at:entry, pid$target::mi_valloc:entry,
+pid$target::mi_pvalloc:entry
+{
+	this->call.size = arg0;
+}
+
+pid$target::memalign:entry, pid$target::aligned_alloc:entry, pid$target::je_memalign:entry,
+pid$target::je_aligned_alloc:entry, pid$target::_rjem_memalign:entry, pid$target::_rjem_aligned_alloc:entry,
+pid$target::tc_memalign:entry, pid$target::mi_memalign:entry, pid$target::mi_aligned_alloc:entry,
+pid$target::mi_heap_malloc:entry, pid$target::mi_heap_malloc_small:entry, pid$target::mi_heap_malloc_aligned:entry,
+pid$target::mi_heap_malloc_aligned_at:entry, pid$target::mi_heap_zalloc:entry,
+pid$target::mi_heap_zalloc_aligned:entry, pid$target::mi_heap_zalloc_aligned_at:entry
+{
+	this->call.size = arg1;
+}
+
+pid$target::calloc:entry, pid$target::je_calloc:entry, pid$target::_rjem_calloc:entry, pid$target::tc_calloc:entry,
+pid$target::mi_calloc:entry, pid$target::mi_calloc_aligned:entry, pid$target::mi_calloc_aligned_at:entry,
+pid$target::mi_mallocn:entry
+{
+	this->call.size = product[arg0, arg1];
+}
+
+pid$target::mi_heap_calloc:entry, pid$target::mi_heap_calloc_aligned:entry, pid$target::mi_heap_calloc_aligned_at:entry,
+pid$target::mi_heap_mallocn:entry
+{
+	this->call.size = product[arg1, arg2];
+}
+
+pid$target::posix_memalign:entry, pid$target::je_posix_memalign:entry, pid$target::_rjem_posix_memalign:entry,
+pid$target::tc_posix_memalign:entry, pid$target::mi_posix_memalign:entry
+{
+	this->call.out = arg0;
+	this->call.size = arg2;
+}
+
+/* mimalloc's other functions for strings call these two. */
+pid$target::mi_heap_strdup:entry, pid$target::mi_heap_strndup:entry
+/arg1/
+{
+	this->call.size = 1 + strlen(copyinstr(arg1, probefunc == "mi_heap_strndup" ? arg2 : -1));
+	if (this->call.size >= 16384) {
+		@long_strings = count();
+	}
+}
+
+pid$target::realloc:entry, pid$target::reallocf:entry, pid$target::rallocx:entry, pid$target::je_realloc:entry,
+pid$target::je_rallocx:entry, pid$target::_rjem_realloc:entry, pid$target::_rjem_rallocx:entry,
+pid$target::tc_realloc:entry, pid$target::mi_realloc:entry, pid$target::mi_reallocf:entry,
+pid$target::mi_realloc_aligned:entry, pid$target::mi_realloc_aligned_at:entry, pid$target::mi_rezalloc:entry,
+pid$target::mi_rezalloc_aligned:entry, pid$target::mi_rezalloc_aligned_at:entry, pid$target::mi_expand:entry
+{
+	this->call.old = arg0;
+	this->call.size = arg1;
+}
+
+pid$target::reallocarray:entry, pid$target::mi_reallocarray:entry, pid$target::mi_reallocn:entry,
+pid$target::mi_recalloc:entry, pid$target::mi_recalloc_aligned:entry, pid$target::mi_recalloc_aligned_at:entry
+{
+	this->call.old = arg0;
+	this->call.size = product[arg1, arg2];
+}
+
+pid$target::mi_heap_realloc:entry, pid$target::mi_heap_reallocf:entry, pid$target::mi_heap_realloc_aligned:entry,
+pid$target::mi_heap_realloc_aligned_at:entry, pid$target::mi_heap_rezalloc:entry,
+pid$target::mi_heap_rezalloc_aligned:entry, pid$target::mi_heap_rezalloc_aligned_at:entry
+{
+	this->call.old = arg1;
+	this->call.size = arg2;
+}
+
+pid$target::mi_heap_reallocn:entry, pid$target::mi_heap_recalloc:entry, pid$target::mi_heap_recalloc_aligned:entry,
+pid$target::mi_heap_recalloc_aligned_at:entry
+{
+	this->call.old = arg1;
+	this->call.size = product[arg2, arg3];
+}
+
+pid$target::reallocf:entry, pid$target::mi_reallocf:entry, pid$target::mi_heap_reallocf:entry
+{
+	this->call.always_frees = 1;
+}
+
+pid$target::xallocx:entry, pid$target::je_xallocx:entry, pid$target::_rjem_xallocx:entry
+{
+	this->call.old = arg0;
+	this->call.size = arg1;
+	this->call.most = arg1 + arg2 < (uint64_t)arg1 ? -1 : arg1 + arg2;
+}
+
+/* Every new and new[] but the placement ones. A module whose wrappers only call malloc() is left out, for speed. */
+pid$target:$5:_Zn[wa]m:entry, pid$target:$5:_Zn[wa]mRKSt9nothrow_t:entry,
+pid$target:$5:_Zn[wa]mSt11align_val_t:entry, pid$target:$5:_Zn[wa]mSt11align_val_tRKSt9nothrow_t:entry,
+pid$target::tc_new:entry, pid$target::tc_new_nothrow:entry, pid$target::tc_new_aligned:entry,
+pid$target::tc_new_aligned_nothrow:entry, pid$target::tc_newarray:entry, pid$target::tc_newarray_nothrow:entry,
+pid$target::tc_newarray_aligned:entry, pid$target::tc_newarray_aligned_nothrow:entry, pid$target::mi_new:entry
+{
+	this->call.wrapper = CXX;
+	this->call.size = arg0;
+}
+
+pid$target::mi_new_n:entry
+{
+	this->call.wrapper = CXX;
+	this->call.size = product[arg0, arg1];
+}
+
+pid$target::mi_heap_alloc_new:entry
+{
+	this->call.wrapper = CXX;
+	this->call.size = arg1;
+}
+
+pid$target::mi_heap_alloc_new_n:entry
+{
+	this->call.wrapper = CXX;
+	this->call.size = product[arg1, arg2];
+}
+
+pid$target:$6:__rust_alloc:entry, pid$target:$6:__rust_alloc_zeroed:entry, pid$target:$6:__rg_alloc:entry,
+pid$target:$6:__rg_alloc_zeroed:entry, pid$target:$6:_R*___rust_alloc:entry, pid$target:$6:_R*___rust_alloc_zeroed:entry
+{
+	this->call.wrapper = RUST;
+	this->call.size = arg0;
+}
+
+pid$target:$6:__rust_realloc:entry, pid$target:$6:__rg_realloc:entry, pid$target:$6:_R*___rust_realloc:entry
+{
+	this->call.wrapper = RUST;
+	this->call.old = arg0;
+	this->call.size = arg3;
+}
