@@ -259,6 +259,17 @@ static void find_call_site(const struct line_table *table, struct scope *call, s
 	}
 }
 
+static struct dwarf_frame frame_of(struct dwarf_index *index, struct scope *unit, struct scope *scope)
+{
+	struct dwarf_frame frame = { .name = entry_name(&scope->die), .linkage_name = entry_linkage_name(&scope->die) };
+	if (frame.name && !frame.linkage_name) {
+		if (!scope->qualified_name)
+			scope->qualified_name = entry_qualified_name(&index->arena, entries_of(unit), &scope->die);
+		frame.name = scope->qualified_name;
+	}
+	return frame;
+}
+
 /* Adds the frames of the scope's callers, and then its own, which it returns. */
 static struct dwarf_frame *add_frames(struct dwarf_index *index, struct scope *unit, struct scope *scope,
 				      const struct line_table *lines, struct dwarf_frames *out)
@@ -268,13 +279,7 @@ static struct dwarf_frame *add_frames(struct dwarf_index *index, struct scope *u
 		if (lines)
 			find_call_site(lines, scope, caller);
 	}
-	struct dwarf_frame frame = { .name = entry_name(&scope->die), .linkage_name = entry_linkage_name(&scope->die) };
-	if (frame.name && !frame.linkage_name) {
-		if (!scope->qualified_name)
-			scope->qualified_name = entry_qualified_name(&index->arena, entries_of(unit), &scope->die);
-		frame.name = scope->qualified_name;
-	}
-	return VEC_PUSH(out, frame);
+	return VEC_PUSH(out, frame_of(index, unit, scope));
 }
 
 struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool lines, struct dwarf_frames *out)
@@ -291,6 +296,44 @@ struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool
 	if (known)
 		find_line(known, address, last);
 	return error;
+}
+
+static void visit_scope(struct dwarf_index *index, struct scope *unit, struct scope *function, struct scope *scope,
+			struct dwarf_visitor *visitor)
+{
+	if (!strstr(entry_name(&scope->die) ?: "", visitor->word) &&
+	    !strstr(entry_linkage_name(&scope->die) ?: "", visitor->word))
+		return;
+	const struct dwarf_frame frame = frame_of(index, unit, scope), host = frame_of(index, unit, function);
+	visitor->visit(visitor, &frame, scope == function ? NULL : &host);
+}
+
+static void visit_unit(struct dwarf_index *index, struct scope *unit, struct dwarf_visitor *visitor)
+{
+	/* A missing .dwo leaves less to visit. */
+	error_free(index_unit(index, unit));
+	VEC_FOR (part, &unit->parts) {
+		struct scope *function = part->scope, *last = NULL;
+		if (function->is_indexed)
+			continue;
+		index_calls(index, unit, function, function, &function->die, 0);
+		function->is_indexed = true;
+		visit_scope(index, unit, function, function, visitor);
+		VEC_FOR (call, &function->parts) {
+			if (call->scope != last)
+				visit_scope(index, unit, function, call->scope, visitor);
+			last = call->scope;
+		}
+	}
+}
+
+void dwarf_index_visit(struct dwarf_index *index, uint64_t address, struct dwarf_visitor *visitor)
+{
+	const struct scope *wanted = find_scope(&index->units, address);
+	VEC_FOR (range, &index->units) {
+		if (!range->scope->is_indexed && (!address || range->scope == wanted))
+			visit_unit(index, range->scope, visitor);
+	}
 }
 
 struct error *dwarf_index_check(struct dwarf_index *index)

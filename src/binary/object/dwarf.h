@@ -36,5 +36,15 @@ void dwarf_index_free(struct dwarf_index *index);
  */
 MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool lines,
 					struct dwarf_frames *out);
+
+struct dwarf_visitor {
+	const char *word; /* Only what has this in its name or its linkage name is visited. */
+	/* `host` is the function that it is inlined into, or NULL for a function itself. */
+	void (*visit)(struct dwarf_visitor *visitor, const struct dwarf_frame *frame, const struct dwarf_frame *host);
+};
+
+/* Visits the functions and inlined calls of the unit that holds `address`, or with 0, those of all units. The index
+ * must be new. */
+void dwarf_index_visit(struct dwarf_index *index, uint64_t address, struct dwarf_visitor *visitor);
 /* Looks for every .dwo, and says how many are missing. */
 MUST_USE struct error *dwarf_index_check(struct dwarf_index *index);

@@ -433,6 +433,19 @@ struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_f
 	return error;
 }
 
+void symbolizer_visit_dwarf(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address,
+			    struct dwarf_visitor *visitor)
+{
+	struct module *module = offline_module_of(symbolizer, file);
+	struct dwarf_index *index = NULL;
+	/* Naming a stack reports this error. */
+	if (dwarf_file(module))
+		error_free(open_dwarf(module, &index));
+	if (index)
+		dwarf_index_visit(index, address, visitor);
+	dwarf_index_free(index);
+}
+
 const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset)
 {
 	struct module *module = module_of(symbolizer, file);

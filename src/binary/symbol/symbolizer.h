@@ -10,6 +10,7 @@
 #include "binary/symbol/downloads.h"
 #include "binary/symbol/source_frame.h"
 
+struct dwarf_visitor;
 struct symbolizer;
 
 struct symbolizer_options {
@@ -59,6 +60,10 @@ const struct code_name *symbolizer_name_address(struct symbolizer *symbolizer, s
 
 /* If the file or its debug file has DWARF, says what keeps any of that from being read. */
 MUST_USE struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_file *file);
+
+/* dwarf_index_visit(), if the file or its debug file has DWARF that can be read. It starts no download. */
+void symbolizer_visit_dwarf(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address,
+			    struct dwarf_visitor *visitor);
 
 /* The variable or function that holds the file's own `address`, demangled, or NULL. For usym() and uaddr(). */
 const char *symbolizer_object(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address, uint64_t *offset);

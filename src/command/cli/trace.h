@@ -42,11 +42,12 @@ struct trace_job {
 	bool inlines;		      /* For stacks that go into a profile. */
 	bool lines;
 	const struct transforms
-		*edits;		   /* For stacks that are printed, or NULL. `inlines` and `lines` then apply too. */
-	struct listener *listener; /* Or NULL. With one, a profile needs no aggregation. */
-	uint64_t duration_ns;	   /* 0 for no limit. */
-	bool ends_at_first_signal; /* As dtrace(1) does. */
-	bool prints_as_dtrace;	   /* Otherwise text that losses have touched is marked. */
+		*edits; /* For stacks that are printed, or NULL. `inlines` and `lines` then apply too. */
+	const struct script_origin *origin; /* NULL unless the script is a tool's. */
+	struct listener *listener;	    /* Or NULL. With one, a profile needs no aggregation. */
+	uint64_t duration_ns;		    /* 0 for no limit. */
+	bool ends_at_first_signal;	    /* As dtrace(1) does. */
+	bool prints_as_dtrace;		    /* Otherwise text that losses have touched is marked. */
 };
 
 struct tracer {

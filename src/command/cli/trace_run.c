@@ -39,6 +39,7 @@ struct error *tracer_open(struct tracer *tracer, const struct trace_job *job, st
 		.inlines = job->inlines,
 		.lines = job->lines,
 		.hides_stacks = job->listener && job->listener->hides_stacks,
+		.origin = job->origin,
 		.duration_ns = job->duration_ns,
 		.ends_at_first_signal = job->ends_at_first_signal,
 	};

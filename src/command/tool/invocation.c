@@ -27,6 +27,10 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 			       int *status)
 {
 	struct trace_target target = { invocation->command, (pid_t)invocation->pid };
+	const struct string_list *operands = &invocation->flags->operands;
+	const bool names_function = operands->count == 1 && strstr(invocation->tool->operands, "FUNCTION");
+	const struct script_origin origin = { .has_operands = operands->count,
+					      .function = names_function ? operands->items[0] : NULL };
 	struct trace_job job = {
 		.options = &invocation->options,
 		.programs = { &invocation->script, 1 },
@@ -38,6 +42,7 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 			   !invocation->output.transforms.no_inline,
 		.lines = invocation->output.lines,
 		.edits = invocation->edits_stacks ? &invocation->output.transforms : NULL,
+		.origin = &origin,
 		.listener = listener,
 	};
 

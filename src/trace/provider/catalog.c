@@ -172,7 +172,17 @@ static const char *with_target_macro(const struct provider_host *host, const cha
 	return arena_printf(host->arena, "%.*s$target", (int)(strlen(provider) - strlen(digits)), provider);
 }
 
-const char *catalog_explain(struct probe_catalog *catalog, const struct probe_pattern *pattern)
+struct error *catalog_review(struct probe_catalog *catalog, const struct probe_pattern *pattern,
+			     const struct probe_list *matches, struct buf *remark)
+{
+	VEC_FOR (context, &catalog->contexts) {
+		if (context->provider->review)
+			TRY(context->provider->review(context, pattern, matches, remark));
+	}
+	return NULL;
+}
+
+const char *catalog_explain(struct probe_catalog *catalog, const struct probe_pattern *pattern, bool names_function)
 {
 	if (catalog->explanation)
 		return catalog->explanation;
@@ -183,6 +193,8 @@ const char *catalog_explain(struct probe_catalog *catalog, const struct probe_pa
 			continue;
 		const char *better = field == NAME_FUNCTION ? suggest_function(catalog, meant)
 							    : suggest_field(catalog, meant, field);
+		if (better && names_function)
+			return arena_printf(catalog->host->arena, "did you mean '%s'?", better);
 		if (better) {
 			*text = better;
 			return arena_printf(catalog->host->arena, "did you mean %s:%s:%s:%s?",

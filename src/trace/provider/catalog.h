@@ -26,8 +26,14 @@ enum catalog_scope { CATALOG_ALL, CATALOG_DYNAMIC };
 /* Adds each matching probe to `out` once. */
 MUST_USE struct error *catalog_match(struct probe_catalog *catalog, const struct probe_pattern *pattern,
 				     enum catalog_scope scope, struct probe_list *out);
-/* After a match that found nothing: a provider's reason, or a description that was probably meant, or NULL. */
-const char *catalog_explain(struct probe_catalog *catalog, const struct probe_pattern *pattern);
+/* The providers' `review` of a match. */
+MUST_USE struct error *catalog_review(struct probe_catalog *catalog, const struct probe_pattern *pattern,
+				      const struct probe_list *matches, struct buf *remark);
+/*
+ * After a match that found nothing: a provider's reason, or what was probably meant, or NULL. `names_function` says
+ * that the user wrote only a function, and no description.
+ */
+const char *catalog_explain(struct probe_catalog *catalog, const struct probe_pattern *pattern, bool names_function);
 /* NULL if no provider numbers a probe so. */
 MUST_USE struct error *catalog_find_id(struct probe_catalog *catalog, uint32_t id, const struct probe **out);
 

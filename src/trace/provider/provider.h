@@ -16,7 +16,9 @@
 #include "base/table.h"
 #include "d/lang/lang.h"
 
+struct buf;
 struct hook;
+struct probe_list;
 struct provider;
 
 struct probe {
@@ -103,6 +105,12 @@ struct provider {
 	 * first, and does no slow work for a description that cannot be its own. An error ends the matching.
 	 */
 	struct error *(*provide)(struct provider_context *context, const struct probe_pattern *pattern);
+	/*
+	 * Optional, and may be slow: a second look at a description that a user wrote. `remark` is a warning, or the
+	 * reason why nothing has matched. An error refuses the description.
+	 */
+	struct error *(*review)(struct provider_context *context, const struct probe_pattern *pattern,
+				const struct probe_list *matches, struct buf *remark);
 	/* Optional. */
 	struct error *(*arguments)(struct provider_context *context, const struct probe *probe,
 				   struct probe_arguments *out);

@@ -43,28 +43,90 @@ static struct probe_pattern pattern_of(const struct probe_description *descripti
 				       description->name };
 }
 
+/* `remark` gets the reason if nothing has matched. */
+static struct error *review(struct session *session, const struct probe_pattern *pattern,
+			    const struct probe_list *probes, struct buf *remark)
+{
+	if (session->origin && !session->origin->has_operands)
+		return NULL;
+	TRY(catalog_review(&session->catalog, pattern, probes, remark));
+	if (probes->count && remark->size)
+		table_put(&session->remarks, buf_text(remark), NULL);
+	return NULL;
+}
+
+static void show_remarks(struct session *session)
+{
+	for (; session->remarks_shown < session->remarks.entries.count; session->remarks_shown++)
+		notice(session->notices, NOTICE_WARNING, "%s",
+		       (const char *)session->remarks.entries.items[session->remarks_shown].key);
+}
+
+static struct error *no_match_for_tool(const struct script_origin *origin, const struct probe_pattern *pattern,
+				       const char *hint)
+{
+	struct error *error;
+	if (origin->function) {
+		error = error_new("no function matches '%s'", origin->function);
+		hint = hint
+			       ?: "if the source has it, it may have been inlined, which dowse can tell from a build "
+				  "with -g";
+	} else if (!origin->has_operands && text_starts_with(pattern->provider, "pid") && !*pattern->function) {
+		error = error_new("the program has no functions that can be probed");
+	} else {
+		error = error_new("no probe matches " PROBE_FORMAT, PROBE_FIELDS(pattern));
+	}
+	return hint ? error_hint(error, "%s", hint) : error;
+}
+
+static struct error *match_pattern(struct session *session, const struct probe_pattern *pattern,
+				   struct probe_list *probes, char **hint)
+{
+	TRY(catalog_match(&session->catalog, pattern, CATALOG_ALL, probes));
+	if (!probes->count && session->lang_host.options.zdefs)
+		return NULL;
+	AUTO_BUF struct buf remark = { 0 };
+	TRY(review(session, pattern, probes, &remark));
+	if (probes->count)
+		return NULL;
+	const struct script_origin *origin = session->origin;
+	const char *reason = remark.size ? buf_text(&remark)
+					 : catalog_explain(&session->catalog, pattern, origin && origin->function);
+	if (origin)
+		return no_match_for_tool(origin, pattern, reason);
+	*hint = reason ? xstrdup(reason) : NULL;
+	return NULL;
+}
+
 static struct error *match(struct lang_host *host, const struct clause *clause,
 			   const struct probe_description *description, size_t *count, char **hint)
 {
 	struct session *session = session_of(host);
 	struct probe_pattern pattern = pattern_of(description);
 	AUTO_VEC struct probe_list probes = { 0 };
-	if (description->id) {
-		const struct probe *probe;
-		TRY(catalog_find_id(&session->catalog, description->id, &probe));
-		if (probe)
-			VEC_PUSH(&probes, probe);
-	} else {
-		TRY(catalog_match(&session->catalog, &pattern, CATALOG_ALL, &probes));
-	}
+	const struct probe *numbered = NULL;
+	struct error *error = description->id ? catalog_find_id(&session->catalog, description->id, &numbered)
+					      : match_pattern(session, &pattern, &probes, hint);
+	if (error && session->origin && !session->plain_error)
+		session->plain_error = error_new("%s", error->message);
+	TRY(error);
+	if (numbered)
+		VEC_PUSH(&probes, numbered);
 	VEC_FOR (probe, &probes)
 		enable(session, clause, *probe);
-
 	*count = probes.count;
-	const char *explanation =
-		*count || description->id || host->options.zdefs ? NULL : catalog_explain(&session->catalog, &pattern);
-	*hint = explanation ? xstrdup(explanation) : NULL;
 	return NULL;
+}
+
+struct error *host_check(struct session *session)
+{
+	struct error *error = lang_check(session_lang(session), &session->program);
+	if (!error)
+		show_remarks(session);
+	if (!session->plain_error)
+		return error;
+	error_free(error);
+	return TAKE(session->plain_error);
 }
 
 struct error *match_new_probes(struct session *session)
@@ -75,6 +137,13 @@ struct error *match_new_probes(struct session *session)
 			AUTO_VEC struct probe_list probes = { 0 };
 			if (!description->id)
 				TRY(catalog_match(&session->catalog, &pattern, CATALOG_DYNAMIC, &probes));
+			AUTO_BUF struct buf remark = { 0 };
+			struct error *refusal = probes.count ? review(session, &pattern, &probes, &remark) : NULL;
+			if (refusal) {
+				table_put(&session->remarks, refusal->message, NULL);
+				error_free(refusal);
+				continue;
+			}
 			VEC_FOR (probe, &probes) {
 				const struct table_entry *known = table_find(&session->probes, probe, sizeof(*probe));
 				if (!known || (size_t)(known - session->probes.entries.items) >= session->probes_hooked)
@@ -82,6 +151,7 @@ struct error *match_new_probes(struct session *session)
 			}
 		}
 	}
+	show_remarks(session);
 	return NULL;
 }
 
@@ -169,6 +239,7 @@ void host_init(struct session *session, const struct session_config *config)
 		.kernel_btf = kernel_types,
 		.kernel_symbol = kernel_symbol,
 	};
+	session->origin = config->origin;
 	builtins_list(&host->builtins);
 	for (size_t i = 0; i < config->macro_argument_count; i++)
 		ARENA_PUSH(&session->arena, &host->arguments, config->macro_arguments[i]);

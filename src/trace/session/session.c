@@ -72,6 +72,7 @@ void session_close(struct session *session)
 	vec_deinit(&session->lang_host.builtins);
 	table_deinit(&session->probes);
 	table_deinit(&session->followed);
+	table_deinit(&session->remarks);
 	arena_deinit(&session->arena);
 	free(session);
 }
@@ -121,7 +122,7 @@ struct lang *session_lang(struct session *session)
 
 struct error *session_check(struct session *session)
 {
-	TRY(lang_check(session_lang(session), &session->program));
+	TRY(host_check(session));
 	session->compiled.script.program = session->program;
 	return NULL;
 }

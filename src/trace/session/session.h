@@ -52,6 +52,12 @@ struct consumer {
 	struct error *(*finish)(struct consumer *consumer);
 };
 
+/* The user of a tool has not seen its script, so what is said about its descriptions quotes none of it. */
+struct script_origin {
+	bool has_operands;    /* The user wrote the names in some of them. */
+	const char *function; /* The pattern, as it was written, if they are all made from one. */
+};
+
 struct session_config {
 	/* Pragmas change these, and so may the consumer while tracing. */
 	struct d_options *options;
@@ -65,7 +71,8 @@ struct session_config {
 	bool inlines;
 	bool lines;
 	bool hides_stacks; /* So cut ones are not reported. */
-	uint64_t duration_ns;	   /* 0 for no limit. */
+	const struct script_origin *origin; /* NULL for a script that the user wrote. */
+	uint64_t duration_ns;		    /* 0 for no limit. */
 	bool ends_at_first_signal; /* Otherwise that one is for the launched program: see system/process/run.h. */
 };
 

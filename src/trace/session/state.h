@@ -40,6 +40,10 @@ struct session {
 	struct probe_catalog catalog;
 	struct lang_host lang_host;
 	struct lang *lang;
+	const struct script_origin *origin;
+	struct error *plain_error; /* For a tool: what takes the place of the front end's. */
+	struct table remarks;	   /* On the descriptions, each once. */
+	size_t remarks_shown;
 	const struct program *program;
 	struct compiled_script compiled;
 
@@ -61,6 +65,8 @@ struct session {
 
 /* host.c */
 void host_init(struct session *session, const struct session_config *config);
+/* Checks the script, which matches its descriptions. */
+MUST_USE struct error *host_check(struct session *session);
 /* Matches every description again, for the probes that have appeared. */
 MUST_USE struct error *match_new_probes(struct session *session);
 struct enabled_probe *enabled_probe_of(const struct session *session, const struct probe *probe);

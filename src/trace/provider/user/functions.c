@@ -187,21 +187,13 @@ static struct function_matches functions_with_word(struct module *module, const 
 struct matcher {
 	struct module *module;
 	const char *glob;
-	const char *required; /* What the symbol must hold to be worth a look. */
-	bool is_mangled;      /* The glob can match only a symbol as it is. */
+	bool is_mangled; /* The glob can match only a symbol as it is. */
 	struct buf dotted;
 	struct buf path;
 };
 
-static bool matches(struct matcher *matcher, const struct function_symbol *function)
+static bool matches_name(struct matcher *matcher, const char *name)
 {
-	if (pattern_field_matches(matcher->glob, function->name))
-		return true;
-	if (matcher->is_mangled)
-		return false;
-	const char *name = function_name(matcher->module, function);
-	if (name == function->name && !strchr(name, '.'))
-		return false;
 	buf_resize(&matcher->dotted, 0);
 	buf_resize(&matcher->path, 0);
 	add_with_dots(&matcher->dotted, name);
@@ -210,41 +202,81 @@ static bool matches(struct matcher *matcher, const struct function_symbol *funct
 	       pattern_field_matches(matcher->glob, buf_text(&matcher->path));
 }
 
-static void add_matches(struct matcher *matcher, struct function_matches *out)
+static bool matches(struct matcher *matcher, const struct function_symbol *function)
 {
+	if (pattern_field_matches(matcher->glob, function->name))
+		return true;
+	if (matcher->is_mangled)
+		return false;
+	const char *name = function_name(matcher->module, function);
+	return (name != function->name || strchr(name, '.')) && matches_name(matcher, name);
+}
+
+static void matcher_deinit(struct matcher *matcher)
+{
+	buf_deinit(&matcher->dotted);
+	buf_deinit(&matcher->path);
+}
+
+bool function_name_matches(const char *field, const char *name)
+{
+	AUTO_BUF struct buf glob = { 0 };
+	add_with_dots(&glob, field);
+	AUTO(matcher_deinit) struct matcher matcher = { .glob = buf_text(&glob) };
+	return matches_name(&matcher, name);
+}
+
+char *function_glob_of(const char *name)
+{
+	AUTO_BUF struct buf dotted = { 0 };
+	AUTO_BUF struct buf path = { 0 };
+	add_with_dots(&dotted, name);
+	add_as_path(&path, buf_text(&dotted));
+	return xstrdup(buf_text(&path));
+}
+
+static const char *last_word(const char *field)
+{
+	const char *word = field + strlen(field);
+	while (word > field && word[-1] != '.' && word[-1] != ':')
+		word--;
+	return word;
+}
+
+const char *function_required_word(const char *field)
+{
+	const char *word = last_word(field);
+	const char *path = text_starts_with(field, "*.") ? field + 2 : field;
+	return strpbrk(path, "*?[\\<") || text_starts_with(word, "operator") ? "" : word;
+}
+
+void module_match_spelt(struct module *module, const char *field, const char *word, struct function_matches *out)
+{
+	AUTO_BUF struct buf glob = { 0 };
+	add_with_dots(&glob, field);
+	AUTO(matcher_deinit) struct matcher matcher = { .module = module, .glob = buf_text(&glob) };
+	AUTO_FREE char *start = xstrndup(field, strcspn(field, "*?[\\"));
+	matcher.is_mangled =
+		(text_starts_with(field, "_Z") || text_starts_with(field, "_R*")) && last_word(field) == field;
 	const struct function_symbol *last = NULL;
-	struct function_matches candidates = functions_with_word(matcher->module, matcher->required);
+	struct function_matches candidates = functions_with_word(module, matcher.is_mangled ? start : word);
 	VEC_FOR (candidate, &candidates) {
 		const struct function_symbol *function = *candidate;
 		bool is_alias = last && last->address == function->address && last->is_ifunc == function->is_ifunc;
-		if (!is_alias && !function_is_cold_part(function) && matches(matcher, function))
+		if (!is_alias && !function_is_cold_part(function) && matches(&matcher, function))
 			last = *VEC_PUSH(out, function);
 	}
 }
 
+/*
+ * Demangling a big program's every symbol is slow, and the last word of a plain name is nearly always spelt out in its
+ * symbol. Destructors, operators, generics and parts of std are not, and get the slow way.
+ */
 void module_match_functions(struct module *module, const char *field, struct function_matches *out)
 {
-	AUTO_BUF struct buf dotted = { 0 };
-	add_with_dots(&dotted, field);
-	const char *glob = buf_text(&dotted);
-
-	/*
-	 * Demangling a big program's every symbol is slow, and the last word of a plain name is nearly always spelt out
-	 * in its symbol. Destructors, operators, generics and parts of std are not, and get the slow way.
-	 */
-	const char *last_word = strrchr(glob, '.') ? strrchr(glob, '.') + 1 : glob;
-	bool is_plain = !strpbrk(glob, "*?[\\<") && !text_starts_with(last_word, "operator");
-	struct matcher matcher = { .module = module, .glob = glob, .required = is_plain ? last_word : "" };
-	AUTO_FREE char *start = xstrndup(glob, strcspn(glob, "*?[\\"));
-	matcher.is_mangled = (text_starts_with(glob, "_Z") || text_starts_with(glob, "_R*")) && last_word == glob;
-	if (matcher.is_mangled)
-		matcher.required = start;
-	size_t before = out->count;
-	add_matches(&matcher, out);
-	if (out->count == before && *matcher.required && last_word != glob) {
-		matcher.required = "";
-		add_matches(&matcher, out);
-	}
-	buf_deinit(&matcher.dotted);
-	buf_deinit(&matcher.path);
+	const char *word = *field == '*' ? "" : function_required_word(field);
+	const size_t before = out->count;
+	module_match_spelt(module, field, word, out);
+	if (out->count == before && *word && word != field)
+		module_match_spelt(module, field, "", out);
 }

@@ -25,3 +25,12 @@ struct function_matches VEC_OF(const struct function_symbol *);
 
 /* Adds each function that a description's function field covers, once, by the best of its names that match. */
 void module_match_functions(struct module *module, const char *field, struct function_matches *out);
+/* The same, among those whose symbols hold `word`. */
+void module_match_spelt(struct module *module, const char *field, const char *word, struct function_matches *out);
+/* What the symbols that the field covers can be expected to hold: its end, or the empty string. */
+const char *function_required_word(const char *field);
+
+/* Whether the field covers a demangled name. */
+bool function_name_matches(const char *field, const char *name);
+/* A field that covers the name and its other instances. The caller frees it. */
+char *function_glob_of(const char *name);

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "d/option/options.h"
 #include "system/kernel/uprobe.h"
+#include "trace/provider/user/hidden.h"
 #include "trace/provider/user/sites.h"
 
 static struct process_sets *sets_of(struct provider_context *context)
@@ -305,6 +306,7 @@ const struct provider provider_user = {
 	.name = "pid",
 	.state_size = sizeof(struct user_state),
 	.provide = provide,
+	.review = hidden_review,
 	.arguments = arguments,
 	.enable = enable,
 	.deinit = deinit,
