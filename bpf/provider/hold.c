@@ -121,6 +121,8 @@ INLINE bool needs_holding(u32 kind, const volatile struct saved_registers *regis
 		return hold_covers_code(arguments[0], arguments[1]);
 	if (kind == HOLD_MREMAP)
 		return arguments[3] & MREMAP_FIXED && hold_covers_code(arguments[4], arguments[2]);
+	if (kind == HOLD_THREAD_EXEC)
+		return task_tid(0) != task_pid(0);
 	return !makes_thread(kind, arguments[0]);
 }
 

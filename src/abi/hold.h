@@ -6,14 +6,15 @@
 
 /* What the thread is about to do. */
 enum hold_kind {
-	HOLD_LOAD,   /* Run a library that the loader has mapped. */
-	HOLD_EXEC,   /* Its next system call runs a new program. */
-	HOLD_FORK,   /* Its next system call makes a process. */
-	HOLD_CLONE,  /* A process or a thread, by the flags in the first argument. */
-	HOLD_CLONE3, /* The same, by the flags that the first argument points at. */
-	HOLD_SPAWN,  /* A process that will exec by a call which has no trap of its own. */
-	HOLD_MMAP,   /* Map memory, which may take the place of its code. */
-	HOLD_MREMAP, /* The same, by moving it there. */
+	HOLD_LOAD,	  /* Run a library that the loader has mapped. */
+	HOLD_EXEC,	  /* Its next system call runs a new program. */
+	HOLD_FORK,	  /* Its next system call makes a process. */
+	HOLD_CLONE,	  /* A process or a thread, by the flags in the first argument. */
+	HOLD_CLONE3,	  /* The same, by the flags that the first argument points at. */
+	HOLD_SPAWN,	  /* A process that will exec by a call which has no trap of its own. */
+	HOLD_MMAP,	  /* Map memory, which may take the place of its code. */
+	HOLD_MREMAP,	  /* The same, by moving it there. */
+	HOLD_THREAD_EXEC, /* As HOLD_EXEC, but the first thread of a process passes. */
 };
 
 static inline __attribute__((always_inline)) bool hold_is_move(uint32_t kind)
@@ -38,9 +39,10 @@ struct hold_request {
 };
 
 struct hold_control {
-	uint32_t wanted_kinds;	   /* A bit for each. */
-	uint32_t is_unattended;	   /* dowse has not answered, so until it does, nobody waits. */
-	uint64_t served_count;	   /* While it grows, those in the queue go on waiting. */
-	uint64_t missed_count;	   /* Threads that went on without an answer. */
-	uint64_t unfollowed_count; /* Those that went on to map over code, and could not be followed. */
+	uint32_t wanted_kinds;		/* A bit for each. */
+	uint32_t is_unattended;		/* dowse has not answered, so until it does, nobody waits. */
+	uint64_t served_count;		/* While it grows, those in the queue go on waiting. */
+	uint64_t missed_count;		/* Threads that went on without an answer. */
+	uint64_t unfollowed_count;	/* Those that went on to map over code, and could not be followed. */
+	uint64_t unfollowed_exec_count; /* The same for an exec by a thread other than the first. */
 };

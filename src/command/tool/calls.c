@@ -1,5 +1,6 @@
 /* `dowse calls`. */
 #include "command/tool/arguments.h"
+#include "command/tool/calls_unfinished.h"
 
 struct calls_flags {
 	struct tool_flags common;
@@ -29,6 +30,13 @@ static struct error *choose(const struct tool_flags *flags, struct arena *arena,
 	return NULL;
 }
 
+static struct error *run(struct console *console, struct invocation *invocation, int *status)
+{
+	return ((const struct calls_flags *)invocation->flags)->time
+		       ? calls_trace_times(console, invocation, status)
+		       : invocation_trace(console, invocation, NULL, status);
+}
+
 const struct tool tool_calls = {
 	.name = "calls",
 	.operands = "[[MODULE:]FUNCTION]",
@@ -37,4 +45,5 @@ const struct tool tool_calls = {
 	.flags_size = sizeof(struct calls_flags),
 	.specs = specs,
 	.choose = choose,
+	.run = run,
 };

@@ -30,7 +30,8 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 	const struct string_list *operands = &invocation->flags->operands;
 	const bool names_function = operands->count == 1 && strstr(invocation->tool->operands, "FUNCTION");
 	const struct script_origin origin = { .has_operands = operands->count,
-					      .function = names_function ? operands->items[0] : NULL };
+					      .function = names_function ? operands->items[0] : NULL,
+					      .waits = invocation->options.lang.zdefs };
 	struct trace_job job = {
 		.options = &invocation->options,
 		.programs = { &invocation->script, 1 },

@@ -135,3 +135,8 @@ uint64_t holder_unfollowed_count(const struct holder *holder)
 {
 	return holder->line.control->unfollowed_count;
 }
+
+uint64_t holder_unfollowed_exec_count(const struct holder *holder)
+{
+	return holder->line.control->unfollowed_exec_count;
+}

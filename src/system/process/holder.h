@@ -57,3 +57,5 @@ void holder_release(struct holder *holder);
 uint64_t holder_missed_count(const struct holder *holder);
 /* How often one went on to map over its code without being followed. */
 uint64_t holder_unfollowed_count(const struct holder *holder);
+/* How often a thread other than the first went on to exec without being followed. */
+uint64_t holder_unfollowed_exec_count(const struct holder *holder);

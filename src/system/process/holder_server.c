@@ -8,6 +8,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -16,6 +17,7 @@
 #include "base/clock.h"
 #include "base/helper_thread.h"
 #include "base/table.h"
+#include "system/kernel/obstacle.h"
 #include "system/process/holder_move.h"
 #include "system/process/proc.h"
 #include "system/process/proc_maps.h"
@@ -125,7 +127,12 @@ static bool serve(struct server *server, struct hold_request request)
 	if (bpf_map_lookup_elem(waiting, &tid, &value) != 0)
 		return false;
 	bool is_wanted = !is_load || has_new_code(server, &request);
-	bool is_seized = is_wanted && follow_seize(&request);
+	const bool changes_leader = (request.cookie.kind == HOLD_EXEC || request.cookie.kind == HOLD_THREAD_EXEC) &&
+				    tid != request.cookie.pid;
+	/* Under a tracer that lacks this, an exec would deny a setuid program its privilege. */
+	bool is_seized = is_wanted && (!changes_leader || has_capability(CAP_SYS_PTRACE)) && follow_seize(&request);
+	if (changes_leader && !is_seized && !is_followed((pid_t)tid))
+		__atomic_fetch_add(&server->line.control->unfollowed_exec_count, 1, __ATOMIC_RELAXED);
 	if (is_move && !is_seized && !is_followed((pid_t)tid))
 		__atomic_fetch_add(&server->line.control->unfollowed_count, 1, __ATOMIC_RELAXED);
 	/* One that a debugger has can at least go on waiting at the loader's trap. */

@@ -26,3 +26,14 @@ void hook_keep(struct hook *hook, int fd)
 {
 	ARENA_PUSH(hook->context->host->arena, &hook->links, fd);
 }
+
+bool hook_take_back(struct hook *hook, int fd)
+{
+	VEC_FOR (link, &hook->links) {
+		if (*link == fd) {
+			*link = hook->links.items[--hook->links.count];
+			return true;
+		}
+	}
+	return false;
+}

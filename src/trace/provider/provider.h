@@ -188,3 +188,5 @@ struct hook *hook_get(struct provider_context *context, struct hook_list *hooks,
 void hook_add_site(struct hook *hook, uint32_t index, const struct probe *probe, const void *data);
 /* Takes over a descriptor. All are closed at once, in parallel, when tracing ends. */
 void hook_keep(struct hook *hook, int fd);
+/* False if the hook does not have it. */
+MUST_USE bool hook_take_back(struct hook *hook, int fd);

@@ -43,11 +43,23 @@ static struct probe_pattern pattern_of(const struct probe_description *descripti
 				       description->name };
 }
 
+static bool is_users(struct session *session, const struct probe_pattern *pattern)
+{
+	const struct script_origin *origin = session->origin;
+	if (!origin || !origin->function)
+		return !origin || origin->has_operands;
+	if (!text_starts_with(pattern->provider, "pid"))
+		return false;
+	if (!session->users_function)
+		session->users_function = pattern->function;
+	return text_equal(pattern->function, session->users_function);
+}
+
 /* `remark` gets the reason if nothing has matched. */
 static struct error *review(struct session *session, const struct probe_pattern *pattern,
 			    const struct probe_list *probes, struct buf *remark)
 {
-	if (session->origin && !session->origin->has_operands)
+	if (!is_users(session, pattern))
 		return NULL;
 	TRY(catalog_review(&session->catalog, pattern, probes, remark));
 	if (probes->count && remark->size)
@@ -83,13 +95,14 @@ static struct error *match_pattern(struct session *session, const struct probe_p
 				   struct probe_list *probes, char **hint)
 {
 	TRY(catalog_match(&session->catalog, pattern, CATALOG_ALL, probes));
-	if (!probes->count && session->lang_host.options.zdefs)
+	const struct script_origin *origin = session->origin;
+	const bool is_required = origin && origin->function && !origin->waits && is_users(session, pattern);
+	if (!probes->count && session->lang_host.options.zdefs && !is_required)
 		return NULL;
 	AUTO_BUF struct buf remark = { 0 };
 	TRY(review(session, pattern, probes, &remark));
 	if (probes->count)
 		return NULL;
-	const struct script_origin *origin = session->origin;
 	const char *reason = remark.size ? buf_text(&remark)
 					 : catalog_explain(&session->catalog, pattern, origin && origin->function);
 	if (origin)

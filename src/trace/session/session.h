@@ -54,8 +54,10 @@ struct consumer {
 
 /* The user of a tool has not seen its script, so what is said about its descriptions quotes none of it. */
 struct script_origin {
-	bool has_operands;    /* The user wrote the names in some of them. */
-	const char *function; /* The pattern, as it was written, if they are all made from one. */
+	bool has_operands; /* The user wrote the names in some of them. */
+	/* The pattern, as it was written, if the script's first probe in a program is made from one. */
+	const char *function;
+	bool waits; /* For that to match. The script's own `zdefs` is for its other descriptions. */
 };
 
 struct session_config {
@@ -70,7 +72,7 @@ struct session_config {
 	/* Whether the stacks that go into a profile get inlined frames, and source lines. */
 	bool inlines;
 	bool lines;
-	bool hides_stacks; /* So cut ones are not reported. */
+	bool hides_stacks;		    /* So cut ones are not reported. */
 	const struct script_origin *origin; /* NULL for a script that the user wrote. */
 	uint64_t duration_ns;		    /* 0 for no limit. */
 	bool ends_at_first_signal; /* Otherwise that one is for the launched program: see system/process/run.h. */

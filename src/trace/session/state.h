@@ -41,8 +41,9 @@ struct session {
 	struct lang_host lang_host;
 	struct lang *lang;
 	const struct script_origin *origin;
-	struct error *plain_error; /* For a tool: what takes the place of the front end's. */
-	struct table remarks;	   /* On the descriptions, each once. */
+	const char *users_function; /* That pattern as a field of a description. */
+	struct error *plain_error;  /* For a tool: what takes the place of the front end's. */
+	struct table remarks;	    /* On the descriptions, each once. */
 	size_t remarks_shown;
 	const struct program *program;
 	struct compiled_script compiled;

@@ -12,7 +12,7 @@
 #include "trace/provider/user/traps.h"
 
 #define KIND(kind) (1U << (kind))
-#define MOVE_KINDS (KIND(HOLD_MMAP) | KIND(HOLD_MREMAP))
+#define GUARD_KINDS (KIND(HOLD_MMAP) | KIND(HOLD_MREMAP) | KIND(HOLD_THREAD_EXEC))
 
 static bool is_launched(const struct process_set *set)
 {
@@ -42,23 +42,23 @@ void late_note_description(struct late_code *late, const struct process_set *set
 			       strpbrk(module_glob, "*?[!") || !has_mapped(set, module_glob);
 }
 
-static struct trap_list *traps_of(struct late_code *late, struct module *module, bool for_moves)
+static struct trap_list *traps_of(struct late_code *late, struct module *module, enum trap_group group)
 {
 	struct arena *arena = late->sets->host->arena;
-	struct table_entry *entry =
-		table_insert(for_moves ? &late->move_traps : &late->traps, &module, sizeof(module), NULL);
+	struct table_entry *entry = table_insert(&late->traps[group], &module, sizeof(module), NULL);
 	if (!entry->pointer) {
 		entry->pointer = ARENA_NEW(arena, struct trap_list);
-		(for_moves ? traps_find_moves : traps_find)(module, arena, entry->pointer);
+		traps_find(module, group, arena, entry->pointer);
 	}
 	return entry->pointer;
 }
 
 /* Every process would refuse it, so it is not tried or reported again. */
-static void refuse_trap(struct late_code *late, struct module *module, const struct uprobe_site *site)
+static void refuse_trap(struct late_code *late, struct module *module, enum trap_group group,
+			const struct uprobe_site *site)
 {
 	const union hold_cookie cookie = { .word = site->cookie };
-	VEC_FOR (trap, traps_of(late, module, hold_is_move(cookie.kind)))
+	VEC_FOR (trap, traps_of(late, module, group))
 		trap->is_refused |= trap->offset == site->offset;
 	const char *loss = "firings may be missing in processes and programs that start later";
 	if (cookie.kind == HOLD_LOAD)
@@ -70,13 +70,13 @@ static void refuse_trap(struct late_code *late, struct module *module, const str
 	       site->offset, module->name, strerror(site->refusal));
 }
 
-static struct error *set_traps(struct late_code *late, struct set_member *member, struct module *module, bool for_moves,
-			       struct int_list *links)
+static struct error *set_traps(struct late_code *late, struct set_member *member, struct module *module,
+			       enum trap_group group, struct int_list *links)
 {
 	AUTO_VEC VEC(struct uprobe_site) sites = { 0 };
-	VEC_FOR (trap, traps_of(late, module, for_moves)) {
+	VEC_FOR (trap, traps_of(late, module, group)) {
 		const union hold_cookie cookie = { .pid = member->pid, .kind = trap->kind, .serial = member->serial };
-		if ((late->kinds | MOVE_KINDS) & KIND(trap->kind) && !trap->is_refused)
+		if ((late->kinds | GUARD_KINDS) & KIND(trap->kind) && !trap->is_refused)
 			VEC_PUSH(&sites, { .offset = trap->offset, .cookie = cookie.word });
 	}
 	const struct uprobe_request request = {
@@ -90,40 +90,41 @@ static struct error *set_traps(struct late_code *late, struct set_member *member
 	struct error *error = uprobes_attach(&request, links);
 	VEC_FOR (site, &sites) {
 		if (site->refusal)
-			refuse_trap(late, module, site);
+			refuse_trap(late, module, group, site);
 	}
 	if (error && error->code == ESRCH)
 		error_free(TAKE(error));
-	if (for_moves)
+	if (group == TRAPS_FOR_MOVES)
 		return error_wrap(error, "probes are not safe if process %d moves its code", member->pid);
 	return error_wrap(error, "probes in what process %d loads or starts may be late", member->pid);
 }
 
-static void set_missing_traps(struct late_code *late, struct set_member *member)
+static bool needs_traps(const struct late_code *late, const struct process_set *set, struct set_member *member,
+			enum trap_group group)
 {
-	if (!member->trapped_count)
-		member->serial = ++late->serial;
-	for (; member->trapped_count < member->modules.count; member->trapped_count++)
-		notice_error(
-			late->sets->host->notices,
-			set_traps(late, member, member->modules.items[member->trapped_count], false, &member->links));
-}
-
-static bool needs_guard(struct set_member *member)
-{
-	if (member->pid == EVERY_PROCESS || !member->attached.count)
+	const bool has_late_traps = late->kinds && is_launched(set);
+	if (group == TRAPS_FOR_LATE_CODE)
+		return has_late_traps;
+	if (member->pid == EVERY_PROCESS || !member->attached.count ||
+	    (group == TRAPS_FOR_THREAD_EXECS && has_late_traps && late->kinds & KIND(HOLD_EXEC)))
 		return false;
-	while (!member->may_move_code && member->judged_count < member->modules.count)
-		member->may_move_code = traps_may_move_code(member->modules.items[member->judged_count++]);
-	return member->may_move_code;
+	while (!member->traps[group].is_needed && member->traps[group].judged_count < member->modules.count)
+		member->traps[group].is_needed =
+			traps_are_needed(member->modules.items[member->traps[group].judged_count++], group);
+	return member->traps[group].is_needed;
 }
 
-static void guard(struct late_code *late, const struct process_set *set, struct set_member *member)
+static void set_missing_traps(struct late_code *late, const struct process_set *set, struct set_member *member,
+			      enum trap_group group)
 {
+	size_t *count = &member->traps[group].trapped_count;
+	const bool is_guard = group != TRAPS_FOR_LATE_CODE;
+	if (!is_guard && !*count)
+		member->serial = ++late->serial;
 	AUTO_VEC struct int_list links = { 0 };
-	for (; member->guarded_count < member->modules.count; member->guarded_count++)
-		notice_error(late->sets->host->notices,
-			     set_traps(late, member, member->modules.items[member->guarded_count], true, &links));
+	for (; *count < member->modules.count; ++*count)
+		notice_error(late->sets->host->notices, set_traps(late, member, member->modules.items[*count], group,
+								  is_guard ? &links : &member->links));
 	process_set_keep_links(set, member, late->hook, &links);
 }
 
@@ -131,15 +132,15 @@ static void update_traps(struct late_code *late)
 {
 	VEC_FOR (set, &late->sets->list) {
 		VEC_FOR (member, &(*set)->members) {
-			if (late->kinds && is_launched(*set))
-				set_missing_traps(late, *member);
-			if (needs_guard(*member))
-				guard(late, *set, *member);
+			for (enum trap_group group = 0; group < TRAP_GROUPS; group++) {
+				if (needs_traps(late, *set, *member, group))
+					set_missing_traps(late, *set, *member, group);
+			}
 		}
 	}
 	/* With no word of an exec, the loader's trap is all that shows a new program. */
 	bool needs_loads = late->awaits_library || late->kinds & KIND(HOLD_FORK) || !(late->kinds & KIND(HOLD_EXEC));
-	holder_want(late->holder, MOVE_KINDS | (late->kinds & ~(needs_loads ? 0 : KIND(HOLD_LOAD))));
+	holder_want(late->holder, GUARD_KINDS | (late->kinds & ~(needs_loads ? 0 : KIND(HOLD_LOAD))));
 }
 
 static struct late_code *late_of(struct provider_context *context)
@@ -177,14 +178,15 @@ static uint32_t kinds_to_trap(bool follows_children)
 }
 
 /* Under -Z, the probes and the modules may be yet to come. */
-static bool may_need_guard(const struct process_sets *sets)
+static bool may_need_guard(const struct late_code *late, const struct process_sets *sets)
 {
 	const struct d_options *options = sets->host->options;
 	VEC_FOR (set, &sets->list) {
 		if ((*set)->pid != EVERY_PROCESS && (options->lang.zdefs || options->followchildren))
 			return true;
 		VEC_FOR (member, &(*set)->members) {
-			if (needs_guard(*member))
+			if (needs_traps(late, *set, *member, TRAPS_FOR_MOVES) ||
+			    needs_traps(late, *set, *member, TRAPS_FOR_THREAD_EXECS))
 				return true;
 		}
 	}
@@ -202,7 +204,7 @@ struct error *late_start(struct late_code *late, struct provider_context *contex
 		VEC_FOR (pid, &host->launched)
 			TRY(process_set_read(process_sets_get(sets, *pid)));
 	}
-	if (!late->kinds && !may_need_guard(sets))
+	if (!late->kinds && !may_need_guard(late, sets))
 		return NULL;
 	TRY(holder_new(&late->holder));
 	late->sets = sets;
@@ -223,9 +225,12 @@ static void note_held(struct late_code *late, const struct held *held)
 		struct set_member *member = process_set_member(*set, held->pid);
 		if (member && held->event == HELD_FORKED)
 			member->is_unannounced = false;
-		/* The kernel places a process's uprobes by way of its first thread. */
+		/*
+		 * The kernel places a process's uprobes by way of its first thread. An old link of several sites would
+		 * fire again once the new one has put the breakpoints back.
+		 */
 		if (member && held->has_new_leader)
-			member->trapped_count = member->guarded_count = 0;
+			process_set_drop_links(*set, member, user_has_multi_links(late->hook->context));
 	}
 }
 
@@ -238,7 +243,7 @@ bool late_refresh(struct late_code *late, struct process_sets *sets)
 	bool has_changed = process_sets_refresh(sets);
 	VEC_FOR (held, &threads) {
 		note_held(late, held);
-		has_changed |= held->event == HELD_EXECED && !late->awaits_library;
+		has_changed |= held->event == HELD_EXECED && late->kinds && !late->awaits_library;
 	}
 	late->awaits_library &= !has_changed;
 	return has_changed;
@@ -276,9 +281,14 @@ void late_finish(struct late_code *late)
 	struct notices *notices = late->sets->host->notices;
 	uint64_t missed = holder_missed_count(late->holder), unfollowed = holder_unfollowed_count(late->holder);
 	uint64_t children = late->kinds ? count_unannounced(late->sets) : 0;
+	if (holder_unfollowed_exec_count(late->holder))
+		notice(notices, NOTICE_WARNING,
+		       "firings may be missing: probes end when a thread other than the first execs, and dowse could "
+		       "not "
+		       "ptrace it to renew them");
 	holder_free(TAKE(late->holder));
-	table_deinit(&late->traps);
-	table_deinit(&late->move_traps);
+	for (size_t i = 0; i < TRAP_GROUPS; i++)
+		table_deinit(&late->traps[i]);
 	if (unfollowed)
 		notice(notices, NOTICE_WARNING,
 		       "firings may be missing: the program may have moved its code, and dowse could not ptrace it to "

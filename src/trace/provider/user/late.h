@@ -2,7 +2,8 @@
  * Making probes live in time in the code that a launched program loads, execs or forks later. It has traps put into
  * those processes, at which a thread is held (system/process/holder.h) until the descriptions have been matched again.
  *
- * Any process that has probes of its own, and could move its code, has traps for that too.
+ * Any process that has probes of its own also has guards: traps for moving its code, and for an exec by a thread other
+ * than the first, if it could do those.
  */
 #pragma once
 
@@ -19,10 +20,9 @@ struct late_code {
 	struct holder *holder; /* NULL unless traps are needed. */
 	struct hook *hook;
 	int program;
-	uint32_t kinds;	    /* Of the traps for late code that are set. */
-	uint32_t serial;    /* Of the latest process that got traps. */
-	struct table traps; /* From a module's address to its trap_list. */
-	struct table move_traps;
+	uint32_t kinds;			 /* Of the traps for late code that are set. */
+	uint32_t serial;		 /* Of the latest process that got traps. */
+	struct table traps[TRAP_GROUPS]; /* From a module's address to its trap_list. */
 };
 
 /* To be told of each description, whenever they are matched. */

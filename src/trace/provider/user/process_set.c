@@ -25,6 +25,7 @@ static void member_free(struct process_sets *sets, struct set_member *member)
 	VEC_FOR (link, &member->links)
 		closer_add(sets->closer, *link);
 	vec_deinit(&member->links);
+	vec_deinit(&member->lent_links);
 	vec_deinit(&member->attached);
 	vec_deinit(&member->modules);
 	free(member);
@@ -97,11 +98,30 @@ void process_set_keep_links(const struct process_set *set, struct set_member *me
 			    const struct int_list *links)
 {
 	VEC_FOR (link, links) {
-		if (member->pid == set->pid)
+		if (member->pid == set->pid) {
 			hook_keep(hook, *link);
-		else
+			VEC_PUSH(&member->lent_links, { .hook = hook, .fd = *link });
+		} else {
 			VEC_PUSH(&member->links, *link);
+		}
 	}
+}
+
+void process_set_drop_links(const struct process_set *set, struct set_member *member, bool waits)
+{
+	struct closer *closer = waits ? closer_new() : set->all->closer;
+	VEC_FOR (link, &member->links)
+		closer_add(closer, *link);
+	VEC_FOR (lent, &member->lent_links) {
+		if (hook_take_back(lent->hook, lent->fd))
+			closer_add(closer, lent->fd);
+	}
+	if (waits)
+		closer_finish(closer, set->all->host->notices);
+	member->links.count = member->lent_links.count = member->attached.count = 0;
+	for (size_t i = 0; i < TRAP_GROUPS; i++)
+		member->traps[i].trapped_count = 0;
+	member->has_changed = true;
 }
 
 static struct module *module_of(struct process_sets *sets, const struct image *image)

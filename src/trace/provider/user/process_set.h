@@ -7,13 +7,19 @@
 #include "stack/spaces.h"
 #include "system/kernel/closer.h"
 #include "trace/provider/provider.h"
-#include "trace/provider/user/module.h"
+#include "trace/provider/user/traps.h"
 
 enum { EVERY_PROCESS = 0 };
 
 struct attached_batch {
 	const struct batch *batch;
 	size_t site_count;
+};
+
+/* One that a hook will close. */
+struct lent_link {
+	struct hook *hook;
+	int fd;
 };
 
 struct set_member {
@@ -23,14 +29,16 @@ struct set_member {
 	bool has_changed; /* Since probes were last attached to it. */
 	VEC(struct attached_batch) attached;
 	struct int_list links; /* Closed when the process ends. */
+	VEC(struct lent_link) lent_links;
 
 	/* For late.c. */
-	bool is_unannounced;  /* It was forked while tracing, and has not been held. */
-	size_t trapped_count; /* How many of its modules have their traps. */
+	bool is_unannounced; /* It was forked while tracing, and has not been held. */
 	uint32_t serial;
-	bool may_move_code;
-	size_t judged_count;  /* How many of its modules have been asked that. */
-	size_t guarded_count; /* How many have their traps for moves. */
+	struct {
+		bool is_needed;
+		size_t judged_count;  /* How many of its modules have been asked that. */
+		size_t trapped_count; /* How many have their traps. */
+	} traps[TRAP_GROUPS];
 };
 
 struct process_set {
@@ -66,6 +74,8 @@ struct set_member *process_set_member(const struct process_set *set, pid_t pid);
 /* A child's links are closed when it ends, and those of the set's own process with the hook's. */
 void process_set_keep_links(const struct process_set *set, struct set_member *member, struct hook *hook,
 			    const struct int_list *links);
+/* Closes them all, so that all is attached anew. With `waits`, none fires once this has returned. */
+void process_set_drop_links(const struct process_set *set, struct set_member *member, bool waits);
 
 /* Starts to follow changes, if there can be any that matter. `fd` is readable when there are some, or is -1. */
 MUST_USE struct error *process_sets_watch(struct process_sets *sets, int *fd);

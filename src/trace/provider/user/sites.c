@@ -254,7 +254,7 @@ static struct error *attach_rest(struct batch *batch, struct set_member *member)
 	const size_t first = attached->site_count;
 	attached->site_count = batch->sites.count;
 	/* The program that will have the file may be yet to come. */
-	member->may_move_code |= !module_list_has(&member->modules, batch->module);
+	member->traps[TRAPS_FOR_MOVES].is_needed |= !module_list_has(&member->modules, batch->module);
 	return first < batch->sites.count ? attach_batch(batch, first, member) : NULL;
 }
 

@@ -94,7 +94,7 @@ static bool needs_no_library(const struct module *module)
 	return !needed.count || (needed.count == 1 && text_starts_with(needed.items[0], "ld-"));
 }
 
-void traps_find(struct module *module, struct arena *arena, struct trap_list *out)
+static void find_for_late_code(struct module *module, struct arena *arena, struct trap_list *out)
 {
 	if (module->is_go) {
 		add_go_function(module, "syscall.rawVforkSyscall*", HOLD_SPAWN, arena, out);
@@ -139,7 +139,7 @@ static void add_move(struct module *module, const char *name, enum hold_kind kin
 			 out);
 }
 
-void traps_find_moves(struct module *module, struct arena *arena, struct trap_list *out)
+static void find_for_moves(struct module *module, struct arena *arena, struct trap_list *out)
 {
 	/* glibc's loader has an mmap() of its own. */
 	if (module->is_go || !needs_no_library(module) || module_matches(module, "ld-linux*"))
@@ -148,9 +148,33 @@ void traps_find_moves(struct module *module, struct arena *arena, struct trap_li
 	add_move(module, "mremap", HOLD_MREMAP, arena, out);
 }
 
-bool traps_may_move_code(const struct module *module)
+static void find_for_thread_execs(struct module *module, struct arena *arena, struct trap_list *out)
 {
-	static const char *const names[] = { "mmap", "mmap64", "mremap", "dlopen", "dlsym" };
+	struct trap_list all = { 0 };
+	find_for_late_code(module, arena, &all);
+	VEC_FOR (trap, &all) {
+		if (trap->kind == HOLD_EXEC)
+			ARENA_PUSH(arena, out, { .offset = trap->offset, .kind = HOLD_THREAD_EXEC });
+	}
+}
+
+void traps_find(struct module *module, enum trap_group group, struct arena *arena, struct trap_list *out)
+{
+	if (group == TRAPS_FOR_LATE_CODE)
+		find_for_late_code(module, arena, out);
+	else if (group == TRAPS_FOR_MOVES)
+		find_for_moves(module, arena, out);
+	else
+		find_for_thread_execs(module, arena, out);
+}
+
+bool traps_are_needed(const struct module *module, enum trap_group guard)
+{
+	static const char *const movers[] = { "mmap", "mmap64", "mremap", "dlopen", "dlsym", NULL };
+	static const char *const execs[] = { "execl",	"execle",   "execlp",  "execv",	 "execve", "execvp",
+					     "execvpe", "execveat", "fexecve", "dlopen", NULL };
+	if (module->is_go && guard == TRAPS_FOR_THREAD_EXECS)
+		return true;
 	if (needs_no_library(module))
 		return module->is_executable && !module->is_go;
 	const struct elf_section *symbols = elf_find_section(module->elf, ".dynsym");
@@ -160,8 +184,8 @@ bool traps_may_move_code(const struct module *module)
 		struct elf_symbol symbol;
 		if (!elf_dynamic_symbol(module->elf, index, &symbol) || symbol.section != SHN_UNDEF)
 			continue;
-		for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-			if (text_equal(symbol.name, names[i]))
+		for (const char *const *name = guard == TRAPS_FOR_MOVES ? movers : execs; *name; name++) {
+			if (text_equal(symbol.name, *name))
 				return true;
 		}
 	}

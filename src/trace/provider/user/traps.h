@@ -12,9 +12,15 @@ struct trap {
 
 struct trap_list VEC_OF(struct trap);
 
+enum trap_group {
+	TRAPS_FOR_LATE_CODE,
+	/* The others are guards, for any process that has probes and might need them. */
+	TRAPS_FOR_MOVES,
+	TRAPS_FOR_THREAD_EXECS,
+	TRAP_GROUPS
+};
+
 /* Most modules have none, and cost next to nothing. */
-void traps_find(struct module *module, struct arena *arena, struct trap_list *out);
-/* Those in mmap() and mremap(). */
-void traps_find_moves(struct module *module, struct arena *arena, struct trap_list *out);
-/* Whether the module can come to call one of those two with an address of its own choosing. */
-bool traps_may_move_code(const struct module *module);
+void traps_find(struct module *module, enum trap_group group, struct arena *arena, struct trap_list *out);
+/* Whether the module can come to do what a guard is for. */
+bool traps_are_needed(const struct module *module, enum trap_group guard);
