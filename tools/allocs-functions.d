@@ -41,11 +41,17 @@ pid$target::tc_posix_memalign:entry, pid$target::mi_posix_memalign:entry
 	this->call.size = arg2;
 }
 
-/* mimalloc's other functions for strings call these two. */
-pid$target::mi_heap_strdup:entry, pid$target::mi_heap_strndup:entry
-/arg1/
+/* Other allocators leave strings to the C library, which calls malloc(). */
+pid$target::mi_strdup:entry		{ this->text = arg0; this->longest = -1L; }
+pid$target::mi_strndup:entry		{ this->text = arg0; this->longest = arg1; }
+pid$target::mi_heap_strdup:entry	{ this->text = arg1; this->longest = -1L; }
+pid$target::mi_heap_strndup:entry	{ this->text = arg1; this->longest = arg2; }
+
+pid$target::mi_strdup:entry, pid$target::mi_strndup:entry, pid$target::mi_heap_strdup:entry,
+pid$target::mi_heap_strndup:entry
+/this->text && !self->sp/
 {
-	this->call.size = 1 + strlen(copyinstr(arg1, probefunc == "mi_heap_strndup" ? arg2 : -1));
+	this->call.size = 1 + strlen(copyinstr(this->text, this->longest));
 	if (this->call.size >= 16384) {
 		@long_strings = count();
 	}
@@ -100,10 +106,25 @@ pid$target:$5:_Zn[wa]m:entry, pid$target:$5:_Zn[wa]mRKSt9nothrow_t:entry,
 pid$target:$5:_Zn[wa]mSt11align_val_t:entry, pid$target:$5:_Zn[wa]mSt11align_val_tRKSt9nothrow_t:entry,
 pid$target::tc_new:entry, pid$target::tc_new_nothrow:entry, pid$target::tc_new_aligned:entry,
 pid$target::tc_new_aligned_nothrow:entry, pid$target::tc_newarray:entry, pid$target::tc_newarray_nothrow:entry,
-pid$target::tc_newarray_aligned:entry, pid$target::tc_newarray_aligned_nothrow:entry, pid$target::mi_new:entry
+pid$target::tc_newarray_aligned:entry, pid$target::tc_newarray_aligned_nothrow:entry, pid$target::mi_new:entry,
+pid$target::mi_new_nothrow:entry, pid$target::mi_new_aligned:entry, pid$target::mi_new_aligned_nothrow:entry
 {
 	this->call.wrapper = CXX;
 	this->call.size = arg0;
+}
+
+pid$target::mi_new_realloc:entry
+{
+	this->call.wrapper = CXX;
+	this->call.old = arg0;
+	this->call.size = arg1;
+}
+
+pid$target::mi_new_reallocn:entry
+{
+	this->call.wrapper = CXX;
+	this->call.old = arg0;
+	this->call.size = product[arg1, arg2];
 }
 
 pid$target::mi_new_n:entry

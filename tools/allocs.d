@@ -24,19 +24,25 @@ typedef struct {
 	bool always_frees;	/* The old block, even if it fails. */
 } call_t;
 
-typedef struct {
-	call_t call;
-	call_t wrapper;
-	call_t retried;		/* A new that is in its new_handler. */
-	uint64_t inner;		/* The block that the wrapper got from a call, and its size. */
-	uint64_t inner_size;
-	bool is_refused;	/* A call of the wrapper's has failed. */
-} calls_t;
+/* Most calls need only the words here, which are much quicker than a struct. */
+self uint64_t sp;		/* Of the outermost call, or 0. */
+self call_t call;
+self uint64_t wrapper_sp;	/* The same for the innermost wrapper. */
+self call_t wrapper;
+self uint64_t retried_sp;	/* And for a new that is in its new_handler. */
+self call_t retried;
+self uint64_t inner, inner_size;	/* The block that the wrapper got from a call. */
+self bool is_refused;		/* A call of the wrapper's has failed. */
 
-self calls_t calls;
-self calls_t interrupted[int];
+typedef struct {
+	uint64_t sp, wrapper_sp, inner, inner_size;
+	call_t call, wrapper;
+	bool is_refused;
+} interrupted_t;
+
+self interrupted_t interrupted[int];
 self int signals;
-this calls_t calls;
+this interrupted_t interrupted;
 this call_t call;
 this uint64_t block;
 this bool is_refused;
@@ -57,37 +63,34 @@ $entries
 {
 	this->call.sp = uregs[R_SP];
 	this->call.id = id;
-	this->calls = self->calls;
 
 	/* A call at the same stack pointer is a tail call, or another name for the same code. */
-	if (this->calls.call.sp && (this->call.sp > this->calls.call.sp ||
-	    (this->call.sp == this->calls.call.sp && id == this->calls.call.id))) {
+	if (self->sp && (this->call.sp > self->sp || (this->call.sp == self->sp && id == self->call.id))) {
 		@unfinished = count();
-		this->calls.call.sp = 0;
+		self->sp = 0;
 	}
 
-	if (!this->calls.call.sp) {
+	if (!self->sp) {
 		/* A wrapper has found the stack already, for the first call that it makes. */
-		if (this->call.sp <= this->calls.wrapper.sp && !this->call.wrapper && !this->calls.inner &&
-		    !this->calls.is_refused) {
-			this->call.stack = this->calls.wrapper.stack;
+		if (this->call.sp <= self->wrapper_sp && !this->call.wrapper && !self->inner && !self->is_refused) {
+			this->call.stack = self->wrapper.stack;
 		} else {
 			this->call.stack = ustack();
 		}
-		if (this->call.sp >= this->calls.wrapper.sp) {
-			this->calls.wrapper.sp = 0;
+		if (this->call.sp >= self->wrapper_sp) {
+			self->wrapper_sp = 0;
 		}
-		if (this->call.sp >= this->calls.retried.sp) {
-			this->calls.retried.sp = 0;
+		if (this->call.sp >= self->retried_sp) {
+			self->retried_sp = 0;
 		}
 		if (this->call.wrapper) {
-			this->calls.wrapper = this->call;
-			this->calls.inner = 0;
-			this->calls.is_refused = 0;
+			self->wrapper_sp = this->call.sp;
+			self->wrapper = this->call;
+			self->inner = self->is_refused = 0;
 		} else {
-			this->calls.call = this->call;
+			self->sp = this->call.sp;
+			self->call = this->call;
 		}
-		self->calls = this->calls;
 	}
 }
 
@@ -95,18 +98,16 @@ $entries
 $results
 {
 	this->sp = uregs[R_SP];
-	this->calls = self->calls;
-
-	if (this->sp == this->calls.call.sp) {
-		this->call = this->calls.call;
-		this->calls.call.sp = 0;
-	} else if (this->sp == this->calls.wrapper.sp) {
-		this->call = this->calls.wrapper;
-		this->calls.wrapper.sp = 0;
-	} else if (this->sp == this->calls.retried.sp) {
-		this->call = this->calls.retried;
-		this->calls.retried.sp = 0;
-		this->calls.is_refused = 1;
+	if (this->sp == self->sp) {
+		this->call = self->call;
+		self->sp = 0;
+	} else if (this->sp == self->wrapper_sp) {
+		this->call = self->wrapper;
+		self->wrapper_sp = 0;
+	} else if (this->sp == self->retried_sp) {
+		this->call = self->retried;
+		self->retried_sp = 0;
+		self->is_refused = 1;
 	}
 
 	if (this->call.sp) {
@@ -121,26 +122,27 @@ $results
 
 		/* realloc() to no bytes may free the block, and return NULL. */
 		this->is_refused = !this->block && this->call.size;
-		if (this->is_refused && !(this->call.wrapper && this->calls.is_refused)) {
+		if (this->is_refused && !(this->call.wrapper && self->is_refused)) {
 			@refused = count();
 		}
+	}
 
-		if (!this->call.wrapper) {
-			this->calls.is_refused |= this->is_refused;
-			if (this->block && (!this->calls.inner || this->call.size >= this->calls.wrapper.size)) {
-				this->calls.inner = this->block;
-				this->calls.inner_size = this->call.size;
-			}
-		} else if (this->calls.inner && this->block - this->calls.inner <= this->calls.inner_size) {
+	if (this->call.wrapper) {
+		if (self->inner && this->block - self->inner <= self->inner_size) {
 			/* A pool that cuts up large blocks is counted by those, as any other pool is. */
-			if (this->calls.inner_size > 2 * this->call.size + 4096) {
+			if (self->inner_size > 2 * this->call.size + 4096) {
 				is_pool[program, this->call.wrapper] = 1;
 			}
 			this->block = 0;
 		} else if (is_pool[program, this->call.wrapper]) {
 			this->block = 0;
 		}
-		self->calls = this->calls;
+	} else if (this->call.sp && (self->wrapper_sp || self->retried_sp)) {
+		self->is_refused |= this->is_refused;
+		if (this->block && (!self->inner || this->call.size >= self->wrapper.size)) {
+			self->inner = this->block;
+			self->inner_size = this->call.size;
+		}
 	}
 
 	if (this->block) {
@@ -153,33 +155,48 @@ $results
 
 /* A new that has failed asks for the handler, and then runs that or throws. */
 pid$target::_ZSt15get_new_handlerv:entry, pid$target::_ZSt15set_new_handlerPFvvE:entry
-/self->calls.wrapper.sp > uregs[R_SP]/
+/self->wrapper_sp > uregs[R_SP]/
 {
-	if (!self->calls.is_refused) {
+	if (!self->is_refused) {
 		@refused = count();
 	}
-	self->calls.retried = self->calls.wrapper;
-	self->calls.wrapper.sp = 0;
+	self->retried_sp = self->wrapper_sp;
+	self->retried = self->wrapper;
+	self->wrapper_sp = 0;
 }
 
 /* A signal handler's calls are not those of the allocator that it interrupts. args[2] is the handler. */
 proc:::signal-handle
-/(uintptr_t)args[2] > 1 && (self->calls.call.sp || self->calls.wrapper.sp || self->signals)/
+/(uintptr_t)args[2] > 1 && (self->sp || self->wrapper_sp || self->signals)/
 {
-	self->interrupted[++self->signals] = self->calls;
-	self->calls = 0;
+	this->interrupted.sp = self->sp;
+	this->interrupted.call = self->call;
+	this->interrupted.wrapper_sp = self->wrapper_sp;
+	this->interrupted.wrapper = self->wrapper;
+	this->interrupted.inner = self->inner;
+	this->interrupted.inner_size = self->inner_size;
+	this->interrupted.is_refused = self->is_refused;
+	self->interrupted[++self->signals] = this->interrupted;
+	self->sp = self->wrapper_sp = 0;
 }
 
 syscall::rt_sigreturn:entry
 /self->signals/
 {
-	self->calls = self->interrupted[self->signals];
+	this->interrupted = self->interrupted[self->signals];
 	self->interrupted[self->signals--] = 0;
+	self->sp = this->interrupted.sp;
+	self->call = this->interrupted.call;
+	self->wrapper_sp = this->interrupted.wrapper_sp;
+	self->wrapper = this->interrupted.wrapper;
+	self->inner = this->interrupted.inner;
+	self->inner_size = this->interrupted.inner_size;
+	self->is_refused = this->interrupted.is_refused;
 }
 
 /* An allocator that cannot be seen still has to map its memory: writable, private and anonymous, and not as a stack. */
 syscall::mmap:entry
-/arg2 & 2 && (arg3 & 0x20023) == 0x22 && is_watched && !self->calls.call.sp && !self->calls.wrapper.sp/
+/arg2 & 2 && (arg3 & 0x20023) == 0x22 && is_watched && !self->sp && !self->wrapper_sp/
 {
 	self->mapping = arg1;
 }

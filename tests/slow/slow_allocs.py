@@ -80,7 +80,8 @@ def test_redis_allocations(tmp_path):
 def test_redis_live_blocks(tmp_path):
     text = load_redis(["--leaks"], tmp_path / "log")
     [(given, taken_back)] = jemalloc_counts(text)
-    assert f" in {given - taken_back} blocks are not freed" in text and given - taken_back > 10000
+    live = given - taken_back - 1  # jemalloc counts the buffer in which it prints.
+    assert f" in {live} blocks are not freed" in text and live > 10000
 
 
 @pytest.fixture
@@ -117,11 +118,12 @@ def test_postgresql_against_heaptrack(cluster):
     shutil.copytree(cluster / "data", cluster / "copy")
     run("chown", "-R", "nobody", cluster / "copy", status=0)
     single = [POSTGRES / "postgres", "--single", "-F", "-D"]
-    run(*AS_NOBODY, "heaptrack", "-o", "recording", *single, "copy", "postgres", input=statements, cwd=cluster, status=0)
+    run(*AS_NOBODY, "heaptrack", "-o", "recording", *single, "copy", "postgres", input=statements, cwd=cluster,
+        status=0)
     summary = run("heaptrack_print", *cluster.glob("recording.*"), status=0).stdout
     expected = int(re.search(r"calls to allocation functions: (\d+)", summary)[1])
     text = dowse("allocs", "--tid", "--top", 1000000, "--", *AS_NOBODY, *single, "data", "postgres", input=statements,
-                 cwd=cluster).stdout
+                 cwd=cluster).stdout.replace("backend> ", "")
     total, _ = calls(text, r"    postgres-\d+/\d+")
     assert "INCOMPLETE" not in text and total == pytest.approx(expected, rel=0.01)
 

@@ -172,6 +172,9 @@ class TestLives:
         when = re.search(r"900000 bytes in 3 blocks were live at the peak, (\d+) ms after", result.stdout)
         assert int(when[1]) >= int(result.stderr) - 1
 
+    def test_the_peak_of_several_threads(self):
+        assert folded("--peak", job=["crowd"]) == {"first": 200000}
+
     def test_exits_and_execs_lower_the_level(self):
         assert folded("--peak", "--children", job=["family"]) == {"first": 100000, "second": 200000}
 

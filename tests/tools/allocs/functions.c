@@ -63,6 +63,7 @@ CASE(tc_newarray, 220, tc_newarray(n), tc_deletearray(p))
 #pragma weak mi_heap_recalloc
 #pragma weak mi_rezalloc
 #pragma weak mi_new_n
+#pragma weak mi_new_reallocn
 #pragma weak mi_strdup
 #pragma weak mi_strndup
 
@@ -77,6 +78,7 @@ CASE(mi_heap_calloc, 250, mi_heap_calloc_aligned(mi_heap_get_default(), 5, n / 5
 CASE(mi_recalloc_twice, 260, mi_heap_recalloc(mi_heap_get_default(), mi_zalloc(n), 2, n / 2), mi_free(p))
 CASE(mi_rezalloc_twice, 270, mi_rezalloc(mi_zalloc(n), n), mi_free(p))
 CASE(mi_new_n, 280, mi_new_n(4, n / 4), mi_free(p))
+CASE(mi_new_reallocn_twice, 290, mi_new_reallocn(mi_zalloc(n), 2, n / 2), mi_free(p))
 CASE(mi_strdup, 5000, mi_strdup(text), mi_free(p))
 CASE(mi_strndup, 301, mi_strndup(text, n - 1), mi_free(p))
 #endif

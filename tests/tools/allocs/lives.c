@@ -43,7 +43,7 @@ static void peak(void)
 {
 	long start = now_ms();
 	free(third(800000));
-	void *blocks[3];
+	void *blocks[3] = { 0 };
 	for (int i = 0; i < OPAQUE(3); i++)
 		blocks[i] = first(100000);
 	free(blocks[0]);
@@ -82,11 +82,28 @@ static void *trade(void *unused)
 	return unused;
 }
 
-static void threads(void)
+static pthread_barrier_t barrier;
+
+/* All the threads have all their blocks at one moment. */
+static void *crowd_in(void *unused)
+{
+	void *blocks[ROUNDS];
+	for (int i = 0; i < ROUNDS; i++)
+		blocks[i] = first(100);
+	pthread_barrier_wait(&barrier);
+	for (int i = 0; i < ROUNDS; i++) {
+		free(blocks[i]);
+		free(second(99));
+	}
+	return unused;
+}
+
+static void threads(void *(*function)(void *))
 {
 	pthread_t all[THREADS];
+	pthread_barrier_init(&barrier, NULL, THREADS);
 	for (int i = 0; i < THREADS; i++)
-		CHECK(pthread_create(&all[i], NULL, trade, NULL) == 0);
+		CHECK(pthread_create(&all[i], NULL, function, NULL) == 0);
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(all[i], NULL);
 }
@@ -125,7 +142,9 @@ int main(int argc, char **argv)
 	if (strcmp(argv[1], "temporary") == 0)
 		temporary();
 	if (strcmp(argv[1], "threads") == 0)
-		threads();
+		threads(trade);
+	if (strcmp(argv[1], "crowd") == 0)
+		threads(crowd_in);
 	if (strcmp(argv[1], "family") == 0)
 		family(argv[0]);
 	if (strcmp(argv[1], "many") == 0)
