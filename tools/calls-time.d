@@ -125,7 +125,7 @@ pid$target:$1:$2:result, pid$target:$1:$2:unseen
 }
 
 pid$target:$1:$2:result
-/this->link && (this->call.function || !this->key)/
+/this->link && !this->key/
 {
 	@returned[probemod, probefunc] = count();
 }
@@ -133,6 +133,7 @@ pid$target:$1:$2:result
 pid$target:$1:$2:result
 /this->function = this->call.function/
 {
+	@returned[module_of[this->function], name_of[this->function]] = count();
 	this->ns = now - this->call.started;
 	this->self_ns = positive[this->ns - (threads[self->thread].tally - this->call.tally_before)];
 	@self[module_of[this->function], name_of[this->function]] = sum(this->self_ns);

@@ -70,7 +70,7 @@ OPAQUE void f_jump(long depth)
 }
 
 /* Each call is lower on the stack than the last, and so looks as if it were inside it. */
-OPAQUE static void jump_from(long place)
+OPAQUE void jump_from(long place)
 {
 	*(volatile char *)alloca(16 * place + 16) = 0;
 	if (!setjmp(handler))
@@ -91,7 +91,7 @@ OPAQUE void f_stuck(long depth)
 	STAY();
 }
 
-OPAQUE static void *get_stuck(void *unused)
+OPAQUE void *get_stuck(void *unused)
 {
 	f_stuck(2);
 	return unused;

@@ -160,6 +160,10 @@ class TestTimes:
         assert 3 * NAP_US <= times.own["f_nap"] <= times.total["f_tails"] <= times.clock["took"]
         times.assert_add_up_to("f_tails")
 
+    def test_functions_of_the_c_library_that_share_their_code(self):
+        times = Times("ls", "/", pattern="libc:*mem*cpy*")
+        assert times.calls["memcpy"] > 0 and 0 not in times.calls.values() and not times.untimed
+
     def test_a_deep_recursion(self):
         times = Times(CALLS, "recursion", 100000)
         assert times.calls == {"f_down": 100001, "f_nap": 1} and not times.unfinished and not times.untimed
@@ -220,7 +224,7 @@ class TestNames:
         assert table(done.stdout) == {"also_inlined": [1]}
         assert done.stderr.count("some calls of also_inlined will not be seen: it has also been inlined into host") == 1
 
-    @pytest.mark.parametrize("command", [["calls", "nonesuch"], ["latency", "libnone:f"], ["latency", "a:b:c:d", "END"]])
+    @pytest.mark.parametrize("command", [["calls", "nonesuch"], ["latency", "none:f"], ["latency", "a:b:c:d", "END"]])
     def test_no_match_shows_no_script(self, command):
         error = dowse(*command, "--", CALLS, "tails", status=1).stderr
         assert re.match("dowse: no (function|probe) matches", error) and not re.search(r"\.d\b|\$target|\^", error)

@@ -1,7 +1,5 @@
 """Each ready-made tool on programs whose behaviour is known. Times are checked only against what must hold."""
-import json
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -35,12 +33,6 @@ def panicker(tmp_path_factory):
 
 def tool(*arguments, job, **options):
     return dowse(*arguments, "--", SUBJECT, job, **options)
-
-
-def table(text):
-    """From the function in the last column, without its module, to the numbers before it."""
-    rows = (re.fullmatch(r"([-\d ]+) \S+`(.*)", line) for line in text.splitlines())
-    return {row[2]: [int(number) for number in row[1].split()] for row in rows if row}
 
 
 def stacks(text, module="tool-subject"):

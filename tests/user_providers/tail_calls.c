@@ -34,7 +34,7 @@ struct methods {
 
 static jmp_buf handler;
 
-long atol(const char *) __attribute__((noplt));
+long atol_by_got(const char *) __asm__("atol") __attribute__((noplt));
 
 OPAQUE long nap(long n)
 {
@@ -58,12 +58,22 @@ OPAQUE int tail_plt(void)
 
 OPAQUE long tail_got(const char *text)
 {
-	return (atol)(text);
+	return atol_by_got(text);
 }
 
 OPAQUE long tail_direct(long n)
 {
 	return nap(n + 1);
+}
+
+OPAQUE long shared(long n)
+{
+	return n + 1;
+}
+
+OPAQUE long tail_shared(long n)
+{
+	return shared(n);
 }
 
 OPAQUE long tail_pointer(long n)
@@ -126,7 +136,8 @@ static void shapes(void)
 	SHOW("tail_plt", tail_plt());
 	SHOW("tail_got", tail_got("42"));
 	SHOW("tail_direct", tail_direct(1));
-	nap(0);
+	chosen(0);
+	SHOW("tail_shared", tail_shared(shared(0)));
 	SHOW("tail_pointer", tail_pointer(2));
 	SHOW("tail_virtual", tail_virtual(&(struct methods){ .area = nap }));
 	SHOW("tail_chain", tail_chain(4));
@@ -136,7 +147,7 @@ static void shapes(void)
 }
 
 /* One instruction makes all the calls, so each has the return address and the stack pointer of the one that threw. */
-OPAQUE static void attempt(step *function, long n)
+OPAQUE void attempt(step *function, long n)
 {
 	if (!setjmp(handler))
 		function(n);
@@ -159,7 +170,7 @@ static void throws(void)
 long counter;
 
 /* The first call comes back to the second. On x86-64 that comes back to an instruction that cannot be probed. */
-OPAQUE static void crowded(void)
+OPAQUE void crowded(void)
 {
 	step *function = again;
 #ifdef __x86_64__

@@ -1,6 +1,8 @@
 """The result probe: once for each call, at its real return, whatever jump the function ends in."""
+import os
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -55,16 +57,29 @@ def test_every_process_that_runs_a_file(tmp_path):
     check(f"pid:{program}:tail_*", f"{program} fork")
 
 
-def test_a_running_process():
-    def run_shapes(process):
-        return rows("called", tell(process, "") + "".join(iter(process.stdout.readline, "done\n")))
+def run_shapes(process):
+    return rows("called", tell(process, "") + "".join(iter(process.stdout.readline, "done\n")))
 
+
+def test_a_running_process():
     with started(PROGRAM) as process:
         run_shapes(process)
         with tracer(timing("pid$target:a.out:tail_*"), "-p", process.pid) as tracing:
             called = run_shapes(process)
             assert_same_calls(rows("fired", " ".join(finish(tracing))), called)
         assert [row[:2] for row in run_shapes(process)] == [row[:2] for row in called]
+
+
+def test_a_program_goes_on_while_dowse_is_stopped():
+    script = "pid$target:a.out:tail_plt:result, pid$target:a.out:tail_plt:unseen { printf(\"%s\\n\", probename); }"
+    with started(PROGRAM) as process, tracer(script, "-p", process.pid) as tracing:
+        tracing.send_signal(signal.SIGSTOP)
+        os.waitpid(tracing.pid, os.WUNTRACED)
+        run_shapes(process)
+        tracing.send_signal(signal.SIGCONT)
+        assert tracing.stdout.readline() == "unseen\n"
+        run_shapes(process)
+        assert finish(tracing) == ["result"]
 
 
 def test_calloc_ends_in_memset():
@@ -79,6 +94,12 @@ def test_the_wait_for_a_probe_comes_before_the_entry():
     script = """pid$target:a.out:tail_plt:entry { self->pause = pausetime; }
         pid$target:a.out:tail_plt:result { printf("= %d %d\\n", self->pause > 0, pausetime - self->pause); }"""
     assert "= 1 0" in lines(script, f"{PROGRAM} shapes")
+
+
+@pytest.mark.parametrize("function, waits", [("tail_direct", 0), ("tail_shared", 1)])
+def test_the_return_address_is_probed_in_place_of_a_callee_that_others_call(function, waits):
+    script = f'pid$target:a.out:{function}:result {{ printf("= %d\\n", pausetime > 0); }}'
+    assert [line for line in lines(script, f"{PROGRAM} shapes") if line[0] == "="] == [f"= {waits}"]
 
 
 @pytest.mark.parametrize("function", ["tail_plt", "tail_direct"])

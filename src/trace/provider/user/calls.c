@@ -3,7 +3,7 @@
 #include "base/search.h"
 #include "trace/provider/user/functions.h"
 
-struct calls VEC_OF(struct call);
+struct calls VEC_OF(struct direct_call);
 
 /* Both read one candidate's worth of `code`, and give 0 unless it is a call or a long jump. */
 static uint64_t next_x86_target(struct reader *code, uint64_t address)
@@ -24,7 +24,7 @@ static uint64_t next_arm64_target(struct reader *code, uint64_t address)
 
 static int compare_calls(const void *left, const void *right)
 {
-	const struct call *a = left, *b = right;
+	const struct direct_call *a = left, *b = right;
 	return COMPARE(a->target, b->target) ?: COMPARE(a->address, b->address);
 }
 
@@ -48,7 +48,7 @@ static struct calls *find_calls(struct module *module)
 	return calls;
 }
 
-const struct call *module_calls_of(struct module *module, uint64_t target, size_t *count)
+const struct direct_call *module_calls_of(struct module *module, uint64_t target, size_t *count)
 {
 	if (!module->calls)
 		module->calls = find_calls(module);

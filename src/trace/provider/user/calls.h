@@ -3,10 +3,10 @@
 
 #include "trace/provider/user/module.h"
 
-struct call {
+struct direct_call {
 	uint64_t target;
 	uint64_t address;
 };
 
 /* The direct calls of `target`, and the jumps to it that could be tail calls. The first use reads all the code. */
-const struct call *module_calls_of(struct module *module, uint64_t target, size_t *count);
+const struct direct_call *module_calls_of(struct module *module, uint64_t target, size_t *count);

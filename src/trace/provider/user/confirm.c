@@ -128,7 +128,7 @@ static bool is_boundary(struct module *module, uint64_t address)
 static bool is_called(struct module *module, uint64_t address)
 {
 	size_t count;
-	const struct call *calls = module_calls_of(module, address, &count);
+	const struct direct_call *calls = module_calls_of(module, address, &count);
 	for (size_t i = 0; i < MIN(count, CALLS_TRIED); i++) {
 		if (is_boundary(module, calls[i].address))
 			return true;

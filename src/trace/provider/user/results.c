@@ -2,8 +2,8 @@
  * A function that ends in a jump returns when some other function does. The jump leaves a note under the stack
  * pointer, which is then what it was at the entry, and `result` fires where the note is found again. That is one of:
  *
- * - The returns of the callees, if all the jumps lead to a few functions of the same module. No thread has to wait for
- *   this, whoever the callers are.
+ * - The returns of the callees, if all the jumps lead to a few functions of the same module, which little else calls.
+ *   No thread has to wait for this, whoever the callers are.
  * - The return address (landings.h). This serves for any jump, and costs a hot callee such as free() nothing.
  *
  * An exception leaves the note behind, so each way of starting a new call in its place has a site that removes it.
@@ -11,8 +11,9 @@
 #include "trace/provider/user/results.h"
 
 #include "binary/symbol/unnamed.h"
+#include "trace/provider/user/calls.h"
 
-enum { MOST_CALLEES = 16 };
+enum { MOST_CALLEES = 16, FEW_CALLERS = 32 };
 
 /* The function, and then all that its tail calls can lead to. */
 struct family {
@@ -72,13 +73,50 @@ static bool add_callees(struct family *family, const struct body *body)
 	return true;
 }
 
-/* False if some jump leads where it cannot be followed. */
-static bool family_read(const struct body *function, struct family *out)
+/* The direct ones in its module, up to one more than a few. */
+static size_t count_callers(const struct body *body)
+{
+	size_t count, callers = 0;
+	const struct direct_call *calls = module_calls_of(body->module, body->parts[0].start, &count);
+	for (size_t i = 0; i < count && callers <= FEW_CALLERS; i++) {
+		struct decoder decoder = { .machine = body->module->elf->machine, .address = calls[i].address };
+		struct instruction call;
+		callers += elf_bytes_at(body->module->elf, decoder.address, &decoder.code) &&
+			   decode_next(&decoder, &call) && call.is_call;
+	}
+	return callers;
+}
+
+static bool is_exported(const struct body *body)
+{
+	return elf_exports_address(body->module->elf, body->parts[0].start);
+}
+
+/* Whether probes in the callee would slow down calls that nobody has asked about. */
+static bool may_be_hot(struct hook *hook, const struct probe *probe, const struct family *family,
+		       const struct body *callee)
+{
+	const struct user_state *state = hook->context->state;
+	struct user_probe same = *(const struct user_probe *)probe->data;
+	same.kind = USER_RESULT;
+	same.function = module_function_at(callee->module, callee->parts[0].start);
+	if (table_find(&state->probes, &same, sizeof(same)))
+		return false;
+	/* What a library exports may have thousands of callers, as malloc() does, and each would have to wait. */
+	return is_exported(callee) || (!is_exported(family->function) && count_callers(callee));
+}
+
+/* False if the return address must be probed, or is the cheaper way. */
+static bool family_read(struct hook *hook, const struct probe *probe, const struct body *function, struct family *out)
 {
 	*out = (struct family){ .function = function };
 	bool is_whole = add_callees(out, function);
 	for (size_t i = 0; is_whole && i < out->callee_count; i++)
 		is_whole = add_callees(out, &out->callees[i]);
+	for (size_t i = 0; is_whole && i < out->callee_count; i++) {
+		if (may_be_hot(hook, probe, out, &out->callees[i]))
+			return count_callers(function) > FEW_CALLERS;
+	}
 	return is_whole;
 }
 
@@ -155,7 +193,7 @@ void results_add(struct hook *hook, const struct probe *probe, const struct body
 	if (can_probe_exits(body))
 		add_exits(hook, probe, body, RETURNS, (struct user_site){ .kind = SITE_RETURN });
 	AUTO(family_deinit) struct family family;
-	if (family_read(body, &family)) {
+	if (family_read(hook, probe, body, &family)) {
 		if (family.callee_count)
 			follow_callees(hook, probe, &family);
 		return;
@@ -168,6 +206,6 @@ void results_add(struct hook *hook, const struct probe *probe, const struct body
 void results_add_unseen(struct hook *hook, const struct probe *probe, const struct body *body)
 {
 	AUTO(family_deinit) struct family family;
-	if (!family_read(body, &family))
+	if (!family_read(hook, probe, body, &family))
 		add_departures(hook, probe, body, (struct user_site){ .kind = SITE_UNSEEN });
 }
