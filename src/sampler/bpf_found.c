@@ -13,7 +13,7 @@ static enum stack_cut read_process(void *thread, uint64_t address, uint64_t *out
 }
 
 /* If the thread wakes before the walk is over the stack may be wrong, but then that wait is over before the start. */
-static struct stack_sample take_stack(struct stacks *stacks, struct found_thread *thread, size_t max_depth)
+struct stack_sample found_thread_stack(struct stacks *stacks, struct found_thread *thread, size_t max_depth)
 {
 	AUTO_VEC struct frame_list kernel = { 0 };
 	frames_add_kernel(&kernel, thread->kernel, MAX(thread->kernel_size, 0) / 8);
@@ -46,7 +46,7 @@ struct error *find_threads(int program, struct stacks *stacks, struct lives *liv
 		if (thread.header.action == THREAD_SCHEDULED)
 			continue;
 		AUTO(sample_copy_deinit)
-		struct stack_sample stack = take_stack(stacks, &thread, lives->run->options->max_depth);
+		struct stack_sample stack = found_thread_stack(stacks, &thread, lives->run->options->max_depth);
 		thread.header.action = THREAD_LEAVING;
 		lives_apply(lives, &thread.header, &stack);
 	}

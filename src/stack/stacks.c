@@ -399,6 +399,14 @@ struct stack_sample stacks_walk(struct stacks *stacks, struct stack_sample sampl
 	return sample_copy(&sample);
 }
 
+const struct stack *stacks_intern(struct stacks *stacks, const struct stack_sample *sample)
+{
+	HOLD_LOCK(stacks);
+	for (size_t i = 0; i < sample->frame_count; i++)
+		image_share(sample->frames[i].image);
+	return stack_intern(stacks->reader.store, sample->frames, sample->frame_count, sample_cut(sample));
+}
+
 struct stack_costs stacks_costs(struct stacks *stacks)
 {
 	HOLD_LOCK(stacks);

@@ -81,6 +81,8 @@ struct address_name stacks_process_name(struct stacks *stacks, pid_t pid, uint64
  * Returns a sample_copy() of `sample`, with the user frames after its own, and their cut.
  */
 struct stack_sample stacks_walk(struct stacks *stacks, struct stack_sample sample, struct walk walk);
+/* Puts the frames of such a sample in the store. */
+const struct stack *stacks_intern(struct stacks *stacks, const struct stack_sample *sample);
 /* For naming frames and kernel addresses. */
 struct stack_store *stacks_store(struct stacks *stacks);
 

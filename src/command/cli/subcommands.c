@@ -10,6 +10,7 @@ const struct subcommand subcommands[] = {
 	{ "allocs", command_tool, "Show allocations by stack and by size, leaks, and the peak" },
 	{ "io", command_tool, "Show operations, bytes and latency by file or socket" },
 	{ "offcpu", command_tool, "Show time off the CPU by stack" },
+	{ "locks", command_tool, "Rank contended locks, with who waited and who held them, and find deadlocks" },
 	{ "tasks", command_tool, "Show CPU time and context switches by thread" },
 	{ "panics", command_tool, "Show Rust panics, C++ throws and fatal signals, with their stacks" },
 	{ 0 },

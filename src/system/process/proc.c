@@ -97,6 +97,18 @@ pid_t thread_process(pid_t tid)
 	return status_number(tid, "Tgid", 10);
 }
 
+pid_t innermost_tid(pid_t tid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", tid);
+	AUTO_BUF struct buf status = { 0 };
+	error_free(file_read_all(path, PROC_FILE_MAX, &status)); /* One that is gone has no ids. */
+	const char *field = strstr(buf_text(&status), "\nNSpid:");
+	if (!field)
+		return status.size ? tid : 0;
+	const char *last = memrchr(field, '\t', strchrnul(field + 1, '\n') - field);
+	return last ? strtol(last, NULL, 10) : 0;
+}
+
 uint64_t auxiliary_value(pid_t pid, uint64_t wanted)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/auxv", pid);

@@ -19,6 +19,8 @@ pid_t latest_pid(void);
 uint64_t status_number(pid_t tid, const char *label, int base);
 /* The process that a thread is part of, or 0 if it is gone. */
 pid_t thread_process(pid_t tid);
+/* A thread's id in its own pid namespace, or 0 if it is gone. */
+pid_t innermost_tid(pid_t tid);
 /* From the vector that the kernel gave the program, by its AT_ type. 0 if there is none. */
 uint64_t auxiliary_value(pid_t pid, uint64_t wanted);
 

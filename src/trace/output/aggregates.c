@@ -36,7 +36,14 @@ struct error *aggregates_update(struct aggregates *aggregates, const struct aggr
 	if ((aggregate_is_histogram(aggregate) && update->bucket >= aggregate->bounds.count) ||
 	    !store_keys(aggregates, aggregate->aggregation, reader_of(update->keys, update->keys_size)))
 		return error_new("received malformed data for @%s", aggregate->aggregation->name);
-	aggregate_add(aggregate, &aggregates->key, update->bucket, &update->value);
+	struct listener *listener = aggregates->listener;
+	if (!listener || !listener->update) {
+		aggregate_add(aggregate, &aggregates->key, update->bucket, &update->value);
+		return NULL;
+	}
+	AUTO_VEC struct value_list keys = { 0 };
+	load_keys(aggregate, aggregates->key.data, &keys);
+	listener->update(listener, aggregate->aggregation->name, &keys, update->value.value);
 	return NULL;
 }
 

@@ -17,6 +17,11 @@ struct listener {
 	bool (*printf)(struct listener *listener, const struct clause_record *record, const char *format,
 		       const struct value_list *values);
 	bool (*printa)(struct listener *listener, const char *format, const struct report *report);
+	/*
+	 * For a script whose aggregations are all sums: takes each change as it leaves the kernel, in no order, so that
+	 * the aggregations stay empty.
+	 */
+	void (*update)(struct listener *listener, const char *aggregation, const struct value_list *keys, int64_t change);
 	/* After the records of END. */
 	void (*finish)(struct listener *listener);
 	/* It starts the recorder and fills it. Aggregations with stacks then come to printa() like any other. */

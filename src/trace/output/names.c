@@ -92,7 +92,11 @@ static const struct named_stack *name_stack(struct names *names, const struct st
 
 const struct named_stack *names_stack(struct names *names, uint64_t id)
 {
-	const struct stack *stack = stacks_get(names->stacks, id);
+	return names_walked_stack(names, stacks_get(names->stacks, id));
+}
+
+const struct named_stack *names_walked_stack(struct names *names, const struct stack *stack)
+{
 	struct named_stacks_entry *entry = named_stacks_insert(&names->by_stack, stack, NULL);
 	if (!entry->value || stack->has_generated)
 		entry->value = name_stack(names, stack);

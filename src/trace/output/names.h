@@ -41,6 +41,7 @@ void names_deinit(struct names *names);
 
 /* All that these return lives until names_deinit(). */
 const struct named_stack *names_stack(struct names *names, uint64_t id);
+const struct named_stack *names_walked_stack(struct names *names, const struct stack *stack);
 /* `kind` is that of a symbol, module or address type. The kernel's need no mapping id. */
 const struct name *names_symbol(struct names *names, enum type_kind kind, uint64_t mapping_id, uint64_t address);
 
