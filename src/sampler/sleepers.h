@@ -7,8 +7,8 @@ struct sleepers {
 	struct stacks *stacks;
 	struct sampler_options options;
 	struct sampler_programs programs;
-	int iterator; /* Loaded when it is first needed. */
-	struct buf threads; /* As the iterator found them. */
+	int iterator;	     /* Loaded when it is first needed. */
+	struct buf threads;  /* As the iterator found them. */
 	struct table by_tid; /* Those that were asleep. */
 };
 

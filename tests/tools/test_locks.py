@@ -1,8 +1,10 @@
 """`dowse locks` on programs that wait an exact number of times, and bound each time by their own clock."""
 import json
+import os
 import re
 import signal
 import subprocess
+import time
 from collections import namedtuple
 from contextlib import contextmanager
 from pathlib import Path
@@ -134,6 +136,14 @@ def test_rust_with_lto_gets_no_invented_address():
     assert sum(rwlocks.values()) == truth["LOT_RWLOCK"].waits
 
 
+def test_a_queue_of_waiters_is_laid_to_the_long_hold():
+    output = dowse("locks", "--", FIXTURES / "locks-convoy").stdout
+    hold_ns, rest_ns = map(int, output.split()[:2])
+    releasers = stacks_of(output, "queue")[1:]
+    assert rows(output)["queue"].waits == 4 and "hold_long" in "".join(sum((stack for _, stack in releasers), []))
+    assert [title for title, _ in releasers] == ["4 waits released by"] or rest_ns >= hold_ns
+
+
 def test_profile_has_the_waiters_under_their_locks(tmp_path):
     truth = truths(dowse("locks", "-o", tmp_path / "locks.folded", "--", CONTEND).stdout)
     lines = [line.rsplit(" ", 1) for line in (tmp_path / "locks.folded").read_text().splitlines()]
@@ -243,18 +253,48 @@ def test_threads_have_the_ids_that_dowse_sees_in_a_container():
     assert {tid: found[1] for tid, found in cycle.items()} == {first: str(second), second: str(first)}
 
 
-def end(tracer, *signals):
-    for number in signals:
-        tracer.send_signal(number)
+def end(tracer):
+    tracer.send_signal(signal.SIGINT)
     return tracer.communicate(timeout=TIMEOUT_S)[0]
+
+
+def until(condition):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def has_seen_the_sleepers(tracer):
+    """It has loaded its iterator over threads, which is a tracing program, and has then gone back to waiting."""
+    descriptors = run("sh", "-c", f"cat /proc/{tracer.pid}/fdinfo/*").stdout
+    return "prog_type:\t26\n" in descriptors and "poll" in Path(f"/proc/{tracer.pid}/wchan").read_text()
+
+
+def test_waits_from_before_tracing_that_end_or_are_killed():
+    with started(DEADLOCK, 2) as process:
+        cast = cast_of(process.stdout.readline())
+        with started(DOWSE, "locks", "-p", process.pid) as tracer:
+            until(lambda: has_seen_the_sleepers(tracer))
+            print(file=process.stdin, flush=True)
+            assert process.stdout.readline() == "got it\n"
+            process.kill()
+            report = tracer.communicate(timeout=TIMEOUT_S)[0]
+    check_deadlock(report, cast)
+    assert report.count("ended after waiting over") == 4
+    assert rows(report)["busy"][1:3] == (1, 0)
+    released, releaser = stacks_of(report, "busy")[1]
+    assert released == "1 waits released by" and "main" in releaser
 
 
 @pytest.mark.parametrize("arguments", [[3], [2, "inheriting"]], ids=str)
 def test_a_command_is_reported_before_it_is_terminated(arguments):
-    """As with -d, tracing ends while the command lives: it ignores the signal that is meant for it."""
-    with started(DOWSE, "locks", "--", "sh", "-c", 'trap "" HUP INT; exec "$@"', "sh", DEADLOCK, *arguments) as tracer:
+    """As with -d, tracing ends while the command lives: it blocks the first signal, which is its own."""
+    with started(DOWSE, "locks", "--", "env", "--block-signal=INT", DEADLOCK, *arguments) as tracer:
         cast = cast_of(tracer.stdout.readline())
-        report = end(tracer, signal.SIGHUP, signal.SIGINT)
+        tracer.send_signal(signal.SIGINT)
+        until(lambda: re.search(r"ShdPnd:\t0+2\n", Path(f"/proc/{cast.main}/status").read_text()))
+        report = end(tracer)
     check_deadlock(report, cast)
     assert report.count("has waited") == arguments[0] + 3 and "waited over" not in report
 
@@ -262,7 +302,7 @@ def test_a_command_is_reported_before_it_is_terminated(arguments):
 def test_a_deadlock_is_named_when_a_signal_ends_the_command():
     with started(DOWSE, "locks", "--", DEADLOCK, 2) as tracer:
         cast = cast_of(tracer.stdout.readline())
-        report = end(tracer, signal.SIGINT)
+        report = end(tracer)
     check_deadlock(report, cast)
     assert report.count("ended after waiting") == 5
 
@@ -270,15 +310,14 @@ def test_a_deadlock_is_named_when_a_signal_ends_the_command():
 def test_a_stop_does_not_split_a_wait():
     with started(DOWSE, "locks", "--", DEADLOCK, 1) as tracer:
         cast = cast_of(tracer.stdout.readline())
-        run("kill", "-STOP", cast.main, status=0)
-        while any("\tT" not in path.read_text() for path in Path(f"/proc/{cast.main}").glob("task/*/status")):
-            pass
-        run("kill", "-CONT", cast.main, status=0)
-        while not Path(f"/proc/{cast.main}/task/{cast.wants_busy}/wchan").read_text().count("futex"):
-            pass
+        waiter = Path(f"/proc/{cast.main}/task/{cast.wants_busy}")
+        os.kill(cast.main, signal.SIGSTOP)
+        until(lambda: "State:\tT" in (waiter / "status").read_text())
+        os.kill(cast.main, signal.SIGCONT)
+        until(lambda: "futex" in (waiter / "wchan").read_text())
         print(file=tracer.stdin, flush=True)
         assert tracer.stdout.readline() == "got it\n"
-        report = end(tracer, signal.SIGINT)
+        report = end(tracer)
     assert rows(report)["busy"][1:3] == (1, 0)
     assert stacks_of(report, "busy")[1][0] == "1 waits released by"
 

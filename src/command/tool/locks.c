@@ -16,7 +16,7 @@ struct locks_flags {
 
 /* The script's keys, and the arguments of its "Killed". All begin with those of a struct futex_wait. */
 enum { KEY_PID, KEY_WORD, KEY_WORD_NAME, KEY_HINT, KEY_HINT_NAME, KEY_OP, KEY_VALUE, KEY_STACK, WAIT_KEYS };
-enum { KEY_WAKER = WAIT_KEYS, KEY_THREAD };
+enum { KEY_WAKER = WAIT_KEYS, KEY_HOLDER, KEY_THREAD };
 enum { KEY_TID = WAIT_KEYS, KEY_TIMEOUT, KEY_NAME, KEY_INNER_TID, KEY_START, KEY_INTERRUPTED, KEY_HEAD, KEY_TAIL };
 
 /* The key of @since, which has no padding. */
@@ -128,9 +128,11 @@ static void on_update(struct listener *listener, const char *name, const struct 
 		return;
 	}
 	struct futex_wait wait = wait_of(keys);
-	struct wait_key key = { .lock = tally_lock(&locks->tally, &wait),
+	const struct lock *lock = tally_lock(&locks->tally, &wait);
+	bool is_held = lock->kind != WAIT_UNKNOWN && !lock_is_idle(lock);
+	struct wait_key key = { .lock = lock,
 				.waiter = wait.stack,
-				.releaser = unless_empty(keys[KEY_WAKER].stack),
+				.releaser = unless_empty(keys[is_held ? KEY_HOLDER : KEY_WAKER].stack),
 				.thread = tally_thread(&locks->tally, keys[KEY_THREAD].bytes) };
 	bool is_time = text_ends_with(name, "ns");
 	struct amount amount = { .ns = is_time ? change : 0, .waits = is_time ? 0 : change };
@@ -229,7 +231,8 @@ static void add_killed(struct locks *locks, const struct value *keys, uint64_t t
 							    .owner_read_at = keys[KEY_INTERRUPTED].integer });
 	memcpy(waiter->name, keys[KEY_NAME].bytes, MIN(keys[KEY_NAME].size, sizeof(waiter->name) - 1));
 	if (waiter->lock->kind == WAIT_MUTEX && wait.word - waiter->lock->address < 8)
-		waiter->inner_owner = mutex_owner(wait.word, (uint64_t[]){ keys[KEY_HEAD].integer, keys[KEY_TAIL].integer });
+		waiter->inner_owner =
+			mutex_owner(wait.word, (uint64_t[]){ keys[KEY_HEAD].integer, keys[KEY_TAIL].integer });
 }
 
 static bool on_printf(struct listener *listener, const struct clause_record *record, const char *format,
@@ -300,9 +303,11 @@ static void locks_deinit(struct locks *locks)
 static struct error *run(struct console *console, struct invocation *invocation, int *status)
 {
 	AUTO(locks_deinit)
-	struct locks locks = { .listener = { .printf = on_printf, .update = on_update, .finish = on_finish, .draws_alone = true },
-			       .invocation = invocation,
-			       .notices = &console->notices };
+	struct locks locks = {
+		.listener = { .printf = on_printf, .update = on_update, .finish = on_finish, .draws_alone = true },
+		.invocation = invocation,
+		.notices = &console->notices
+	};
 	return invocation_trace(console, invocation, &locks.listener, status);
 }
 
@@ -311,15 +316,18 @@ static struct error *choose(const struct tool_flags *flags, UNUSED struct arena 
 	if (flags->all && flags->children)
 		return error_usage("--all traces every process, so it takes no --children");
 	const char *parking = flags->all ? "" : embedded_find(embedded_tools, "locks-parking.d")->data;
-	*out = (struct tool_script){ .name = "locks.d",
-				     .arguments = { parking, keeps_threads_apart(flags) ? D_THREAD_WITH_IDS : "\"\"" } };
+	*out = (struct tool_script){
+		.name = "locks.d", .arguments = { parking, keeps_threads_apart(flags) ? D_THREAD_WITH_IDS : "\"\"" }
+	};
 	return NULL;
 }
 
 static const struct option_spec specs[] = {
 	{ "idle", 'i', option_flag, offsetof(struct locks_flags, idle), NULL, "Show the stacks of idle waits too" },
-	TOOL_SPEC("top", 'n', option_unsigned, top, "N", "Print N locks and waiting threads [10], and N stacks of each lock [3]"),
-	TOOL_SPEC("children", 'f', option_flag, children, NULL, "Name parking_lot's locks in the program's children too"),
+	TOOL_SPEC("top", 'n', option_unsigned, top, "N",
+		  "Print N locks and waiting threads [10], and N stacks of each lock [3]"),
+	TOOL_SPEC("children", 'f', option_flag, children, NULL,
+		  "Name parking_lot's locks in the program's children too"),
 	ALL_SPEC,
 	{ 0 },
 };

@@ -21,7 +21,8 @@ struct listener {
 	 * For a script whose aggregations are all sums: takes each change as it leaves the kernel, in no order, so that
 	 * the aggregations stay empty.
 	 */
-	void (*update)(struct listener *listener, const char *aggregation, const struct value_list *keys, int64_t change);
+	void (*update)(struct listener *listener, const char *aggregation, const struct value_list *keys,
+		       int64_t change);
 	/* After the records of END. */
 	void (*finish)(struct listener *listener);
 	/* It starts the recorder and fills it. Aggregations with stacks then come to printa() like any other. */

@@ -1,4 +1,5 @@
 dowse_fixture(locks-contend contend.c)
+dowse_fixture(locks-convoy convoy.c)
 dowse_fixture(locks-deadlock deadlock.c)
 dowse_fixture(locks-storm storm.c)
 

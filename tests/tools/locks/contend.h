@@ -1,6 +1,6 @@
 /*
- * Makes one thread wait for another an exact number of times. They talk through pipes, which use no futex, and the holder
- * lets go only once the kernel says that the waiter sleeps.
+ * Makes one thread wait for another an exact number of times. They talk through pipes, which use no futex, and the
+ * holder lets go only once the kernel says that the waiter sleeps.
  */
 #pragma once
 
@@ -84,8 +84,8 @@ FRAME static void *waiter(void *argument)
 }
 
 /* Prints the name, the number of waits, and the least and the most that they can have taken. */
-FRAME static void holder(const char *name, int rounds, void *lock, void (*hold)(void *), void (*release)(void *),
-			 void (*take)(void *))
+FRAME __attribute__((unused)) static void holder(const char *name, int rounds, void *lock, void (*hold)(void *),
+						 void (*release)(void *), void (*take)(void *))
 {
 	struct contest contest = { rounds, lock, take, { 0, 0 }, { 0, 0 } };
 	pthread_t thread;

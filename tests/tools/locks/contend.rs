@@ -14,7 +14,11 @@ static LOT_RWLOCK: parking_lot::RwLock<()> = parking_lot::const_rwlock(());
 static LOT_RETAKEN: parking_lot::Mutex<()> = parking_lot::const_mutex(());
 static LOT_CONDVAR: parking_lot::Condvar = parking_lot::Condvar::new();
 
-const SYS_FUTEX: &str = if cfg!(target_arch = "x86_64") { "202 " } else { "98 " };
+const SYS_FUTEX: &str = if cfg!(target_arch = "x86_64") {
+    "202 "
+} else {
+    "98 "
+};
 
 fn send(mut socket: &UnixStream, number: u64) {
     socket.write_all(&number.to_ne_bytes()).unwrap();
@@ -28,7 +32,10 @@ fn receive(mut socket: &UnixStream) -> u64 {
 
 /// Returns once the thread sleeps in a futex call that starts with `arguments`.
 fn await_sleep(tid: u64, arguments: &str) {
-    let (path, wanted) = (format!("/proc/self/task/{tid}/syscall"), format!("{SYS_FUTEX}{arguments}"));
+    let (path, wanted) = (
+        format!("/proc/self/task/{tid}/syscall"),
+        format!("{SYS_FUTEX}{arguments}"),
+    );
     while !std::fs::read_to_string(&path).unwrap().starts_with(&wanted) {
         thread::sleep(Duration::from_micros(200));
     }
@@ -43,7 +50,10 @@ fn nap() -> u128 {
 #[inline(never)]
 fn waiter(socket: &UnixStream, rounds: u32, take: &dyn Fn()) {
     let task = std::fs::read_link("/proc/thread-self").unwrap();
-    send(socket, task.file_name().unwrap().to_str().unwrap().parse().unwrap());
+    send(
+        socket,
+        task.file_name().unwrap().to_str().unwrap().parse().unwrap(),
+    );
     for _ in 0..rounds {
         receive(socket);
         let start = Instant::now();
@@ -54,7 +64,13 @@ fn waiter(socket: &UnixStream, rounds: u32, take: &dyn Fn()) {
 
 /// `release` is given the guard and the waiter, and returns the least that the wait can have taken.
 #[inline(never)]
-fn holder<G>(name: &str, rounds: u32, hold: fn() -> G, release: &dyn Fn(G, u64) -> u128, take: impl Fn() + Send + 'static) {
+fn holder<G>(
+    name: &str,
+    rounds: u32,
+    hold: fn() -> G,
+    release: &dyn Fn(G, u64) -> u128,
+    take: impl Fn() + Send + 'static,
+) {
     let (ours, theirs) = UnixStream::pair().unwrap();
     thread::spawn(move || waiter(&theirs, rounds, &take));
     let tid = receive(&ours);
@@ -76,16 +92,40 @@ fn release<G>(guard: G, _: u64) -> u128 {
 }
 
 fn contend_for_std() {
-    holder("STD_MUTEX", 3, || STD_MUTEX.lock(), &release, || drop(STD_MUTEX.lock()));
-    holder("STD_RWLOCK", 4, || STD_RWLOCK.write(), &release, || drop(STD_RWLOCK.read()));
-    holder("STD_RWLOCK", 5, || STD_RWLOCK.read(), &release, || drop(STD_RWLOCK.write()));
+    holder(
+        "STD_MUTEX",
+        3,
+        || STD_MUTEX.lock(),
+        &release,
+        || drop(STD_MUTEX.lock()),
+    );
+    holder(
+        "STD_RWLOCK",
+        4,
+        || STD_RWLOCK.write(),
+        &release,
+        || drop(STD_RWLOCK.read()),
+    );
+    holder(
+        "STD_RWLOCK",
+        5,
+        || STD_RWLOCK.read(),
+        &release,
+        || drop(STD_RWLOCK.write()),
+    );
     let notify = |(), tid| {
         let guard = STD_RETAKEN.lock();
         STD_CONDVAR.notify_one();
         await_sleep(tid, &format!("{:p} ", &STD_RETAKEN));
         release(guard, tid)
     };
-    holder("STD_RETAKEN", 6, || (), &notify, || drop(STD_CONDVAR.wait(STD_RETAKEN.lock().unwrap())));
+    holder(
+        "STD_RETAKEN",
+        6,
+        || (),
+        &notify,
+        || drop(STD_CONDVAR.wait(STD_RETAKEN.lock().unwrap())),
+    );
 
     let (sender, receiver) = mpsc::channel();
     let send = |(), _| {
@@ -97,17 +137,45 @@ fn contend_for_std() {
 }
 
 fn contend_for_parking_lot() {
-    holder("LOT_MUTEX", 8, || LOT_MUTEX.lock(), &release, || drop(LOT_MUTEX.lock()));
-    holder("LOT_RWLOCK", 2, || LOT_RWLOCK.write(), &release, || drop(LOT_RWLOCK.read()));
-    holder("LOT_RWLOCK", 3, || LOT_RWLOCK.read(), &release, || drop(LOT_RWLOCK.write()));
-    let upgrade = || drop(parking_lot::RwLockUpgradableReadGuard::upgrade(LOT_RWLOCK.upgradable_read()));
+    holder(
+        "LOT_MUTEX",
+        8,
+        || LOT_MUTEX.lock(),
+        &release,
+        || drop(LOT_MUTEX.lock()),
+    );
+    holder(
+        "LOT_RWLOCK",
+        2,
+        || LOT_RWLOCK.write(),
+        &release,
+        || drop(LOT_RWLOCK.read()),
+    );
+    holder(
+        "LOT_RWLOCK",
+        3,
+        || LOT_RWLOCK.read(),
+        &release,
+        || drop(LOT_RWLOCK.write()),
+    );
+    let upgrade = || {
+        drop(parking_lot::RwLockUpgradableReadGuard::upgrade(
+            LOT_RWLOCK.upgradable_read(),
+        ))
+    };
     holder("LOT_RWLOCK", 5, || LOT_RWLOCK.read(), &release, upgrade);
     let notify = |(), tid| {
         let guard = LOT_RETAKEN.lock();
         LOT_CONDVAR.notify_one();
         release(guard, tid)
     };
-    holder("LOT_RETAKEN", 4, || (), &notify, || LOT_CONDVAR.wait(&mut LOT_RETAKEN.lock()));
+    holder(
+        "LOT_RETAKEN",
+        4,
+        || (),
+        &notify,
+        || LOT_CONDVAR.wait(&mut LOT_RETAKEN.lock()),
+    );
 }
 
 fn main() {

@@ -1,6 +1,6 @@
 /*
- * deadlock COUNT [inheriting]: that many threads each hold one mutex and want the next. A bystander wants the first, and
- * another wants one whose holder reads the standard input. A third wants one whose holder has exited. When they all
+ * deadlock COUNT [inheriting]: that many threads each hold one mutex and want the next. A bystander wants the first,
+ * and another wants one whose holder reads the standard input. A third wants one whose holder has exited. When they all
  * sleep, it prints their ids.
  */
 #include "contend.h"
@@ -52,7 +52,6 @@ FRAME static void hold_until_told(void)
 
 int main(int argc, char **argv)
 {
-	(void)holder;
 	count = atoi(argv[1]);
 	pthread_t thread;
 	pthread_mutexattr_t attributes;

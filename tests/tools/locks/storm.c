@@ -38,7 +38,6 @@ FRAME static void *fight(void *unused)
 
 int main(int argc, char **argv)
 {
-	(void)holder;
 	wanted = argc > 1 ? atol(argv[1]) : 0;
 	pthread_t threads[THREADS];
 	for (int i = 0; i < THREADS; i++)

@@ -143,7 +143,8 @@ static void note_jumps(struct kinds *kinds, struct elf_file *file, const struct 
 	struct decoder decoder = { .machine = file->machine, .address = function->address };
 	if (!elf_bytes_at(file, function->address, &decoder.code))
 		return;
-	for (struct instruction step; decoder.address - function->address < function->size && decode_next(&decoder, &step);) {
+	for (struct instruction step;
+	     decoder.address - function->address < function->size && decode_next(&decoder, &step);) {
 		if (step.flow != FLOW_JUMP || step.target - function->address < function->size)
 			continue;
 		struct function_place place = { .file = file, .address = step.target };
@@ -226,7 +227,8 @@ static bool has_lock_built_in(struct kinds *kinds, struct elf_file *file, uint64
 		struct decoder decoder = { .machine = file->machine, .address = address };
 		if (function->address != address || !elf_bytes_at(file, address, &decoder.code))
 			continue;
-		for (struct instruction step; decoder.address - address < function->size && decode_next(&decoder, &step);) {
+		for (struct instruction step;
+		     decoder.address - address < function->size && decode_next(&decoder, &step);) {
 			if (step.reference && is_programs_variable(kinds, file, step.reference))
 				return true;
 		}
@@ -248,7 +250,8 @@ static bool examine_frame(struct kinds *kinds, const struct stack_frame *frame, 
 		out->kind = known->number;
 		return false;
 	}
-	if (libc == LIBC_WHOLE || (libc == LIBC_LINKED_IN && matches_any(c_plumbing, ARRAY_LEN(c_plumbing), code->function)))
+	if (libc == LIBC_WHOLE ||
+	    (libc == LIBC_LINKED_IN && matches_any(c_plumbing, ARRAY_LEN(c_plumbing), code->function)))
 		return true;
 	if (examine_name(code->function, &out->kind))
 		return true;
@@ -270,9 +273,11 @@ struct stack_kind kind_of_stack(struct kinds *kinds, const struct stack *stack)
 	bool is_new;
 	struct table_entry *entry = table_insert(&kinds->by_stack, &stack, sizeof(stack), &is_new);
 	if (!is_new)
-		return (struct stack_kind){ .kind = entry->number % HAS_ARGUMENT, .has_argument = entry->number & HAS_ARGUMENT };
+		return (struct stack_kind){ .kind = entry->number % HAS_ARGUMENT,
+					    .has_argument = entry->number & HAS_ARGUMENT };
 	if (!kinds->inlines)
-		kinds->inlines = symbolizer_new(&(struct symbolizer_options){ .inlines = true, .downloads = DOWNLOAD_NOTHING });
+		kinds->inlines =
+			symbolizer_new(&(struct symbolizer_options){ .inlines = true, .downloads = DOWNLOAD_NOTHING });
 	struct stack_kind found = { 0 };
 	while (stack->count && examine_frame(kinds, &stack->frame, &found))
 		stack = stack->caller;

@@ -36,7 +36,7 @@ struct stack_kind {
 };
 
 struct kinds {
-	struct symbolizer *names; /* The trace's. */
+	struct symbolizer *names;   /* The trace's. */
 	struct symbolizer *inlines; /* Reads DWARF, for the stacks that symbols do not explain. */
 	struct table by_stack;
 	struct table files;	/* Those that have been searched, each with how much of the C library it has. */

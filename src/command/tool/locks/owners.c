@@ -15,7 +15,9 @@ pid_t mutex_owner(uint64_t word, const uint64_t bytes[2])
 {
 	enum { MUSL_TYPE_MASK = 15 };
 	/* glibc's third word is the owner. musl's second is, unless its first says that it is a plain mutex. */
-	uint32_t owner = word % 8 == 0 ? (uint32_t)bytes[1] : bytes[0] & MUSL_TYPE_MASK ? bytes[0] >> 32 & FUTEX_TID_MASK : 0;
+	uint32_t owner = word % 8 == 0		     ? (uint32_t)bytes[1]
+			 : bytes[0] & MUSL_TYPE_MASK ? bytes[0] >> 32 & FUTEX_TID_MASK
+						     : 0;
 	return owner < PID_LIMIT ? (pid_t)owner : 0;
 }
 
@@ -44,7 +46,8 @@ static struct error *read_owner(struct waiter *waiter)
 	struct iovec theirs = { .iov_base = (void *)waiter->lock->address, .iov_len = sizeof(bytes) };
 	if (process_vm_readv(waiter->tid, &ours, 1, &theirs, 1, 0) != sizeof(bytes))
 		return errno == EPERM ? error_errno(errno, "cannot read the mutex of thread %d", waiter->tid) : NULL;
-	/* Only a wait that the kernel refused is on a word outside the mutex, and musl's such mutexes have type bits. */
+	/* Only a wait that the kernel refused is on a word outside the mutex, and musl's such mutexes have type bits.
+	 */
 	bool is_outside = waiter->word - waiter->lock->address >= 8;
 	bool is_musl = is_outside ? (uint32_t)bytes[0] < 256 : waiter->word % 8;
 	waiter->inner_owner = mutex_owner(waiter->lock->address + (is_musl ? 4 : 0), bytes);

@@ -159,8 +159,8 @@ static void print_shares(const struct lock_report *report, struct share_list *sh
 			LISTENER_PRINT(out, "  %d us in %d waits %s%-6k", time, waits, TEXT(role), STACK(share->stack));
 	}
 	if (shown < shares->count)
-		LISTENER_PRINT(out, "  %d us in %d waits %s %d other stacks\n", microseconds(rest.ns), NUMBER(rest.waits),
-			       TEXT(role), NUMBER(shares->count - shown));
+		LISTENER_PRINT(out, "  %d us in %d waits %s %d other stacks\n", microseconds(rest.ns),
+			       NUMBER(rest.waits), TEXT(role), NUMBER(shares->count - shown));
 }
 
 static size_t shown_count(const struct lock_report *report, enum section section)
@@ -209,8 +209,9 @@ static void print_stacks(const struct lock_report *report, struct ranking *ranki
 			continue;
 		if (!left--)
 			return;
-		LISTENER_PRINT(report->listener, "\n%s %s: %d us in %d waits\n", TEXT(wait_kind_name(ranked->lock->kind)),
-			       TEXT(ranked->lock->name), microseconds(ranked->amount.ns), NUMBER(ranked->amount.waits));
+		LISTENER_PRINT(report->listener, "\n%s %s: %d us in %d waits\n",
+			       TEXT(wait_kind_name(ranked->lock->kind)), TEXT(ranked->lock->name),
+			       microseconds(ranked->amount.ns), NUMBER(ranked->amount.waits));
 		print_shares(report, &ranked->waiters, "at");
 		print_shares(report, &ranked->releasers, section == SECTION_LOCKS ? "released by" : "woken by");
 	}
@@ -250,8 +251,9 @@ static bool print_deadlocks(const struct lock_report *report)
 		bool has_timeout = first->has_timeout;
 		for (const struct waiter *at = first->next; at != first; at = at->next, count++)
 			has_timeout |= at->has_timeout;
-		LISTENER_PRINT(report->listener, "%sDeadlock of %d thread%s%s:\n", TEXT(printed.entries.count > 1 ? "\n" : ""),
-			       NUMBER(count), TEXT(plural(count)), TEXT(has_timeout ? ", until a wait times out" : ""));
+		LISTENER_PRINT(report->listener, "%sDeadlock of %d thread%s%s:\n",
+			       TEXT(printed.entries.count > 1 ? "\n" : ""), NUMBER(count), TEXT(plural(count)),
+			       TEXT(has_timeout ? ", until a wait times out" : ""));
 		for (const struct waiter *at = first; count--; at = at->next)
 			print_waiter(report, at);
 	}
@@ -337,6 +339,7 @@ void lock_report_write(const struct lock_report *report)
 	for (enum section section = SECTION_LOCKS; section <= SECTION_IDLE; section++)
 		print_table(report, &ranking, section);
 	print_waiting(report);
-	for (enum section section = SECTION_LOCKS; section <= (report->shows_idle ? SECTION_IDLE : SECTION_UNKNOWN); section++)
+	for (enum section section = SECTION_LOCKS; section <= (report->shows_idle ? SECTION_IDLE : SECTION_UNKNOWN);
+	     section++)
 		print_stacks(report, &ranking, section);
 }

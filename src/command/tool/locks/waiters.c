@@ -70,7 +70,7 @@ static void add_waiter(struct survey *survey, pid_t pid, pid_t tid, const struct
 					.is_shared = !(call->op & FUTEX_PRIVATE_FLAG),
 					.has_timeout = call->has_timeout,
 					.began_earlier = true,
-.since = monotonic_ns() }));
+					.since = monotonic_ns() }));
 }
 
 struct error *waiters_find(struct survey *survey, pid_t pid, struct waiter_list *out)
