@@ -28,6 +28,7 @@ WAYS = {
     "allocs": ("allocs",),
     "leaks": ("allocs", "--leaks", "--children"),
     "io": ("io",),
+    "locks": ("locks",),
     "offcpu": ("offcpu",),
     "tasks": ("tasks",),
     "panics": ("panics",),

@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -251,6 +252,15 @@ def test_threads_have_the_ids_that_dowse_sees_in_a_container():
     cycle = waiters(report.split("Contended locks:")[0])
     first, second = (outer[tid] for tid in inner.philosophers)
     assert {tid: found[1] for tid, found in cycle.items()} == {first: str(second), second: str(first)}
+
+
+def test_names_do_not_drive_the_terminal(tmp_path):
+    program = shutil.copy(DEADLOCK, tmp_path / "a\x1b[31mb")
+    with started(program, 2) as process:
+        process.stdout.readline()
+        shown = run("script", "-qec", f"{DOWSE} locks -p {process.pid} -d 10ms", "/dev/null", status=0).stdout
+    assert "\x1b[31m" not in shown and "\\x0a" not in shown
+    assert re.search(r"\(a\\\w+\[31mb\) has waited .* a\\\w+\[31mb`forks", shown)
 
 
 def end(tracer):
