@@ -26,7 +26,9 @@ static uint64_t choose(struct model *model, uint64_t count)
 
 static void wait_once(struct model *model)
 {
-	struct wait wait = { .number = ++model->wait_count, .from = model->now, .stacks.user = &stacks[choose(model, 3)] };
+	struct wait wait = { .number = ++model->wait_count,
+			     .from = model->now,
+			     .stacks.user = &stacks[choose(model, 3)] };
 	wait.woken = wait.from + choose(model, 5);
 	wait.to = wait.woken + choose(model, 5);
 	for (; model->now < wait.to; model->now++)
@@ -77,7 +79,8 @@ TEST(calls_that_overlap_are_split_and_drawn_exactly_in_little_room)
 			model->started[slot] = model->now;
 		} else {
 			if (choose(model, 2))
-				check_slow_call(model, (struct period){ .from = model->started[slot], .to = model->now });
+				check_slow_call(model,
+						(struct period){ .from = model->started[slot], .to = model->now });
 			model->started[slot] = 0;
 		}
 		if (!choose(model, 40)) {

@@ -38,6 +38,7 @@ struct error *tracer_open(struct tracer *tracer, const struct trace_job *job, st
 		.will_not_trace = job->will_not_trace,
 		.inlines = job->inlines,
 		.lines = job->lines,
+		.forgives_timers = job->listener && job->listener->forgives_timers,
 		.hides_stacks = job->listener && job->listener->hides_stacks,
 		.origin = job->origin,
 		.duration_ns = job->duration_ns,

@@ -240,6 +240,7 @@ struct listener *latency_listener_new(const struct latency_flags *flags)
 			      .printa = on_printa,
 			      .finish = on_finish,
 			      .draws_alone = true,
+			      .forgives_timers = true,
 			      .hides_stacks = !latency_explains(flags) },
 		.flags = flags,
 		.records_until_merge = LEAST_WORTH_MERGING,

@@ -27,8 +27,9 @@ struct listener {
 	void (*finish)(struct listener *listener);
 	/* It starts the recorder and fills it. Aggregations with stacks then come to printa() like any other. */
 	bool draws_alone;
-	bool hides_stacks; /* The script takes them for its own use, so cut ones are not worth a warning. */
-	const char *loss;  /* NULL, or one that only the listener knows of, in a few words, for a profile's mark. */
+	bool forgives_timers; /* Its samples only share out time that it measures, so a missed one is no loss. */
+	bool hides_stacks;    /* The script takes them for its own use, so cut ones are not worth a warning. */
+	const char *loss;     /* NULL, or one that only the listener knows of, in a few words, for a profile's mark. */
 
 	struct session *session; /* The tracer sets this. */
 

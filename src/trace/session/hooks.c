@@ -207,10 +207,12 @@ uint64_t hooks_detach(struct session *session)
 	VEC_FOR (loaded, &session->hooks) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
-		if (loaded->hook->type->detach)
-			skipped += loaded->hook->type->detach(loaded->hook);
-		else if (loaded->hook->links.count && bpf_obj_get_info_by_fd(loaded->program, &info, &size) == 0)
+		if (loaded->hook->type->detach) {
+			uint64_t missed = loaded->hook->type->detach(loaded->hook);
+			skipped += loaded->hook->type->is_timer && session->forgives_timers ? 0 : missed;
+		} else if (loaded->hook->links.count && bpf_obj_get_info_by_fd(loaded->program, &info, &size) == 0) {
 			skipped += info.recursion_misses;
+		}
 		VEC_FOR (link, &loaded->hook->links) {
 			if (!session->closer)
 				session->closer = closer_new();

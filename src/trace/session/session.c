@@ -25,6 +25,7 @@ struct error *session_open(const struct session_config *config, struct session *
 	struct session *session = *out = NEW(struct session);
 	session->options = config->options;
 	session->notices = config->notices;
+	session->forgives_timers = config->forgives_timers;
 	session->hides_stacks = config->hides_stacks;
 	session->lost_probes.notices.show = show_provider_notice;
 	session->store = stack_store_new(&(struct symbolizer_options){

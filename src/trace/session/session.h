@@ -72,6 +72,7 @@ struct session_config {
 	/* Whether the stacks that go into a profile get inlined frames, and source lines. */
 	bool inlines;
 	bool lines;
+	bool forgives_timers;		    /* The firings that they miss are no loss. */
 	bool hides_stacks;		    /* So cut ones are not reported. */
 	const struct script_origin *origin; /* NULL for a script that the user wrote. */
 	uint64_t duration_ns;		    /* 0 for no limit. */

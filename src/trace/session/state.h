@@ -33,6 +33,7 @@ struct session {
 	struct lost_probes lost_probes;
 	struct run run;
 	uint64_t end_time;
+	bool forgives_timers;
 	bool hides_stacks;
 
 	struct kernel_btf btf;
