@@ -140,3 +140,6 @@ inline int ERESTARTSYS = 512;
 inline int ERESTARTNOINTR = 513;
 inline int ERESTARTNOHAND = 514;
 inline int ERESTART_RESTARTBLOCK = 516;
+
+/* "ENOENT" for 2, and the number itself for one that has no name. */
+inline string errno_name[int number] = __error_name(number) != "" ? __error_name(number) : lltostr(number);

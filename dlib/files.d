@@ -38,8 +38,16 @@ translator fileinfo_t < struct file *F > {
 	fi_oflags = F == NULL ? 0 : F->f_flags;
 };
 
-inline struct file *__file_of_fd[int fd] =
+/* NULL for a descriptor that is not open. */
+inline struct file *files[int fd] =
 	fd >= 0 && curthread->files != NULL && fd < curthread->files->fdt->max_fds ?
 	curthread->files->fdt->fd[fd] : NULL;
 
-inline fileinfo_t fds[int fd] = xlate < fileinfo_t > (__file_of_fd[fd]);
+inline fileinfo_t fds[int fd] = xlate < fileinfo_t > (files[fd]);
+
+/*
+ * What a call has put in, or taken from, the buffers that the process gave it: for a struct msghdr and the call's result,
+ * and for the first `count` of an array of struct mmsghdr. With MSG_TRUNC, the result itself may be more.
+ */
+inline size_t msghdr_bytes[uintptr_t header, size_t result] = __message_bytes(header, result);
+inline size_t mmsghdr_bytes[uintptr_t headers, size_t count] = __messages_bytes(headers, count);

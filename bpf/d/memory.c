@@ -93,7 +93,8 @@ LOOP_BODY(bring_in_page, u64 page, struct user_string *string)
 	return string->result < 0 ? LOOP_NEXT : LOOP_STOP;
 }
 
-NOINLINE u64 read_user_string(u64 firing, u64 to, u64 address, u64 limit)
+/* Returns the size with its NUL, or a negative number. */
+INLINE s64 try_user_string(u64 firing, u64 to, u64 address, u64 limit)
 {
 	u64 size = copy_size(at_most(limit, STRSIZE - 1) + 1);
 	s64 result = bpf_probe_read_user_str(memory_at(to), size, (const void *)address);
@@ -102,7 +103,18 @@ NOINLINE u64 read_user_string(u64 firing, u64 to, u64 address, u64 limit)
 		LOOP(size / PAGE_SIZE + 2, bring_in_page, &string);
 		result = string.result;
 	}
-	return result < 0 ? fault(firing, FAULT_BADADDR, address) : 0;
+	return result;
+}
+
+NOINLINE u64 read_user_string(u64 firing, u64 to, u64 address, u64 limit)
+{
+	return try_user_string(firing, to, address, limit) < 0 ? fault(firing, FAULT_BADADDR, address) : 0;
+}
+
+NOINLINE s64 d_ustrlen(u64 firing, u64 room, u64 address)
+{
+	s64 size = try_user_string(firing, room, address, STRSIZE);
+	return size < 0 ? -1 : size - 1;
 }
 
 /* Returns an offset, or 0 after a fault. The memory lasts as long as the firing. */

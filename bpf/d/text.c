@@ -167,3 +167,40 @@ NOINLINE u64 d_strtok(u64 firing, u64 to, u64 string, u64 separators)
 	firing_at(firing)->token = rest + length;
 	return string_copy_part(to, rest, length);
 }
+
+struct escaping {
+	u64 from;
+	u64 to;
+	u64 length;
+};
+
+/* Up to four characters, the first in the lowest byte. */
+INLINE u32 escape_of(u8 byte)
+{
+	if (byte == '"' || byte == '\\')
+		return '\\' | byte << 8;
+	if (byte == '\n' || byte == '\t')
+		return '\\' | (byte == '\n' ? 'n' : 't') << 8;
+	if (byte >= ' ' && byte != 0x7f)
+		return byte;
+	return '\\' | ('0' + (byte >> 6)) << 8 | ('0' + (byte >> 3 & 7)) << 16 | ('0' + (byte & 7)) << 24;
+}
+
+LOOP_BODY(escape_byte, u64 i, struct escaping *text)
+{
+	u8 byte = *byte_at(text->from + i);
+	if (!byte || text->length >= STRSIZE - 1)
+		return LOOP_STOP;
+	/* What goes past the end lands on temporaries that have been read. */
+	u32 escape = *(u32 *)memory_at(text->to + text->length) = escape_of(byte);
+	text->length += escape >> 16 ? 4 : escape >> 8 ? 2 : 1;
+	return LOOP_NEXT;
+}
+
+NOINLINE u64 d_strescape(u64 to, u64 from)
+{
+	struct escaping text = { .from = from, .to = to };
+	LOOP(STRSIZE - 1, escape_byte, &text);
+	*byte_at(to + at_most(text.length, STRSIZE - 1)) = '\0';
+	return 0;
+}

@@ -14,6 +14,13 @@ INLINE bool may_fire(u64 number)
 	return CONSTANT(site_count) > SYSCALL_SITE_32BIT || site_row(site_of(number));
 }
 
+INLINE void add_kinds(struct firing *firing, u64 site)
+{
+	const struct site_row *row = CONSTANT(uses_args) >> SYSCALL_KINDS_ARG & 1 ? site_row(site) : NULL;
+	if (row)
+		firing->arg[SYSCALL_KINDS_ARG] = *(const u64 *)site_data(row);
+}
+
 int syscall_entry(struct bpf_raw_tracepoint_args *ctx)
 {
 	u64 number = ctx->args[1];
@@ -22,13 +29,15 @@ int syscall_entry(struct bpf_raw_tracepoint_args *ctx)
 
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool is_32bit = syscall_is_32bit(task);
-	struct firing *firing = firing_begin(is_32bit ? SYSCALL_SITE_32BIT : site_of(number));
+	u64 site = is_32bit ? SYSCALL_SITE_32BIT : site_of(number);
+	struct firing *firing = firing_begin(site);
 	if (!firing)
 		return 0;
 	if (CONSTANT(uses_args)) {
 		syscall_read_arguments(task, is_32bit, firing->arg);
 		firing->arg[SYSCALL_NUMBER_ARG] = number;
 	}
+	add_kinds(firing, site);
 	firing_run(ctx, firing);
 	return 0;
 }
@@ -41,7 +50,8 @@ int syscall_return(struct bpf_raw_tracepoint_args *ctx)
 	if (!may_fire(number) || number == -1)
 		return 0;
 
-	struct firing *firing = firing_begin(syscall_was_32bit(task, number) ? SYSCALL_SITE_32BIT : site_of(number));
+	u64 site = syscall_was_32bit(task, number) ? SYSCALL_SITE_32BIT : site_of(number);
+	struct firing *firing = firing_begin(site);
 	if (!firing)
 		return 0;
 	s64 result = ctx->args[1];
@@ -51,6 +61,7 @@ int syscall_return(struct bpf_raw_tracepoint_args *ctx)
 	}
 	firing->arg[0] = firing->arg[1] = result;
 	firing->arg[SYSCALL_NUMBER_ARG] = number;
+	add_kinds(firing, site);
 	firing_run(ctx, firing);
 	return 0;
 }

@@ -66,3 +66,11 @@ struct aggregate_value {
 	int64_t value;	     /* The count, sum, minimum or maximum; a bucket's gain, or for percentile its highest. */
 	uint64_t squares[2]; /* stddev: the low and high halves of the sum of squares. */
 };
+
+/* What printargv() sends. Each argument follows as one of these marks, its bytes, and a NUL. */
+struct argument_list {
+	uint32_t size;	  /* Of what follows, without its padding. */
+	uint32_t omitted; /* How many arguments there was no room for. */
+};
+
+enum { ARGUMENT_WHOLE = 1, ARGUMENT_CUT, ARGUMENT_UNREADABLE };

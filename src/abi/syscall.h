@@ -9,3 +9,5 @@ enum {
 
 /* The argument that holds the number of the call, in the probes of those two sites. */
 enum { SYSCALL_NUMBER_ARG = 6 };
+/* The argument that holds syscall_kinds(), which is also the data of a site. */
+enum { SYSCALL_KINDS_ARG = 7 };

@@ -81,6 +81,19 @@ void text_add_printable_lines(struct buf *out, const char *text, size_t size)
 	add_printable(out, text, size, true);
 }
 
+void text_add_escaped(struct buf *out, const char *text, size_t size, const char *special)
+{
+	size_t clean_from = 0;
+	for (size_t i = 0; i < size; i++) {
+		if (text[i] != '\n' && text[i] != '\t' && (!text[i] || !strchr(special, text[i])))
+			continue;
+		text_add_printable(out, text + clean_from, i - clean_from);
+		buf_printf(out, "\\%c", text[i] == '\n' ? 'n' : text[i] == '\t' ? 't' : text[i]);
+		clean_from = i + 1;
+	}
+	text_add_printable(out, text + clean_from, size - clean_from);
+}
+
 void text_add_json(struct buf *out, const char *text, size_t size)
 {
 	buf_putc(out, '"');

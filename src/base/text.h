@@ -32,6 +32,8 @@ void utf8_append(struct buf *out, uint32_t character);
 void text_add_printable(struct buf *out, const char *text, size_t size);
 /* The same, but newlines and tabs stay. */
 void text_add_printable_lines(struct buf *out, const char *text, size_t size);
+/* The same, but those two are \n and \t, and each character of `special` gets a backslash before it. */
+void text_add_escaped(struct buf *out, const char *text, size_t size, const char *special);
 /* Adds a quoted JSON string that is also safe inside an HTML script element. Invalid UTF-8 is spelt \xNN. */
 void text_add_json(struct buf *out, const char *text, size_t size);
 

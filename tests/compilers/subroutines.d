@@ -16,6 +16,7 @@ BEGIN
 	    strtok(s, ",") == "one");
 	p = "/a/./b/../c";
 	printf("paths %d %d %d\n", basename(p) == "c", dirname(p) == "/a/./b/..", cleanpath(p) == "/a/c");
+	printf("escapes %d\n", strescape("a\n\033\"") == "a\\n\\033\\\"");
 	n = -42;
 	printf("numbers %d %d\n", strtoll(lltostr(n)) == n, json("{\"a\": [1, {\"b\": 2}]}", "a[1].b") == "2");
 }
@@ -35,6 +36,7 @@ BEGIN
 	copyinto(this->name, 1, this->bytes);
 	printf("user %d %d %d\n", basename(copyinstr(this->name)) == "dowse", *this->bytes == '/',
 	    *(char *)copyin(this->name, 1) == '/');
+	printf("lengths %d %d\n", ustrlen(this->name) == strlen(copyinstr(this->name)), ustrlen(8) == -1);
 	printf("task %d %d %d %d %d\n", pid == $pid, tid == pid, ppid == $ppid, uid + gid == $uid + $gid, progenyof($pid));
 	printf("names %d %d %d %d\n", execname == "dowse", stringof(curthread->comm) == "dowse", probename == "BEGIN",
 	    curpsinfo->pr_pid == pid);
@@ -71,7 +73,7 @@ BEGIN { speculate(dropped); printf("speculation 0\n"); }
 BEGIN { commit(kept); discard(dropped); }
 
 /* Loaded and never run: the verifier does not know the pid. */
-BEGIN /pid == 0/ { raise(0); }
+BEGIN /pid == 0/ { raise(0); printargv(0, 8); trace(msghdr_bytes[0, 0] + mmsghdr_bytes[0, 0]); }
 ERROR { printf("error %d\n", 0 / arg0); }
 
 BEGIN { exit(0); }

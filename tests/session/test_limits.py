@@ -80,7 +80,8 @@ def test_a_real_limit_names_the_clause(tmp_path, body, flags, reason):
 SUBROUTINES = """strlen(S) strjoin(S,S) strchr(S,'a') strrchr(S,'a') strstr(S,S) strtok(S,S) substr(S,1) index(S,S)
     rindex(S,S) toupper(S) basename(S) dirname(S) cleanpath(S) json(S,S) lltostr(pid) strtoll(S) inet_ntoa(alloca(4))
     inet_ntoa6(alloca(16)) inet_ntop(pid,alloca(16)) copyin(arg0,8) copyinstr(arg0) cwd execargs fds[0].fi_pathname
-    progenyof(1) speculation() vtimestamp ppid uregs[0]""".replace("S", "execname").split()
+    progenyof(1) speculation() vtimestamp ppid uregs[0] strescape(S) ustrlen(arg0)
+    mmsghdr_bytes[arg0,1]""".replace("S", "execname").split()
 USER_STACKS = "ustack() ufunc(arg0) ucaller ustackdepth".split()
 STACKS = USER_STACKS + "stack() caller stackdepth".split()
 

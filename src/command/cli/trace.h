@@ -37,6 +37,7 @@ struct trace_job {
 	VEC(struct d_program) programs;
 	VEC(struct trace_target) targets;
 	struct string_list arguments; /* $0, $1 and so on. */
+	const char *folder;	      /* Where launched programs start, or NULL. */
 	bool as_sudo_user;	      /* Under sudo, launch programs as the user who called it. */
 	bool will_not_trace;	      /* Only compile, which needs no privilege. */
 	bool inlines;		      /* For stacks that go into a profile. */

@@ -46,7 +46,7 @@ struct error *tracer_open(struct tracer *tracer, const struct trace_job *job, st
 	};
 	TRY(session_open(&config, &tracer->session));
 	VEC_FOR (target, &job->targets) {
-		TRY(target->argv ? session_launch(tracer->session, target->argv, job->as_sudo_user)
+		TRY(target->argv ? session_launch(tracer->session, target->argv, job->folder, job->as_sudo_user)
 				 : session_attach(tracer->session, target->pid));
 	}
 	job->options->has_launched = true;

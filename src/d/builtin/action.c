@@ -49,6 +49,17 @@ static bool check_tracemem(struct checker *checker, struct call *call)
 	return true;
 }
 
+static bool check_printargv(struct checker *checker, struct call *call)
+{
+	const struct expr *size = call->arguments.items[1];
+	if (!is_positive_constant(size))
+		return check_error(checker, size->span, "D_PRINTARGV_SIZE",
+				   "printargv( ) argument #2 must be a positive constant");
+	call->action->size = size->integer;
+	call->arguments.count = 1;
+	return true;
+}
+
 /* The shape of an action on one aggregation, which a number may follow. */
 struct aggregation_action {
 	size_t fewest, most;
@@ -130,6 +141,7 @@ const struct builtin builtin_actions[] = {
 	{ "tracemem", BUILTIN_ACTION, "void(@, int64_t, ...)", check_tracemem, BUILTIN_RECORDS, ACTION_TRACEMEM },
 	{ "printf", BUILTIN_ACTION, "void(@, ...)", check_printf, BUILTIN_RECORDS, ACTION_PRINTF },
 	{ "printa", BUILTIN_ACTION, "void(@, ...)", check_printa, BUILTIN_RECORDS, ACTION_PRINTA },
+	{ "printargv", BUILTIN_ACTION, "void(uintptr_t, int)", check_printargv, BUILTIN_RECORDS, ACTION_PRINTARGV },
 	{ "clear", BUILTIN_ACTION, "void(...)", check_clear, BUILTIN_RECORDS, ACTION_CLEAR },
 	{ "trunc", BUILTIN_ACTION, "void(...)", check_trunc, BUILTIN_RECORDS, ACTION_TRUNC },
 	{ "normalize", BUILTIN_ACTION, "void(...)", check_normalize, BUILTIN_RECORDS, ACTION_NORMALIZE },

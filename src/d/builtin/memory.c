@@ -19,6 +19,17 @@ static struct operand lower_copy(struct lowerer *lowerer, const struct expr *cal
 	return lower_runtime_call(lowerer, call);
 }
 
+/* BPF can measure a string only by copying it. */
+static struct operand lower_ustrlen(struct lowerer *lowerer, const struct expr *call)
+{
+	uint64_t top = lowerer->temporaries_top;
+	struct ir_value address = lower_value(lowerer, call->call.arguments.items[0]);
+	struct ir_value room = offset_of(lowerer, new_temporary(lowerer, lowerer->strsize));
+	struct ir_value length = ir_call(lowerer->ir, "d_ustrlen", IR_ARGUMENTS(firing_offset(lowerer), room, address));
+	release_temporaries(lowerer, top);
+	return operand_of(length);
+}
+
 #define DESTRUCTIVE(name, signature, function)                                                                         \
 	{                                                                                                              \
 		name, BUILTIN_SUBROUTINE, signature, .flags = BUILTIN_DESTRUCTIVE,                                     \
@@ -30,6 +41,7 @@ const struct builtin builtin_memory[] = {
 	SUBROUTINE("copyin", "void *(uintptr_t, size_t)", "d_copyin", LOWER_FAULTS, .lower = lower_allocation),
 	SUBROUTINE("copyinstr", "string(uintptr_t, [size_t])", "read_user_string", LOWER_FAULTS, .parameter_count = 2,
 		   .fallback = -1),
+	SUBROUTINE("ustrlen", "ssize_t(uintptr_t)", .lower = lower_ustrlen),
 	SUBROUTINE("copyinto", "void(uintptr_t, size_t, void *)", "d_copyinto", LOWER_FAULTS, .lower = lower_copy),
 	SUBROUTINE("bcopy", "void(void *, void *, size_t)", "d_bcopy", LOWER_FAULTS, .lower = lower_copy),
 	DESTRUCTIVE("copyout", "void(void *, uintptr_t, size_t)", "d_copyout"),

@@ -14,6 +14,7 @@ const struct builtin builtin_strings[] = {
 	SUBROUTINE("rindex", "int(string, string, [int])", "d_rindex", .parameter_count = 3, .fallback = INT32_MAX),
 	SUBROUTINE("toupper", "string(string)", "d_change_case", .parameter_count = 2, .fallback = 'a'),
 	SUBROUTINE("tolower", "string(string)", "d_change_case", .parameter_count = 2, .fallback = 'A'),
+	SUBROUTINE("strescape", "string(string)", "d_strescape"),
 	SUBROUTINE("basename", "string(string)", "d_basename"),
 	SUBROUTINE("dirname", "string(string)", "d_dirname"),
 	SUBROUTINE("cleanpath", "string(string)", "d_cleanpath"),

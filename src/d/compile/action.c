@@ -50,6 +50,16 @@ static void record_memory(struct lowerer *lowerer, const struct action *action)
 		pack_expression(lowerer, &lowerer->record, action->arguments.items[1]);
 }
 
+/* The room that is measured for the address holds the list's header. */
+static void record_argument_list(struct lowerer *lowerer, const struct action *action)
+{
+	struct ir_value list = first_argument(lowerer, action);
+	struct ir_arguments arguments =
+		IR_ARGUMENTS(offset_of(lowerer, lowerer->record.next), list, ir_constant((int64_t)action->size));
+	lowerer->record.next =
+		(struct reference){ .space = SPACE_MEMORY, .base = ir_call(lowerer->ir, "arguments_pack", arguments) };
+}
+
 static void record_action(struct lowerer *lowerer, const struct statement *statement)
 {
 	const struct action *action = &statement->action;
@@ -62,6 +72,8 @@ static void record_action(struct lowerer *lowerer, const struct statement *state
 
 	if (kind == ACTION_TRACEMEM) {
 		record_memory(lowerer, action);
+	} else if (kind == ACTION_PRINTARGV) {
+		record_argument_list(lowerer, action);
 	} else if (kind == ACTION_EXIT) {
 		struct ir_value status = first_argument(lowerer, action);
 		pack_word(lowerer, &lowerer->record, status);

@@ -15,6 +15,7 @@ struct quantity {
 };
 
 enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING };
+enum evaluation_time { EVAL_EXEC, EVAL_PREINIT, EVAL_POSTINIT, EVAL_MAIN, EVAL_PREEXEC };
 enum output_encoding { ENCODING_DEFAULT, ENCODING_ASCII, ENCODING_UTF8 };
 
 enum { ALL_CPUS = -1, DEFAULT_SWITCHRATE_NS = 100 * 1000 * 1000 };
@@ -39,6 +40,7 @@ struct d_options {
 	struct quantity statusrate;
 	struct quantity switchrate;
 
+	enum evaluation_time evaltime; /* All but the last mean the same. */
 	bool followchildren;
 	bool droptags;
 	bool mangled;
@@ -54,6 +56,7 @@ struct d_options {
 	bool aggsortrev;
 	bool aggzoom;
 	bool flowindent;
+	bool noblankline;
 	bool quiet;
 	bool rawbytes;
 	uint32_t aggsortkeypos;

@@ -38,15 +38,22 @@ static struct error *watch_for_exit(struct target *target, pid_t pid)
 	return error_errno(code, "failed to grab pid %d", pid);
 }
 
+struct error *target_advance(struct target *target, enum launch_hold hold)
+{
+	if (!target->is_held || target->hold != HOLD_BEFORE_EXEC || hold == HOLD_BEFORE_EXEC)
+		return NULL;
+	TRY(error_wrap(privilege_check_ptrace(), "cannot hold %s", target->child.path));
+	target->hold = hold;
+	return hold == HOLD_AT_EXEC ? hold_child_at_exec(&target->child) : hold_child(&target->child);
+}
+
 static struct error *launch(struct target *target, const struct launch_options *options)
 {
-	target->hold = options->hold;
-	if (target->hold == HOLD_AT_LIBRARIES)
-		TRY(error_wrap(privilege_check_ptrace(), "cannot hold %s", options->argv[0]));
+	target->hold = HOLD_BEFORE_EXEC;
 	TRY(gated_fork(options, &target->child));
 	target->is_held = true;
 	TRY(watch_for_exit(target, target->child.process.pid));
-	return target->hold == HOLD_AT_LIBRARIES ? hold_child(&target->child) : NULL;
+	return target_advance(target, options->hold);
 }
 
 static struct error *keep_unless(struct error *error, struct target *target, struct target **out)
@@ -87,12 +94,11 @@ struct error *target_release(struct target *target)
 	if (!target->is_held)
 		return NULL;
 	target->is_held = false;
-	if (target->hold == HOLD_AT_LIBRARIES) {
+	if (target->hold == HOLD_BEFORE_EXEC)
+		gated_open_gate(&target->child);
+	else
 		ptrace(PTRACE_DETACH, target->pid, 0, 0L);
-		return NULL;
-	}
-	gated_open_gate(&target->child);
-	return gated_exec_result(&target->child);
+	return target->hold == HOLD_AT_LIBRARIES ? NULL : gated_exec_result(&target->child);
 }
 
 int target_reap(struct target *target)

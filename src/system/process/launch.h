@@ -20,6 +20,7 @@ struct target;
 
 enum launch_hold {
 	HOLD_AT_LIBRARIES, /* Its libraries are mapped, and none of their code or its own has run. */
+	HOLD_AT_EXEC,	   /* Its next system call, as a tracepoint sees them, is its execve(). */
 	HOLD_BEFORE_EXEC,  /* Still a copy of dowse. The only hold that needs no ptrace, and keeps setuid working. */
 };
 
@@ -28,6 +29,7 @@ struct launch_options {
 	enum launch_hold hold;
 	/* Changes to dowse's own, in order: "NAME=VALUE" sets, and "NAME" removes. May be NULL. */
 	const struct string_list *environment;
+	const char *folder;    /* Where it starts, and where a relative path to it starts. NULL for dowse's own. */
 	bool as_invoking_user; /* Under sudo, run it as the user who called sudo. */
 };
 
@@ -38,10 +40,12 @@ MUST_USE struct error *launch_find_program(const char *name, char **out);
 
 /* The program gets dowse's streams and environment, with no signal blocked. A failure leaves no child. */
 MUST_USE struct error *target_launch(const struct launch_options *options, struct target **out);
+/* Runs a program that is at HOLD_BEFORE_EXEC on to another hold. Does nothing to any other target. */
+MUST_USE struct error *target_advance(struct target *target, enum launch_hold hold);
 /* Only watches for the end of the process, and never stops it. */
 MUST_USE struct error *target_attach(pid_t pid, struct target **out);
 pid_t target_pid(const struct target *target);
-/* Lets a held program run. For the thread that launched it. With HOLD_BEFORE_EXEC, a failed exec is reported here. */
+/* Lets a held program run. For the thread that launched it. An exec that was still to come may fail here. */
 MUST_USE struct error *target_release(struct target *target);
 
 /* Readable once the process has ended. */

@@ -20,6 +20,7 @@ struct exec_plan {
 	const char *path;
 	struct string_list argv;
 	struct string_list environment;
+	const char *folder;
 	bool changes_user;
 	struct invoker user;
 	gid_t *groups;
@@ -30,7 +31,7 @@ struct exec_plan {
 
 /* What the child sends back when it cannot go on. */
 struct exec_failure {
-	enum { FAILED_TO_CHANGE_USER, FAILED_TO_EXEC } step;
+	enum { FAILED_TO_CHANGE_FOLDER, FAILED_TO_CHANGE_USER, FAILED_TO_EXEC } step;
 	int code;
 };
 
@@ -100,6 +101,8 @@ static void plan_environment(struct exec_plan *plan, const struct launch_options
 	plan->changes_user = options->as_invoking_user && invoker_find(&plan->user);
 	if (plan->changes_user)
 		plan_user(plan);
+	if (plan->folder)
+		change_variable(plan, arena_printf(&plan->arena, "PWD=%s", plan->folder));
 	for (size_t i = 0; options->environment && i < options->environment->count; i++)
 		change_variable(plan, options->environment->items[i]);
 	ARENA_PUSH(&plan->arena, &plan->environment, NULL);
@@ -121,6 +124,18 @@ static void reset_signals(const struct exec_plan *plan)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* Returns the step that failed. */
+static int become_program(const struct exec_plan *plan)
+{
+	if (plan->folder && chdir(plan->folder) < 0)
+		return FAILED_TO_CHANGE_FOLDER;
+	if (plan->changes_user && (setgroups(plan->group_count, plan->groups) < 0 || setgid(plan->user.gid) < 0 ||
+				   setuid(plan->user.uid) < 0))
+		return FAILED_TO_CHANGE_USER;
+	execve(plan->path, (char *const *)plan->argv.items, (char *const *)plan->environment.items);
+	return FAILED_TO_EXEC;
+}
+
 static int run_child(void *argument)
 {
 	const struct exec_plan *plan = argument;
@@ -130,12 +145,7 @@ static int run_child(void *argument)
 	if (TEMP_FAILURE_RETRY(read(plan->gate, &go, 1)) != 1)
 		return EXIT_NOT_RUN;
 
-	struct exec_failure failure = { .step = FAILED_TO_CHANGE_USER };
-	if (!plan->changes_user || (setgroups(plan->group_count, plan->groups) == 0 && setgid(plan->user.gid) == 0 &&
-				    setuid(plan->user.uid) == 0)) {
-		execve(plan->path, (char *const *)plan->argv.items, (char *const *)plan->environment.items);
-		failure.step = FAILED_TO_EXEC;
-	}
+	struct exec_failure failure = { .step = become_program(plan) };
 	failure.code = errno;
 	send(plan->gate, &failure, sizeof(failure), MSG_NOSIGNAL);
 	return EXIT_NOT_RUN;
@@ -144,14 +154,20 @@ static int run_child(void *argument)
 struct error *gated_fork(const struct launch_options *options, struct gated_child *out)
 {
 	*out = (struct gated_child){ .gate = -1 };
-	TRY(launch_find_program(options->argv[0], &out->path));
+	AUTO_FREE char *folder = options->folder ? realpath(options->folder, NULL) : NULL;
+	if (options->folder && !folder)
+		return error_errno(errno, "cannot change to %s", options->folder);
+	const char *name = options->argv[0];
+	AUTO_FREE char *in_folder =
+		folder && *name != '/' && strchr(name, '/') ? xasprintf("%s/%s", folder, name) : NULL;
+	TRY(launch_find_program(in_folder ?: name, &out->path));
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_errno(errno, "cannot start %s", out->path);
 	out->gate = ends[0];
 	AUTO_CLOSE int child_end = ends[1];
 
-	struct exec_plan plan = { .gate = child_end, .parents_end = out->gate };
+	struct exec_plan plan = { .folder = folder, .gate = child_end, .parents_end = out->gate };
 	plan_arguments(&plan, out->path, options->argv);
 	plan_environment(&plan, options);
 	/* With SIGCHLD ignored, the kernel would throw the exit status away. */
@@ -199,6 +215,8 @@ struct error *gated_exec_result(struct gated_child *child)
 	struct exec_failure failure;
 	if (TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof(failure))) != sizeof(failure))
 		return NULL;
+	if (failure.step == FAILED_TO_CHANGE_FOLDER)
+		return error_errno(failure.code, "cannot change to the folder in which %s is to start", child->path);
 	if (failure.step == FAILED_TO_CHANGE_USER)
 		return error_errno(failure.code, "cannot run %s as the user who called sudo", child->path);
 	return explain_exec(child->path, failure.code);

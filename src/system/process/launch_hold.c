@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <link.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "binary/object/elf.h"
 #include "system/process/proc.h"
@@ -147,4 +148,22 @@ struct error *hold_child(struct gated_child *child)
 	gated_open_gate(child);
 	TRY(wait_for(child, STOP_EXEC, PTRACE_CONT));
 	return run_to_rendezvous(child);
+}
+
+/* The kernel stops for a tracer before it fires the call's tracepoint, so probes that come later still see it all. */
+struct error *hold_child_at_exec(struct gated_child *child)
+{
+	const pid_t pid = child->process.pid;
+	TRY(tracee_seize(pid, PTRACE_O_EXITKILL));
+	ptrace(PTRACE_INTERRUPT, pid, 0, 0L);
+	gated_open_gate(child);
+	struct tracee_stop stop = { 0 };
+	while (tracee_wait(pid, true, &stop) && stop.kind != STOP_ENDED) {
+		struct __ptrace_syscall_info call;
+		if (stop.kind == STOP_SYSCALL && ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(call), &call) > 0 &&
+		    call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr == SYS_execve)
+			return NULL;
+		tracee_resume(&stop, PTRACE_SYSCALL);
+	}
+	return ended_early(child, &stop);
 }

@@ -23,3 +23,5 @@ void gated_deinit(struct gated_child *child);
  * if the calling thread ends before it has detached.
  */
 MUST_USE struct error *hold_child(struct gated_child *child);
+/* The same, but only as far as the entry of its execve(). */
+MUST_USE struct error *hold_child_at_exec(struct gated_child *child);

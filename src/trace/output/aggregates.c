@@ -131,7 +131,8 @@ void aggregates_finish(struct aggregates *aggregates)
 	struct report_order order = report_order_of(aggregates->page->options);
 	size_t count = aggregates->all.count;
 	/* The blank line that DTrace ends with would be all the text there is beside a profile. */
-	bool has_begun = !aggregates->collector.recorder;
+	bool has_begun =
+		!aggregates->collector.recorder && (layout->is_structured || !aggregates->page->options->noblankline);
 	if (has_begun)
 		layout->begin_summary(aggregates->page);
 	for (size_t i = 0; i < count; i++) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "d/lang/builtin.h"
 #include "trace/output/aggregates.h"
+#include "trace/output/argv.h"
 #include "trace/output/flow.h"
 #include "trace/output/listener.h"
 #include "trace/output/origin.h"
@@ -63,6 +64,18 @@ static bool run_tracemem(struct printer *printer, const struct action *action, s
 		return false;
 	uint64_t shown = printer->arguments.count ? printer->arguments.items[0].integer : 0;
 	printer->layout->tracemem(&printer->page, bytes, shown ? MIN(shown, action->size) : action->size);
+	return true;
+}
+
+static bool run_printargv(struct printer *printer, struct reader *data)
+{
+	AUTO_BUF struct buf line = { 0 };
+	if (!argv_add_command_line(&line, data))
+		return false;
+	struct value text = { .type = printer->config.script->program->string,
+			      .bytes = buf_text(&line),
+			      .size = line.size };
+	printer->layout->trace(&printer->page, &text);
 	return true;
 }
 
@@ -164,6 +177,11 @@ static bool run_actions(struct printer *printer, const struct clause_record *rec
 		const struct action *action = &script->actions.items[index]->action;
 		if (action->builtin->action == ACTION_TRACEMEM) {
 			if (!run_tracemem(printer, action, &data))
+				return false;
+			continue;
+		}
+		if (action->builtin->action == ACTION_PRINTARGV) {
+			if (!run_printargv(printer, &data))
 				return false;
 			continue;
 		}

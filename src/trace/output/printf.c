@@ -68,6 +68,14 @@ static void add_escaped(const struct pen *pen, const struct conversion *how, con
 	add_text(pen, how, buf_text(&escaped), escaped.size, true);
 }
 
+/* Keeps UTF-8 and quotes as they are, which suits a name that stands in a column. */
+static void add_lightly_escaped(const struct pen *pen, const struct conversion *how, const char *text, size_t size)
+{
+	size_t start = pen->out->size;
+	text_add_escaped(pen->out, text, how->precision > 0 ? MIN(size, (size_t)how->precision) : size, "\\");
+	field_pad(pen->out, start, how->width);
+}
+
 static char *grouped_digits_before(char *end, uint64_t number)
 {
 	for (; number >= 1000; number /= 1000) {
@@ -201,6 +209,8 @@ static void add_value(const struct pen *pen, const struct conversion *how, const
 		add_text(pen, how, value->name->text, strlen(value->name->text), true);
 	else if (value->type->kind == TYPE_FLOAT)
 		add_float(pen->out, how, float_from_bytes(value->bytes, value->size));
+	else if (how->letter == 'S' && (how->flags & FORMAT_ALTERNATE))
+		add_lightly_escaped(pen, how, value->bytes, strnlen(value->bytes, value->size));
 	else if (how->letter == 'S')
 		add_escaped(pen, how, value->bytes, strnlen(value->bytes, value->size));
 	else

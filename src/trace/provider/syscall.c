@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "system/kernel/tracepoint.h"
 #include "trace/provider/provider.h"
-#include "trace/provider/syscall_table.h"
+#include "trace/provider/syscall_kinds.h"
 
 #define UNTYPED "uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, long"
 
@@ -90,16 +90,18 @@ static struct error *attach(UNUSED struct provider_context *context, struct hook
 static const struct hook_type entry_hook = {
 	.entry = "syscall_entry",
 	.program_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
+	.site_data_size = sizeof(uint64_t),
 	.attach = attach,
 };
 
 static const struct hook_type return_hook = {
 	.entry = "syscall_return",
 	.program_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
+	.site_data_size = sizeof(uint64_t),
 	.attach = attach,
 };
 
-static void add_unnamed_numbers(struct hook *hook, const struct probe *probe)
+static void add_unnamed_numbers(struct hook *hook, const struct probe *probe, uint64_t kinds)
 {
 	bool named[SYSCALL_SITE_UNKNOWN] = { false };
 
@@ -108,7 +110,7 @@ static void add_unnamed_numbers(struct hook *hook, const struct probe *probe)
 			named[system_calls[i].number] = true;
 	for (uint32_t number = 0; number < SYSCALL_SITE_UNKNOWN; number++)
 		if (!named[number])
-			hook_add_site(hook, number, probe, NULL);
+			hook_add_site(hook, number, probe, &kinds);
 }
 
 static struct error *enable(struct provider_context *context, const struct probe *probe, struct hook_list *hooks)
@@ -117,9 +119,10 @@ static struct error *enable(struct provider_context *context, const struct probe
 	struct hook *hook = is_return(probe) ? hook_get(context, hooks, &return_hook, "sys_exit")
 					     : hook_get(context, hooks, &entry_hook, "sys_enter");
 
-	hook_add_site(hook, call->number, probe, NULL);
+	uint64_t kinds = syscall_kinds(call);
+	hook_add_site(hook, call->number, probe, &kinds);
 	if (call->number == SYSCALL_SITE_UNKNOWN)
-		add_unnamed_numbers(hook, probe);
+		add_unnamed_numbers(hook, probe, kinds);
 	return NULL;
 }
 

@@ -14,6 +14,8 @@ enum {
 	/* The verifier follows offsets below 512 MB. */
 	LARGEST_ARRAY = 256 * MB,
 	LARGEST_RING = 1024 * MB,
+	/* Many CPUs alone do not make the ring larger than this. */
+	LARGEST_SCALED_RING = 256 * MB,
 	SMALLEST_BUFFER = 64 * KB,
 	/* For firings that are preempted or asleep: as many as fit in the budget, within these bounds. */
 	POOL_BUDGET = MB,
@@ -100,7 +102,8 @@ static void lay_out_buffers(struct layout *layout, const struct compiled_script 
 	uint64_t all_records = layout->nspec * layout->specsize;
 	VEC_FOR (clause, &script->clauses)
 		all_records += clause->record_size + 2 * sizeof(struct record_header);
-	uint64_t ring_size = is_brief ? 0 : shared_size(options->bufsize.value, layout->online_count, LARGEST_RING);
+	uint64_t largest = MIN(MAX(options->bufsize.value, (uint64_t)LARGEST_SCALED_RING), LARGEST_RING);
+	uint64_t ring_size = is_brief ? 0 : shared_size(options->bufsize.value, layout->online_count, largest);
 	layout->ring_size =
 		power_of_two_above(MAX(MAX(ring_size, MIN(4 * all_records, LARGEST_RING)), SMALLEST_BUFFER));
 }

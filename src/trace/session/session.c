@@ -87,11 +87,12 @@ static void note_target(struct session *session)
 	session->lang_host.target = session_target(session);
 }
 
-struct error *session_launch(struct session *session, char *const *argv, bool as_sudo_user)
+struct error *session_launch(struct session *session, char *const *argv, const char *folder, bool as_sudo_user)
 {
 	const struct launch_options options = {
 		.argv = argv,
-		.hold = HOLD_AT_LIBRARIES,
+		.hold = HOLD_BEFORE_EXEC,
+		.folder = folder,
 		.as_invoking_user = as_sudo_user,
 		.environment = &session->options->environment,
 	};
@@ -121,9 +122,36 @@ struct lang *session_lang(struct session *session)
 	return session->lang;
 }
 
+/* A pragma can say where, so this waits until the programs have been read. */
+static struct error *hold_commands(struct session *session)
+{
+	enum launch_hold hold = session->options->evaltime == EVAL_PREEXEC ? HOLD_AT_EXEC : HOLD_AT_LIBRARIES;
+	VEC_FOR (entry, &session->run.targets)
+		TRY(target_advance(entry->target, hold));
+	return NULL;
+}
+
+/* Before its exec, a command's code is dowse's. */
+static struct error *check_no_probe_is_early(const struct session *session)
+{
+	if (session->options->evaltime != EVAL_PREEXEC)
+		return NULL;
+	VEC_FOR (enabling, &session->enablings) {
+		VEC_FOR (pid, &session->provider_host.launched) {
+			if (enabling->probe->pid == *pid)
+				return error_new(
+					"with evaltime=preexec the command is not loaded yet, so it has no %s probes",
+					enabling->probe->provider);
+		}
+	}
+	return NULL;
+}
+
 struct error *session_check(struct session *session)
 {
+	TRY(hold_commands(session));
 	TRY(host_check(session));
+	TRY(check_no_probe_is_early(session));
 	session->compiled.script.program = session->program;
 	return NULL;
 }

@@ -84,7 +84,8 @@ MUST_USE struct error *session_open(const struct session_config *config, struct 
 void session_close(struct session *session);
 
 /* Targets come before programs, since the first is $target. A launched one is held until tracing has begun. */
-MUST_USE struct error *session_launch(struct session *session, char *const *argv, bool as_sudo_user);
+MUST_USE struct error *session_launch(struct session *session, char *const *argv, const char *folder,
+				      bool as_sudo_user);
 MUST_USE struct error *session_attach(struct session *session, pid_t pid);
 
 /* $target, or 0. */
