@@ -1,7 +1,7 @@
 /* Rust panics, C++ throws and fatal signals, each with its stack. Those that are caught are shown too. */
 
 #pragma D option quiet
-#pragma D option zdefs
+#pragma D option noblankline
 
 inline int ends_process[int number] = number != 0 && number != SIGCHLD && number != SIGCONT && number != SIGURG &&
     number != SIGWINCH && number != SIGSTOP && number != SIGTSTP && number != SIGTTIN && number != SIGTTOU;
@@ -15,26 +15,6 @@ inline string signal_name[int number] =
 
 int is_dying[pid_t];
 this string event;
-
-pid$target::rust_panic:entry, pid$target::__rustc.rust_panic:entry
-{
-	this->event = "Rust panic";
-}
-
-pid$target::__cxa_throw:entry
-{
-	this->event = "C++ throw";
-}
-
-pid$target::__cxa_rethrow:entry
-{
-	this->event = "C++ rethrow";
-}
-
-proc:::signal-handle
-{
-	this->event = "";
-}
 
 /*
  * args[2] is the handler, which is 0 for the default action. A process that is ending, for any reason, has SIGKILL sent
@@ -56,17 +36,11 @@ proc:::exit
 	is_dying[pid] = 0;
 }
 
-pid$target::rust_panic:entry, pid$target::__rustc.rust_panic:entry,
-pid$target::__cxa_throw:entry, pid$target::__cxa_rethrow:entry, proc:::signal-handle
-/this->event != ""/
+proc:::signal-handle
+/$traced && this->event != ""/
 {
 	this->stack = ustack();
-	this->name = stringof(curthread->comm);
-	if (probefunc == "__cxa_throw") {
-		printf("%s (%A) in %s, pid %d, thread %d%-4k\n", this->event, usym(arg1), this->name, pid, tid, this->stack);
-	} else {
-		printf("%s in %s, pid %d, thread %d%-4k\n", this->event, this->name, pid, tid, this->stack);
-	}
+	printf("%s in %#S, pid %d, thread %d%-4k", this->event, stringof(curthread->comm), pid, tid, this->stack);
 	@events[this->event, this->stack$2] = count();
 }
 

@@ -1,14 +1,21 @@
 /* When threads start and exit, and the CPU time and context switches of each. */
 
 #pragma D option quiet
+#pragma D option noblankline
+#pragma D option bufsize=32m
+#pragma D option strsize=16
 #pragma D option aggsortrev
 #pragma D option aggskipzero
 
+$processes
 /* The kernel's PF_EXITING. A thread may still be switched after its lwp-exit. */
-inline int is_followed = $traced && !(curthread->flags & 0x4);
+inline int is_followed = is_traced && !(curthread->flags & 0x4);
 
 uint64_t began;
 self uint64_t running_since;
+/* The keys of a thread's row. Ids are reused, so one is when it was first seen. */
+self uint64_t first_seen;
+self pid_t id;
 self string name;
 self int64_t ns, sleeps, preemptions;
 self int64_t charged, charged_before;
@@ -24,14 +31,13 @@ proc:::exec-success	{ this->event = "exec"; }
 proc:::lwp-exit		{ this->event = "exit"; }
 
 proc:::lwp-start, proc:::exec-success, proc:::lwp-exit
-/$traced/
+/is_traced/
 {
 	this->us = (timestamp - began) / 1000;
-	printf("%6d.%03d %7d %7d  %-5s  %s\n", this->us / 1000, this->us % 1000, pid, tid, this->event,
+	printf("%6d.%03d %7d %7d  %-5s  %#S\n", this->us / 1000, this->us % 1000, pid, tid, this->event,
 	    stringof(curthread->comm));
 }
 
-/* A thread other than the first takes the first's id when it execs, and so starts afresh. */
 sched:::on-cpu, proc:::exec-success
 /is_followed && (probeprov == "sched" || !self->running_since)/
 {
@@ -45,11 +51,17 @@ sched:::on-cpu, proc:::exec-success
 sched:::sleep, sched:::preempt, proc:::lwp-exit, profile-97
 /self->running_since || is_followed/
 {
-	/* A thread has one row, under its latest name. */
-	if (self->name != stringof(curthread->comm)) {
-		@ns[pid, tid, self->name] = sum(-self->ns);
+	/* A thread has one row, under its latest name, and its latest id: an exec gives it its process's. */
+	if (!self->first_seen) {
+		self->first_seen = timestamp;
+	}
+	if (self->id != tid || self->name != stringof(curthread->comm)) {
+		if (self->ns) {
+			@ns[pid, self->id, self->name, self->first_seen] = sum(-self->ns);
+		}
+		self->id = tid;
 		self->name = stringof(curthread->comm);
-		@ns[pid, tid, self->name] = sum(self->ns);
+		@ns[pid, tid, self->name, self->first_seen] = sum(self->ns);
 	}
 	this->ns = self->running_since ? (int64_t)(timestamp - self->running_since) : 0;
 
@@ -70,21 +82,14 @@ sched:::sleep, sched:::preempt, proc:::lwp-exit, profile-97
 	self->preemptions += probename == "preempt";
 	self->running_since = probeprov == "profile" ? timestamp : 0;
 
-	@ns[pid, tid, self->name] = sum(this->ns);
-	@sleeps[pid, tid, self->name] = max(self->sleeps);
-	@preemptions[pid, tid, self->name] = max(self->preemptions);
-}
-
-proc:::lwp-exit
-/self->name != ""/
-{
-	self->name = 0;
-	self->ns = self->sleeps = self->preemptions = self->charged = self->charged_before = 0;
+	@ns[pid, tid, self->name, self->first_seen] = sum(this->ns);
+	@sleeps[pid, tid, self->name, self->first_seen] = max(self->sleeps);
+	@preemptions[pid, tid, self->name, self->first_seen] = max(self->preemptions);
 }
 
 END
 {
 	normalize(@ns, 1000);
 	printf("\n%10s %7s %9s %7s %7s  %s\n", "CPU(us)", "SLEEPS", "PREEMPTED", "PID", "TID", "NAME");
-	printa("%@10d %@7d %@9d %7d %7d  %s\n", @ns, @sleeps, @preemptions);
+	printa("%@10d %@7d %@9d %7d %7d  %#S\n", @ns, @sleeps, @preemptions);
 }

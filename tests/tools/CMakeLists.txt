@@ -4,3 +4,5 @@ dowse_fixture(tool-latency latency.c FLAGS -O2 -I${PROJECT_SOURCE_DIR}/probe/inc
 add_subdirectory(allocs)
 dowse_fixture(tool-calls calls.c)
 add_subdirectory(locks)
+dowse_fixture(tool-doings doings.c)
+dowse_fixture(tool-movers movers.c)

@@ -56,7 +56,7 @@ def test_allocs_by_thread():
 def test_panics_are_filtered_whole():
     crash = ["--", FIXTURES / "tool-subject", "crash"]
     assert dowse("panics", "--ignore", "crash", *crash, status=139).stdout.strip() == ""
-    assert re.match(r"SIGSEGV in .*\n.*`crash\S* \(subject.c:\d+\)\n\n",
+    assert re.match(r"SIGSEGV in .*\n.*`crash\S* \(subject.c:\d+\)\n$",
                     dowse("panics", "--lines", "--skip-after", "crash", *crash, status=139).stdout)
 
 

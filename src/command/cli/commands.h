@@ -11,6 +11,16 @@ int command_doctor(struct console *console, int argc, char **argv);
 /* Runs the ready-made tool named argv[0]. */
 int command_tool(struct console *console, int argc, char **argv);
 
+struct arena;
+struct command_line;
+
+/* For `cargo dowse`: a tool's usage, with `ending` in place of what is traced, and options that are only to be listed.
+ */
+MUST_USE struct error *tool_describe(struct arena *arena, const char *name, const char *ending,
+				     struct command_line *out);
+/* Finds the mistakes in the arguments of command_tool() without acting on them. A command is to follow later. */
+MUST_USE struct error *tool_check_options(int argc, char **argv, bool *needs_command);
+
 struct subcommand {
 	const char *name; /* NULL ends the list. */
 	int (*run)(struct console *console, int argc, char **argv);

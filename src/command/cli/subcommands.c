@@ -13,6 +13,9 @@ const struct subcommand subcommands[] = {
 	{ "locks", command_tool, "Rank contended locks, with who waited and who held them, and find deadlocks" },
 	{ "tasks", command_tool, "Show CPU time and context switches by thread" },
 	{ "panics", command_tool, "Show Rust panics, C++ throws and fatal signals, with their stacks" },
+	{ "syscalls", command_tool, "Show system calls with their arguments, results and times, or a summary" },
+	{ "opens", command_tool, "Show the files that are opened" },
+	{ "execs", command_tool, "Show the programs that are run, with their arguments" },
 	{ 0 },
 };
 

@@ -20,9 +20,25 @@ int command_trace(struct console *console, int argc, char **argv)
 	return console_fail(console, error_hint(error_usage("tracing works only on Linux"), "%s", usage));
 }
 
+static struct error *refuse_tool(const char *name)
+{
+	return error_hint(error_usage("`dowse %s` works only on Linux", name), "%s", usage);
+}
+
 int command_tool(struct console *console, UNUSED int argc, char **argv)
 {
-	return console_fail(console, error_hint(error_usage("`dowse %s` works only on Linux", argv[0]), "%s", usage));
+	return console_fail(console, refuse_tool(argv[0]));
+}
+
+struct error *tool_describe(UNUSED struct arena *arena, const char *name, UNUSED const char *ending,
+			    UNUSED struct command_line *out)
+{
+	return refuse_tool(name);
+}
+
+struct error *tool_check_options(UNUSED int argc, char **argv, UNUSED bool *needs_command)
+{
+	return refuse_tool(argv[0]);
 }
 
 struct error *flame_record_probe(UNUSED struct console *console, UNUSED const struct sampler_options *options,

@@ -1,4 +1,6 @@
 /* `dowse calls`. */
+#include <string.h>
+
 #include "command/tool/arguments.h"
 #include "command/tool/calls_unfinished.h"
 
@@ -15,6 +17,7 @@ static const struct option_spec specs[] = {
 	{ "flow", 'F', option_flag, FIELD(flow), NULL, "Print the call tree as it happens" },
 	ZDEFS_SPEC,
 	CHILDREN_SPEC,
+	ALL_SPEC,
 	{ 0 },
 };
 
@@ -27,6 +30,11 @@ static struct error *choose(const struct tool_flags *flags, struct arena *arena,
 		return error_usage("calls takes one pattern, and '%s' is a second", flags->operands.items[1]);
 	out->name = own->time ? "calls-time.d" : own->flow ? "calls-flow.d" : "calls.d";
 	tool_split_function(arena, flags->operands.count ? flags->operands.items[0] : "a.out:", out);
+	if (flags->all && !strchr(out->arguments[0], '/'))
+		return error_usage("with --all, calls needs the path of a file, as in '/usr/lib/libz.so.1:inflate*'");
+	if (flags->all && (own->flow || own->time))
+		return error_usage("with --all, calls only counts; %s needs -p PID, or a command",
+				   own->flow ? "--flow" : "--time");
 	return NULL;
 }
 

@@ -37,6 +37,7 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 		.programs = { &invocation->script, 1 },
 		.targets = { &target, invocation->command || invocation->pid },
 		.arguments = { &invocation->script.path, 1 },
+		.folder = invocation->folder,
 		.as_sudo_user = !invocation->root.as_root,
 		.duration_ns = invocation->duration_ns,
 		.inlines = (invocation->flags->has_profile || invocation->edits_stacks) &&
@@ -51,6 +52,8 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 	TRY(tracer_open(&tracer, &job, console));
 	if (invocation->pid && !invocation->duration_ns && console->is_terminal)
 		notice(&console->notices, NOTICE_INFO, "tracing pid %u; Ctrl-C ends", invocation->pid);
+	if (invocation->flags->all && !invocation->duration_ns && console->is_terminal)
+		notice(&console->notices, NOTICE_INFO, "tracing every process; Ctrl-C ends");
 	struct session_result result = { 0 };
 	TRY(invocation->flags->has_profile ? trace_to_picture(&tracer, invocation, &result)
 					   : trace_to_report(&tracer, &invocation->output.paths, &result));

@@ -11,6 +11,7 @@ struct invocation {
 	struct tool_flags *flags; /* The start of the tool's own struct. */
 	unsigned pid;
 	char *const *command;
+	const char *folder; /* Where the command starts, or NULL. */
 	uint64_t duration_ns;
 	struct string_list settings; /* Of -x. */
 	struct d_options options;

@@ -3,16 +3,20 @@
 
 extern const struct tool tool_allocs;
 extern const struct tool tool_calls;
+extern const struct tool tool_execs;
 extern const struct tool tool_io;
 extern const struct tool tool_latency;
 extern const struct tool tool_locks;
 extern const struct tool tool_offcpu;
+extern const struct tool tool_opens;
 extern const struct tool tool_panics;
+extern const struct tool tool_syscalls;
 extern const struct tool tool_tasks;
 
 /* Each also has a row in command/cli/subcommands.c, which is portable. */
 static const struct tool *const tools[] = {
-	&tool_allocs, &tool_calls, &tool_io, &tool_latency, &tool_locks, &tool_offcpu, &tool_panics, &tool_tasks,
+	&tool_allocs, &tool_calls, &tool_execs,	 &tool_io,	 &tool_latency, &tool_locks,
+	&tool_offcpu, &tool_opens, &tool_panics, &tool_syscalls, &tool_tasks,
 };
 
 const struct tool *tool_find(const char *name)

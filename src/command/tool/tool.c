@@ -8,10 +8,19 @@
 
 #define FIELD(name) offsetof(struct invocation, name)
 
+static struct error *refuse_all(const struct option_value *value)
+{
+	return error_usage("%s probes the code of one program; give -p PID, or a command after --",
+			   ((const struct invocation *)value->field)->tool->name);
+}
+
+/* A tool that has an --all of its own hides the one here. */
 static const struct option_spec tracing_specs[] = {
 	{ "pid", 'p', option_unsigned, FIELD(pid), "PID", "Trace a running process, until it exits or Ctrl-C" },
 	{ "duration", 'd', option_duration, FIELD(duration_ns), "TIME",
 	  "Stop after this long: 10, 500ms, 2m. A command that still runs is terminated" },
+	{ "cwd", 0, option_text, FIELD(folder), "DIR", "Start the command in this folder" },
+	{ "all", 'a', refuse_all, 0, NULL, NULL },
 	{ "option", 'x', option_list, FIELD(settings), "NAME[=VALUE]", "Set an option of D, such as strsize=1k" },
 	{ "show", 0, option_flag, FIELD(shows_script), NULL, "Print the tool's D script, and exit" },
 	{ 0 },
@@ -22,14 +31,24 @@ static const struct option_spec report_specs[] = {
 	{ 0 },
 };
 
-static const char *make_usage(struct arena *arena, const struct tool *tool)
+static bool takes_all(const struct tool *tool)
+{
+	for (const struct option_spec *spec = tool->specs; spec && spec->name; spec++) {
+		if (text_equal(spec->name, "all"))
+			return true;
+	}
+	return false;
+}
+
+/* `ending` says what is traced. */
+static const char *make_usage(struct arena *arena, const struct tool *tool, const char *ending)
 {
 	AUTO_BUF struct buf usage = { 0 };
 	const char *form = tool->operands ? tool->operands : "";
 	do {
 		int length = (int)strcspn(form, "\n");
-		buf_printf(&usage, "%s[OPTIONS] %.*s%s(-p PID | -- COMMAND...)", usage.size ? "\n" : "", length, form,
-			   length ? " " : "");
+		buf_printf(&usage, "%s[OPTIONS] %.*s%s%s", usage.size ? "\n" : "", length, form, length ? " " : "",
+			   ending);
 		form += length;
 	} while (*form++);
 	return arena_strdup(arena, usage.data);
@@ -85,7 +104,7 @@ static bool wants_profile(const struct invocation *invocation)
 					names_report(invocation, output->paths.items[0]));
 }
 
-static struct error *parse(struct invocation *invocation, int argc, char **argv, bool *showed_help)
+static struct command_line describe(struct invocation *invocation, struct arena *arena, const char *ending)
 {
 	const struct tool *tool = invocation->tool;
 	struct option_group groups[] = {
@@ -99,13 +118,21 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 		groups[3] = (struct option_group){ "Output", report_specs, invocation };
 		groups[4] = (struct option_group){ 0 };
 	}
-	struct command_line line = {
+	return (struct command_line){
 		.name = tool->name,
-		.usage = make_usage(&invocation->arena, tool),
+		.usage = make_usage(arena, tool, ending),
 		.summary = tool->summary,
-		.groups = groups + !tool->specs,
+		.groups = (const struct option_group *)arena_copy(arena, groups, sizeof(groups)) + !tool->specs,
 		.operand_ends_options = !tool->operands,
 	};
+}
+
+static struct error *parse(struct invocation *invocation, int argc, char **argv, bool *showed_help)
+{
+	const struct tool *tool = invocation->tool;
+	struct command_line line =
+		describe(invocation, &invocation->arena,
+			 takes_all(tool) ? "(-p PID | --all | -- COMMAND...)" : "(-p PID | -- COMMAND...)");
 	TRY(options_parse(&line, &invocation->arena, argc, argv));
 	*showed_help = line.showed_help;
 
@@ -138,14 +165,25 @@ static struct error *apply_setting(struct d_options *options, const char *settin
 	return NULL;
 }
 
-static void fill_in(const struct tool_script *script, bool traces_all, struct buf *out)
+static const char *text_of(const char *file)
 {
-	for (const char *at = script->text ?: embedded_find(embedded_tools, script->name)->data; *at; at++) {
+	return embedded_find(embedded_tools, file)->data;
+}
+
+static void fill_in(const char *text, const struct tool_script *script, bool traces_all, struct buf *out)
+{
+	for (const char *at = text; *at; at++) {
 		if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + (int)ARRAY_LEN(script->arguments)) {
 			buf_puts(out, script->arguments[*++at - '1']);
 		} else if (text_starts_with(at, "$traced")) {
 			buf_puts(out, traces_all ? "(pid != $pid)" : "progenyof($target)");
 			at += strlen("traced");
+		} else if (text_starts_with(at, "$processes")) {
+			fill_in(text_of(traces_all ? "everyone.d" : "family.d"), script, traces_all, out);
+			at += strlen("processes");
+		} else if (traces_all && text_starts_with(at, "pid$target:")) {
+			buf_puts(out, "pid");
+			at += strlen("id$target");
 		} else {
 			buf_putc(out, *at);
 		}
@@ -156,7 +194,11 @@ static void fill_in(const struct tool_script *script, bool traces_all, struct bu
 static struct error *make_script(struct invocation *invocation, struct tool_script *script, struct buf *out)
 {
 	TRY(invocation->tool->choose(invocation->flags, &invocation->arena, script));
-	fill_in(script, invocation->flags->all, out);
+	fill_in(script->text ?: text_of(script->name), script, invocation->flags->all, out);
+	if (script->sequel) {
+		buf_putc(out, '\n');
+		fill_in(text_of(script->sequel), script, invocation->flags->all, out);
+	}
 	if (invocation->duration_ns && invocation->shows_script)
 		buf_printf(out, "\ntick-%lluus\n{\n\texit(0);\n}\n",
 			   (unsigned long long)MAX(invocation->duration_ns / 1000, 1000));
@@ -186,6 +228,8 @@ static struct error *run_command_line(struct console *console, struct invocation
 		return error_usage("--all traces every process, so it takes neither -p nor a command");
 	if (!invocation->flags->all && !invocation->pid == !invocation->command)
 		return error_usage("%s needs either -p PID, or a command after --", invocation->tool->name);
+	if (invocation->folder && !invocation->command)
+		return error_usage("--cwd needs a command");
 	bool is_done;
 	TRY(root_acquire(&invocation->root, argv[0], argv + 1, &is_done, status));
 	if (is_done)
@@ -195,15 +239,47 @@ static struct error *run_command_line(struct console *console, struct invocation
 				     : invocation_trace(console, invocation, NULL, status);
 }
 
+static void invocation_init(struct invocation *invocation, const char *name)
+{
+	*invocation = (struct invocation){ .tool = tool_find(name) };
+	invocation->flags =
+		arena_alloc(&invocation->arena, MAX(invocation->tool->flags_size, sizeof(struct tool_flags)));
+	output_options_init(&invocation->output);
+	d_options_init(&invocation->options);
+}
+
+static void invocation_deinit(struct invocation *invocation)
+{
+	d_options_deinit(&invocation->options);
+	arena_deinit(&invocation->arena);
+}
+
+struct error *tool_describe(struct arena *arena, const char *name, const char *ending, struct command_line *out)
+{
+	struct invocation *unused = ARENA_NEW(arena, struct invocation);
+	unused->tool = tool_find(name);
+	*out = describe(unused, arena, ending);
+	return NULL;
+}
+
+struct error *tool_check_options(int argc, char **argv, bool *needs_command)
+{
+	AUTO(invocation_deinit) struct invocation invocation;
+	invocation_init(&invocation, argv[0]);
+	bool showed_help;
+	TRY(parse(&invocation, argc, argv, &showed_help));
+	if (invocation.pid || invocation.flags->all)
+		return error_usage("%s is only for `dowse %s`", invocation.pid ? "--pid" : "--all", argv[0]);
+	*needs_command = !invocation.shows_script;
+	AUTO_BUF struct buf text = { 0 };
+	return make_script(&invocation, &(struct tool_script){ 0 }, &text);
+}
+
 int command_tool(struct console *console, int argc, char **argv)
 {
-	struct invocation invocation = { .tool = tool_find(argv[0]) };
-	invocation.flags = arena_alloc(&invocation.arena, MAX(invocation.tool->flags_size, sizeof(struct tool_flags)));
-	output_options_init(&invocation.output);
-	d_options_init(&invocation.options);
+	AUTO(invocation_deinit) struct invocation invocation;
+	invocation_init(&invocation, argv[0]);
 	int status = EXIT_SUCCESS;
 	struct error *error = run_command_line(console, &invocation, argc, argv, &status);
-	d_options_deinit(&invocation.options);
-	arena_deinit(&invocation.arena);
 	return error ? console_fail(console, error) : status;
 }

@@ -1,6 +1,9 @@
 /*
  * The ready-made tools. Each is a descriptor in a file of its own, and runs a script of tools/. In the script, $1 to $9
- * are filled in from the command line, and $traced is true in the processes that the tool is to watch.
+ * are filled in from the command line, and $traced is true in the processes that the tool is to watch. A line
+ * $processes brings in clauses that define `is_traced`, which also keeps orphans, and with --all leaves out whoever
+ * reads the output. It is for scripts without user stacks: those must have $traced, or dowse follows every process's
+ * mappings.
  */
 #pragma once
 
@@ -16,7 +19,8 @@ struct tool_flags {
 	bool no_threads;
 	bool children;
 	bool waits; /* For code that is loaded later. */
-	bool all;   /* Every process but dowse, in place of a target. */
+	bool failed;
+	bool all; /* Every process but dowse, in place of a target. */
 };
 
 /* clang-format off */
@@ -25,12 +29,16 @@ struct tool_flags {
 #define ZDEFS_SPEC TOOL_SPEC("zdefs", 'Z', option_flag, waits, NULL, "Wait for code that is loaded later")
 #define TOP_SPEC TOOL_SPEC("top", 'n', option_unsigned, top, "N", "Print the N heaviest stacks [10]")
 #define ALL_SPEC TOOL_SPEC("all", 'a', option_flag, all, NULL, "Trace every process, until Ctrl-C")
+#define FAILED_SPEC TOOL_SPEC("failed", 0, option_flag, failed, NULL, "Show only the calls that fail")
+/* For the users of strace and dtruss, where a tool follows children anyway. */
+#define ALWAYS_CHILDREN_SPEC TOOL_SPEC("children", 'f', option_ignored, children, NULL, NULL)
 /* clang-format on */
 
 struct tool_script {
 	const char *name; /* In tools/. */
 	const char *arguments[9];
-	const char *text; /* Optional: in place of the file's. */
+	const char *text;   /* Optional: in place of the file's. */
+	const char *sequel; /* NULL, or a file of tools/parts/ that follows it. */
 };
 
 struct console;
