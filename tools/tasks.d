@@ -38,8 +38,8 @@ proc:::lwp-start, proc:::exec-success, proc:::lwp-exit
 	    stringof(curthread->comm));
 }
 
-sched:::on-cpu, proc:::exec-success
-/is_followed && (probeprov == "sched" || !self->running_since)/
+sched:::on-cpu
+/is_followed/
 {
 	self->running_since = timestamp;
 	if (!self->ns) {

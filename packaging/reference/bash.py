@@ -16,7 +16,8 @@ def table_entry(command: Command) -> str:
 
 def files(reference: Reference) -> dict[str, str]:
     subcommands = " ".join(command.word for command in reference.subcommands)
-    text = (f"_dowse_subcommands='{subcommands}'\n\n_dowse_look_up() {{\n\tcase $1 in\n"
-            + "".join(map(table_entry, reference.commands)) + "\tesac\n}\n\n"
+    tools = " ".join(command.word for command in reference.cargo_tools)
+    text = (f"_dowse_subcommands='{subcommands}'\n_dowse_tools='{tools}'\n\n_dowse_look_up() {{\n\tcase $1 in\n"
+            + "".join(map(table_entry, reference.commands + reference.cargo_tools)) + "\tesac\n}\n\n"
             + Path(__file__).with_name("complete.bash").read_text(encoding="utf-8"))
     return {"dowse": text, "cargo-dowse": text}

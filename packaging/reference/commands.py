@@ -111,6 +111,7 @@ class Reference:
     main: Command
     subcommands: list[Command]
     cargo: Command
+    cargo_tools: list[Command]  # These have no manual pages.
     d_options: list[DOption]
 
     @property
@@ -165,12 +166,16 @@ def read_reference(emulator: list[str], dowse: Path) -> Reference:
             subcommands.append(read_command(f"dowse {word}", summary, [*emulator, str(dowse), word]))
         except subprocess.CalledProcessError:
             print(f"This build has no `dowse {word}`, so it gets no manual page", file=sys.stderr)
-    cargo = read_command("cargo dowse", "Build a Rust program, profile it and draw a flame graph",
-                         [*emulator, str(dowse.with_name("cargo-dowse")), "dowse"])
+    cargo_words = [*emulator, str(dowse.with_name("cargo-dowse")), "dowse"]
+    cargo = read_command("cargo dowse", "Build a Rust program, profile it and draw a flame graph", cargo_words)
+    tools = {line.split()[0] for section in cargo.sections if section.title.startswith("Tools")
+             for line in section.lines}
+    cargo_tools = [read_command(f"cargo {command.name}", command.summary, [*cargo_words, command.word])
+                   for command in subcommands if command.word in tools]
     cargo.inherit([option for command in subcommands if command.word == "flame" for option in command.options])
 
-    reference = Reference(main, subcommands, cargo, read_d_options())
-    for command in reference.commands:
+    reference = Reference(main, subcommands, cargo, cargo_tools, read_d_options())
+    for command in reference.commands + cargo_tools:
         command.inherit([Option(["--help"], "", False, "Show the help")])
         for option in command.options:
             option.choices = find_choices(option, reference.d_options)

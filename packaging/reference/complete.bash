@@ -36,7 +36,12 @@ _dowse() {
 	local -A kinds
 	_init_completion -n =: || return
 
-	if [[ ${words[0]} == *cargo-dowse ]]; then
+	if [[ ${words[0]} == *cargo-dowse && $cword == 1 && $cur != -* ]]; then
+		_dowse_offer "$_dowse_tools"
+		return
+	elif [[ ${words[0]} == *cargo-dowse && " $_dowse_tools " == *" ${words[1]} "* ]]; then
+		_dowse_look_up "cargo-dowse-${words[i++]}"
+	elif [[ ${words[0]} == *cargo-dowse ]]; then
 		_dowse_look_up cargo-dowse
 	elif ((cword == 1)) && [[ $cur != -* ]]; then
 		_dowse_offer "$_dowse_subcommands"

@@ -4,17 +4,20 @@ from commands import Command, Kind, Option, Reference
 VALUES = {Kind.TEXT: "-x", Kind.FILE: "-rF", Kind.FOLDER: "-xa '(__fish_complete_directories)'",
           Kind.PID: "-xa '(__fish_complete_pids)'", Kind.COMMAND: "-xa '(__fish_complete_command)'"}
 
-FUNCTIONS = """\
+IS_IN = """\
 # Succeeds if the line is for the given subcommand, or with none given, for no subcommand.
-function __dowse_in
+function {function}
     set -l word (commandline -opc)[2]
     if set -q argv[1]
         test "$word" = $argv[1]
     else
-        not contains -- "$word" $__dowse_subcommands
+        not contains -- "$word" {words}
     end
 end
 
+"""
+
+FUNCTIONS = """\
 function __dowse_past_dashes
     contains -- -- (commandline -opc)
 end
@@ -49,11 +52,18 @@ def option_lines(start: str, command: Command) -> str:
     return "".join(option_line(start, option) for option in command.options)
 
 
-def files(reference: Reference) -> dict[str, str]:
-    text = f"set -g __dowse_subcommands {' '.join(command.word for command in reference.subcommands)}\n\n{FUNCTIONS}"
-    text += option_lines("complete -c dowse -n __dowse_in", reference.main)
-    for command in reference.subcommands:
-        text += f"\ncomplete -c dowse -n 'test (count (commandline -opc)) = 1' -fa {command.word}"
+def dispatch(program: str, main: Command, subcommands: list[Command]) -> str:
+    """Fish loads a program's file only for that program, so each has a function of its own."""
+    is_in = f"__{program}_in"
+    text = IS_IN.format(function=is_in, words=" ".join(command.word for command in subcommands))
+    text += option_lines(f"complete -c {program} -n {is_in}", main)
+    for command in subcommands:
+        text += f"\ncomplete -c {program} -n 'test (count (commandline -opc)) = 1' -fa {command.word}"
         text += f" -d {quote(command.summary)}\n"
-        text += option_lines(f"complete -c dowse -n '__dowse_in {command.word}'", command)
-    return {"dowse.fish": text, "cargo-dowse.fish": option_lines("complete -c cargo-dowse", reference.cargo)}
+        text += option_lines(f"complete -c {program} -n '{is_in} {command.word}'", command)
+    return text
+
+
+def files(reference: Reference) -> dict[str, str]:
+    return {"dowse.fish": f"{FUNCTIONS}\n{dispatch('dowse', reference.main, reference.subcommands)}",
+            "cargo-dowse.fish": dispatch("cargo-dowse", reference.cargo, reference.cargo_tools)}

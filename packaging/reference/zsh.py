@@ -46,15 +46,18 @@ _dowse_after_dashes() {
 """
 
 
-def files(reference: Reference) -> dict[str, str]:
-    described = " ".join(quote(f"{command.word}:{command.summary}") for command in reference.subcommands)
+def dispatch(main: Command, subcommands: list[Command]) -> str:
+    described = " ".join(quote(f"{command.word}:{command.summary}") for command in subcommands)
     indent = "\t"
     cases = "".join(f"{command.word})\n\tshift words\n\t(( CURRENT-- ))\n{arguments(command, indent)}\t;;\n"
-                    for command in reference.subcommands)
+                    for command in subcommands)
+    return ("if (( CURRENT == 2 )) && [[ $PREFIX != -* ]]; then\n"
+            f"\tlocal -a subcommands=({described})\n\t_describe subcommand subcommands\n\treturn\nfi\n\n"
+            f"case $words[2] in\n{cases}*)\n{arguments(main, indent)}\t;;\nesac\n")
+
+
+def files(reference: Reference) -> dict[str, str]:
     return {
-        "_dowse": (f"#compdef dowse\n\n{AFTER_DASHES}\n"
-                   "if (( CURRENT == 2 )) && [[ $PREFIX != -* ]]; then\n"
-                   f"\tlocal -a subcommands=({described})\n\t_describe subcommand subcommands\n\treturn\nfi\n\n"
-                   f"case $words[2] in\n{cases}*)\n{arguments(reference.main, indent)}\t;;\nesac\n"),
-        "_cargo-dowse": f"#compdef cargo-dowse\n\n{arguments(reference.cargo, '')}",
+        "_dowse": f"#compdef dowse\n\n{AFTER_DASHES}\n{dispatch(reference.main, reference.subcommands)}",
+        "_cargo-dowse": f"#compdef cargo-dowse\n\n{dispatch(reference.cargo, reference.cargo_tools)}",
     }

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import BUILD, DOWSE, run
+from support import BUILD, DOWSE, dowse, needs_bpf, run
 
 LIBRARY = """
 #[inline(always)]
@@ -209,6 +209,13 @@ def test_it_may_be_installed_in_a_folder_with_a_space(workspace):
     (["--dev", "--release"], 2, "--dev cannot go with --release"),
     (["--bin"], 2, "--bin needs a value"),
     (["input.txt"], 2, "arguments go after --"),
+    (["alocs"], 2, "did you mean `cargo dowse allocs`?"),
+    (["--bin", "app", "io"], 2, "the tool's name comes first"),
+    (["io", "input.txt"], 2, "arguments go after --"),
+    (["calls", "-f"], 2, "-f, which is cargo's --features, needs a value"),
+    (["calls", "--example", "broken", "--flow", "--time"], 2, "cannot be combined"),
+    (["io", "--example", "broken", "--all"], 2, "--all is only for `dowse io`"),
+    (["io", "--example", "broken", "--pid", "1"], 2, "--pid is only for `dowse io`"),
     (["--example", "broken", "--titel", "x"], 2, "did you mean --title"),
     (["--example", "broken", "-o", "out.png"], 2, "which format to write"),
     (["--example", "broken", "--flamechart", "--reverse"], 2, "cannot be used together"),
@@ -218,6 +225,35 @@ def test_it_may_be_installed_in_a_folder_with_a_space(workspace):
 def test_errors(workspace, options, status, message):
     result = cargo(workspace, "dowse", *options, status=status)
     assert message in result.stderr and not result.stdout
+
+
+@needs_bpf
+def test_a_tool_takes_its_operands_and_options_among_cargos(workspace):
+    result = cargo(workspace, "dowse", "calls", "-p", "app", "shared::report", "-o", "calls.txt", "--test", "app",
+                   "-x", "strsize=100", "--", "--nocapture")
+    assert (facts(result)["who"], facts(result)["folder"]) == ("integration tests", str(workspace / "app"))
+    assert re.findall(r"(\d+) .*`(.*)", (workspace / "calls.txt").read_text()) == [("1", "shared::report")]
+
+
+@needs_bpf
+def test_a_tool_with_stacks_draws_them(workspace):
+    cargo(workspace, "dowse", "allocs", "-b", "status", "-o", "allocs.folded", status=3)
+    assert ";shared::report;" in (workspace / "allocs.folded").read_text()
+
+
+@needs_bpf
+def test_a_tool_without_a_script_starts_the_program_where_cargo_would(workspace):
+    result = cargo(workspace, "dowse", "offcpu", "--test", "app", "--", "--nocapture")
+    assert facts(result)["folder"] == str(workspace / "app")
+
+
+def test_every_tool_has_a_help_and_shows_its_script_without_a_build(tmp_path):
+    names = re.findall(r"(?m)^  (\w+)  ", dowse("--help").stdout.split("Subcommands:")[1].split("\n\n")[0])
+    for name in set(names) - {"flame", "convert", "doctor"}:
+        text = run(BUILD / "cargo-dowse", "dowse", name, "--help", status=0).stdout
+        assert text.startswith(f"Usage: cargo dowse {name} ") and "-p, --package" in text and "--duration" in text
+        assert "--pid" not in text and "-f, --children" not in text
+    assert cargo(tmp_path, "dowse", "execs", "--show").stdout == dowse("execs", "--show").stdout
 
 
 def test_outside_a_workspace_and_without_cargo(tmp_path):

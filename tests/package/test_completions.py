@@ -113,6 +113,11 @@ def test_flags_belong_to_their_command(offers):
     assert offers("cargo-dowse --off") == {"--offline", "--off-cpu"}
 
 
+def test_cargo_dowse_offers_the_tools_and_their_flags(offers):
+    assert offers("cargo-dowse sysc") == {"syscalls"}
+    assert offers("cargo-dowse syscalls --f") == {"--failed", "--features", "--frame-pointers", "--frozen"}
+
+
 @pytest.mark.parametrize("line, expected", [
     ("dowse flame --sampler ", {"bpf", "perf", "ptrace"}),
     ("dowse flame --title x --format sp", {"speedscope"}),

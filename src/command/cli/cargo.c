@@ -1,4 +1,4 @@
-/* `cargo dowse`: builds with cargo, then hands the program and the remaining options to `dowse flame`. */
+/* `cargo dowse`: builds with cargo, then hands the program and the remaining options to `dowse flame` or a tool. */
 #include "command/cargo/cargo.h"
 
 #include "base/file.h"
@@ -23,7 +23,9 @@ struct cargo_command {
 	bool verbose;
 	bool version;
 	bool showed_help;
-	struct string_list flame;     /* The words for `dowse flame`, up to its "--". */
+	const struct subcommand *subcommand;
+	struct command_line tool;     /* What the subcommand takes, if it is a tool. Otherwise `groups` is NULL. */
+	struct string_list words;     /* For the subcommand, up to its "--". */
 	struct string_list arguments; /* For the program. */
 };
 
@@ -71,6 +73,47 @@ static const struct option_spec passed_specs[] = {
 	{ 0 },
 };
 
+/* These hide a tool's options of the same names from the help. */
+static const struct option_spec inapplicable_specs[] = {
+	{ "pid", 0, option_ignored, 0, "PID", NULL },
+	{ "all", 0, option_ignored, 0, NULL, NULL },
+	{ 0 },
+};
+
+static struct error *check_words(const struct cargo_command *command, bool *needs_program)
+{
+	int count = (int)command->words.count;
+	char **words = (char **)command->words.items;
+	*needs_program = true;
+	return command->tool.groups ? tool_check_options(count, words, needs_program)
+				    : flame_check_options(count, words);
+}
+
+static bool takes_value(const struct cargo_command *command, const char *word)
+{
+	return command->tool.groups ? options_take_next_word(command->tool.groups, word)
+				    : flame_option_takes_value(word);
+}
+
+static struct error *take_operand(struct arena *arena, struct cargo_command *command, const char *word)
+{
+	if (command->tool.groups && !command->tool.operand_ends_options) {
+		WORDS_APPEND(arena, &command->words, word);
+		return NULL;
+	}
+	/* If it is the value of a misspelt option, that is the mistake to report. */
+	TRY(check_words(command, &(bool){ false }));
+	struct suggestion suggestion = { .name = word };
+	for (const struct subcommand *other = subcommands; other->name && !command->tool.groups; other++) {
+		if (other->run == command_tool && text_equal(other->name, word))
+			return error_usage("the tool's name comes first: cargo dowse %s [OPTIONS]", word);
+		if (other->run == command_tool)
+			suggestion_offer(&suggestion, other->name);
+	}
+	struct error *error = error_usage("unexpected '%s'; the program's own arguments go after --", word);
+	return suggestion.best ? error_hint(error, "did you mean `cargo dowse %s`?", suggestion.best) : error;
+}
+
 static const struct option_spec *find_spec(const struct option_spec *specs, const char *word)
 {
 	size_t length = strcspn(word, "=");
@@ -91,17 +134,14 @@ static struct error *sort_option(struct arena *arena, char ***next, struct cargo
 {
 	const char *word = *(*next)++;
 	const char *following = **next;
-	if (word[0] != '-') {
-		/* If it is the value of a misspelt option, that is the mistake to report. */
-		TRY(flame_check_options((int)command->flame.count, (char **)command->flame.items));
-		return error_usage("unexpected '%s'; the program's own arguments go after --", word);
-	}
+	if (word[0] != '-')
+		return take_operand(arena, command, word);
 	const struct option_spec *passed = find_spec(passed_specs, word);
 	const struct option_spec *spec = passed ?: find_spec(target_specs, word) ?: find_spec(build_specs, word);
 	if (!spec) {
 		bool is_help = text_equal(word, "-h") || text_equal(word, "--help");
-		WORDS_APPEND(arena, is_help ? own : &command->flame, word,
-			     following && flame_option_takes_value(word) ? *(*next)++ : NULL);
+		WORDS_APPEND(arena, is_help ? own : &command->words, word,
+			     following && takes_value(command, word) ? *(*next)++ : NULL);
 		return NULL;
 	}
 
@@ -110,37 +150,75 @@ static struct error *sort_option(struct arena *arena, char ***next, struct cargo
 	if (spec->value && !value && following && following[0] != '-')
 		value = *(*next)++;
 	if (spec->value && !value && spec->value[0] != '[')
-		return error_usage("%s needs a value: %s", word, spec->value);
+		return error_usage("%s%s needs a value: %s", word,
+				   word[1] == '-' ? "" : arena_printf(arena, ", which is cargo's --%s,", spec->name),
+				   spec->value);
 	WORDS_APPEND(arena, passed ? &command->request.flags : own,
 		     spec->value && value ? arena_printf(arena, "--%s=%s", spec->name, value) : word);
 	return NULL;
 }
 
+static const char *make_footer(struct arena *arena)
+{
+	AUTO_BUF struct buf text = { 0 };
+	buf_puts(&text,
+		 "Other options are those of `dowse flame --help`, such as -o FILE, -F HZ, --open and --root.\n\n"
+		 "Tools, each of which takes --help:\n");
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
+		if (subcommand->run == command_tool)
+			buf_printf(&text, "  %-14s %s\n", subcommand->name, subcommand->summary);
+	}
+	return arena_strdup(arena, text.data);
+}
+
+/* Cargo's options come first, so a letter that a tool has too is cargo's. */
+static struct command_line describe(struct arena *arena, struct cargo_command *command)
+{
+	VEC(struct option_group) groups = { 0 };
+	ARENA_PUSH(arena, &groups, { "What to profile", target_specs, command });
+	ARENA_PUSH(arena, &groups, { "Building", build_specs, command });
+	ARENA_PUSH(arena, &groups, { "Building", passed_specs, command });
+	ARENA_PUSH(arena, &groups, { "", inapplicable_specs, command });
+	for (const struct option_group *group = command->tool.groups; group && group->specs; group++)
+		ARENA_PUSH(arena, &groups, *group);
+	ARENA_PUSH(arena, &groups, { 0 });
+	if (command->tool.groups)
+		return (struct command_line){ .name = arena_printf(arena, "cargo dowse %s", command->tool.name),
+					      .usage = command->tool.usage,
+					      .summary = command->tool.summary,
+					      .groups = groups.items };
+	return (struct command_line){
+		.name = "cargo dowse",
+		.usage = "[OPTIONS] [-- ARGUMENTS...]\nTOOL [OPTIONS] [-- ARGUMENTS...]",
+		.summary = "Builds a program of this cargo workspace, runs it, and draws a flame graph of where its "
+			   "time went, or watches it with a tool.",
+		.footer = make_footer(arena),
+		.groups = groups.items,
+	};
+}
+
 static struct error *parse(struct arena *arena, char **next, struct cargo_command *command)
 {
+	const struct subcommand *named = *next ? subcommand_find(*next) : NULL;
+	bool is_named = named && (named->run == command_tool || named->run == command_flame);
+	command->subcommand = is_named ? named : subcommand_find("flame");
+	next += is_named;
+	if (command->subcommand->run == command_tool)
+		TRY(tool_describe(arena, command->subcommand->name, "[-- ARGUMENTS...]", &command->tool));
+
 	struct string_list own = { 0 };
 	WORDS_APPEND(arena, &own, "dowse");
-	WORDS_APPEND(arena, &command->flame, "flame");
+	WORDS_APPEND(arena, &command->words, command->subcommand->name);
 	while (*next && !text_equal(*next, "--"))
 		TRY(sort_option(arena, &next, command, &own));
 	while (*next && *++next)
 		WORDS_APPEND(arena, &command->arguments, *next);
 
-	struct command_line line = {
-		.name = "cargo dowse",
-		.usage = "[OPTIONS] [-- ARGUMENTS...]",
-		.summary = "Builds a program of this cargo workspace, runs it, and draws a flame graph of where its "
-			   "time went.",
-		.footer = "Other options are those of `dowse flame --help`, such as -o FILE, -F HZ, --open and --root.",
-		.groups = (struct option_group[]){ { "What to profile", target_specs, command },
-						   { "Building", build_specs, command },
-						   { "Building", passed_specs, command },
-						   { 0 } },
-	};
+	struct command_line line = describe(arena, command);
 	TRY(options_parse(&line, arena, (int)own.count, (char **)own.items));
 	command->showed_help = line.showed_help;
-	if (command->verbose)
-		WORDS_APPEND(arena, &command->flame, "--verbose");
+	if (command->verbose && !command->tool.groups)
+		WORDS_APPEND(arena, &command->words, "--verbose");
 	return NULL;
 }
 
@@ -183,18 +261,22 @@ static void add_arguments(struct arena *arena, struct cargo_program *program, co
 	}
 }
 
-/* Leaves in `command->flame` the whole command line of `dowse flame`, and gives dowse the program's environment. */
+/* Leaves in `command->words` the subcommand's whole command line, and gives dowse the program's environment. */
 static struct error *prepare(struct console *console, struct arena *arena, struct cargo_command *command)
 {
 	struct cargo_program program;
 	TRY(complete_request(command));
-	TRY(flame_check_options((int)command->flame.count, (char **)command->flame.items));
+	bool needs_program;
+	TRY(check_words(command, &needs_program));
+	if (!needs_program)
+		return NULL;
 	TRY(cargo_build(arena, &command->request, &console->notices, &program));
 	add_arguments(arena, &program, &command->arguments);
 	enum cargo_target_kind kind = command->request.kind;
 	if (kind != CARGO_DEFAULT && kind != CARGO_BIN && kind != CARGO_EXAMPLE && cargo_filter_is_empty(&program))
-		notice(&console->notices, NOTICE_WARNING, "%s; the graph will show only the test harness",
-		       command->arguments.count ? "no test matches the filter" : "the target has no tests");
+		notice(&console->notices, NOTICE_WARNING, "%s; the %s will show only the test harness",
+		       command->arguments.count ? "no test matches the filter" : "the target has no tests",
+		       command->tool.groups ? "report" : "graph");
 
 	VEC_FOR (variable, &program.environment) {
 		const char *equals = strchr(*variable, '=');
@@ -209,9 +291,9 @@ static struct error *prepare(struct console *console, struct arena *arena, struc
 	}
 	AUTO_FREE char *here = getcwd(NULL, 0);
 	if (!here || !text_equal(here, program.folder))
-		WORDS_APPEND(arena, &command->flame, "--cwd", program.folder);
-	WORDS_APPEND(arena, &command->flame, "--");
-	words_append(arena, &command->flame, program.argv.items, program.argv.count);
+		WORDS_APPEND(arena, &command->words, "--cwd", program.folder);
+	WORDS_APPEND(arena, &command->words, "--");
+	words_append(arena, &command->words, program.argv.items, program.argv.count);
 	return NULL;
 }
 
@@ -235,5 +317,5 @@ int command_cargo(struct console *console, UNUSED int argc, char **argv)
 	console->verbose |= command.verbose;
 	error = prepare(console, &arena, &command);
 	return error ? console_fail(console, error)
-		     : command_flame(console, (int)command.flame.count, (char **)command.flame.items);
+		     : command.subcommand->run(console, (int)command.words.count, (char **)command.words.items);
 }

@@ -105,6 +105,7 @@ static struct error *run(struct console *console, struct invocation *invocation,
 					 !output->transforms.no_inline,
 			      .lines = output->lines,
 			      .notices = &console->notices },
+		.directory = invocation->folder,
 		.output = *output,
 		.sampler = sampler_bpf.name,
 	};

@@ -193,6 +193,8 @@ static void fill_in(const char *text, const struct tool_script *script, bool tra
 /* The script stands alone, so that what --show prints can be saved, changed and given to -s. */
 static struct error *make_script(struct invocation *invocation, struct tool_script *script, struct buf *out)
 {
+	if (invocation->tool->check)
+		return invocation->tool->check(invocation);
 	TRY(invocation->tool->choose(invocation->flags, &invocation->arena, script));
 	fill_in(script->text ?: text_of(script->name), script, invocation->flags->all, out);
 	if (script->sequel) {
@@ -221,7 +223,7 @@ static struct error *run_command_line(struct console *console, struct invocation
 
 	struct tool_script script = { 0 };
 	AUTO_BUF struct buf text = { 0 };
-	TRY(invocation->tool->check ? invocation->tool->check(invocation) : make_script(invocation, &script, &text));
+	TRY(make_script(invocation, &script, &text));
 	if (invocation->shows_script)
 		return fd_write_all(STDOUT_FILENO, "stdout", text.data, text.size);
 	if (invocation->flags->all && (invocation->pid || invocation->command))
