@@ -4,11 +4,11 @@ from support import FIXTURES, ROOT, dowse, needs_bpf
 
 SUBJECT = FIXTURES / "tool-subject"
 FORMS = [["calls"], ["calls", "--time"], ["calls", "--flow"], ["latency", "main"], ["allocs"], ["io"], ["tasks"],
-         ["panics"], ["syscalls"], ["syscalls", "-c"], ["opens"], ["execs"]]
+         ["panics"], ["syscalls"], ["syscalls", "-c"], ["opens"], ["execs"], ["locks"]]
 
 
 def test_there_is_a_form_for_each_script():
-    scripts = [path for path in (ROOT / "tools").glob("*.d") if not path.name.startswith("allocs-")]
+    scripts = [path for path in (ROOT / "tools").glob("*.d") if not path.name.startswith(("allocs-", "locks-"))]
     assert len({dowse(*form, "--show").stdout for form in FORMS}) == len(scripts)
 
 
