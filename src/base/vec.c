@@ -5,7 +5,7 @@
 void *vec_grow(struct arena *arena, void *items, size_t item_size, size_t needed, size_t *capacity)
 {
 	size_t old_capacity = *capacity;
-	*capacity = MAX(MAX(needed, 2 * old_capacity), 4);
+	*capacity = MAX(MAX(needed, 2 * old_capacity), arena ? 1 : 4); /* Most lists in a tree have one item. */
 	if (!arena)
 		return xreallocarray(items, *capacity, item_size);
 	void *moved = arena_alloc(arena, *capacity * item_size);

@@ -1,4 +1,6 @@
 """Programs that are too large to write out, and files as editors really save them."""
+import re
+
 import pytest
 from support import dowse, needs_bpf
 
@@ -25,6 +27,14 @@ def test_a_binary_file_is_refused(tmp_path):
 
 def test_a_script_over_16_mb_is_refused(tmp_path):
     assert "limit of 16 MB" in run_script(tmp_path, HELLO + " " * (16 << 20), status=1).stderr
+
+
+@pytest.mark.parametrize("start, part, end", [("BEGIN { x = 0;", "x++;", "}"), ("", "BEGIN{}", "")],
+                         ids=["statements", "clauses"])
+def test_a_program_that_no_kernel_could_load_is_refused_early(tmp_path, start, part, end):
+    message = run_script(tmp_path, start + f"{part}\n" * 1_900_000 + end, "-e", status=1).stderr
+    assert "larger than the kernel can verify" in message
+    assert 100_000 <= int(re.search(r"line (\d+)", message)[1]) <= 500_000
 
 
 DEEP = 50_000

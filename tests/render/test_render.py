@@ -220,6 +220,13 @@ def test_top_of_a_diff_starts_with_the_largest_changes():
         ("new", "20", "0", "new"), ("gone", "0", "20", "gone")]
 
 
+def test_a_deep_tree_is_not_indented_without_end():
+    lines = listing(";".join(f"f{i}" for i in range(65000)) + " 1\n", "--format", "tree").splitlines()[3:]
+    assert len(lines) == 65000 and max(map(len, lines)) < 200
+    assert lines[64].endswith("%  " + "  " * 63 + "└ f64") and lines[65].endswith("%  [+64] └ f65")
+    assert lines[-1].endswith("%  [+64960] " + "  " * 38 + "└ f64999")
+
+
 def test_tree_sums_what_it_leaves_out():
     assert listing(STACKS, "--format", "tree", "--min-width", "16") == """\
 100 samples

@@ -55,6 +55,9 @@ static void lower_statements(struct lowerer *lowerer, const struct statement_lis
 {
 	VEC_FOR (entry, statements) {
 		const struct statement *statement = *entry;
+		/* The clause will be refused, even if some of these turn out to be dead. */
+		if (lowerer->ir->instructions.count > 2 * MOST_INSTRUCTIONS)
+			return;
 		uint64_t top = lowerer->temporaries_top;
 		lowerer->action_number++;
 		switch (statement->kind) {

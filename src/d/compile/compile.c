@@ -3,8 +3,8 @@
 #include "bpfgen/narrow.h"
 #include "d/compile/lower.h"
 
-/* The verifier keeps at most 8,192 branches open, and follows at most a million instructions. */
-enum { MOST_BRANCHES = 6000, MOST_INSTRUCTIONS = 200000 };
+/* The verifier keeps at most 8,192 branches open. */
+enum { MOST_BRANCHES = 6000 };
 /* Every CPU needs a few frames, and all must fit in a map whose offsets the verifier can follow. */
 enum { LARGEST_FRAME = 4 << 20, LARGEST_GLOBALS = 64 << 20, LARGEST_DYNAMIC = 1 << 20 };
 

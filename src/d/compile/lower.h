@@ -37,6 +37,9 @@ struct packer {
 	struct reference next;
 };
 
+/* In a clause. The verifier follows at most a million. */
+enum { MOST_INSTRUCTIONS = 200000 };
+
 struct lowerer {
 	struct compiled_script *script;
 	const struct d_options *options;

@@ -41,6 +41,7 @@ struct lang {
 
 	unsigned parser_depth; /* Here, since a parser can start another for a library's declaration. */
 	size_t expanded_nodes;
+	size_t operation_count; /* As they were written. */
 
 	struct error *error;
 	const char *error_tag;

@@ -16,6 +16,8 @@ static struct syntax *make(struct parser *parser, struct syntax node, struct spa
 	/* A chain such as 1 + 1 + ... is parsed by a loop, but its tree is as deep as it is long. */
 	if (node.depth > NESTING_MAX)
 		return too_deep(parser->lang, parser->previous);
+	if (!count_operations(parser, 1))
+		return NULL;
 	node.span = span_join(start, parser->previous);
 	node.count = count;
 	node.operands = count ? arena_copy(arena, operands, count * sizeof(*operands)) : NULL;

@@ -1,6 +1,9 @@
 /* The top level of a program, its clauses and their statements. */
 #include "d/lang/parser.h"
 
+/* What even an empty clause takes, to begin and to end. */
+enum { CLAUSE_OPERATIONS = 9 };
+
 static bool parse_statement(struct parser *parser, struct statement_syntax_list *out);
 
 /* After the opening brace: statement* "}" */
@@ -71,7 +74,7 @@ bool parse_descriptions(struct parser *parser, struct probe_description_list *ou
 {
 	do {
 		struct probe_description description;
-		if (!parse_description(parser, &description))
+		if (!parse_description(parser, &description) || !count_operations(parser, 1))
 			return false;
 		ARENA_PUSH(&parser->lang->arena, out, description);
 	} while (consume_character(parser, ','));
@@ -87,7 +90,7 @@ static bool parse_clause(struct parser *parser)
 	struct lang *lang = parser->lang;
 	struct clause *clause = ARENA_NEW(&lang->arena, struct clause);
 	struct clause_syntax syntax = { clause };
-	if (!parse_descriptions(parser, &clause->descriptions))
+	if (!parse_descriptions(parser, &clause->descriptions) || !count_operations(parser, CLAUSE_OPERATIONS))
 		return false;
 
 	if (consume_character(parser, '/') && !parse_predicate(parser, &syntax.predicate))

@@ -2,6 +2,8 @@
 #include "d/lang/parser.h"
 
 #define TOKEN_SHOWN_MAX 80
+/* The kernel verifies no more instructions than this. Saying so early saves a gigabyte of trees and code. */
+#define OPERATIONS_MAX 1000000
 
 struct parser parser_at(struct lang *lang, const struct source *source, uint32_t offset)
 {
@@ -77,6 +79,14 @@ bool is_reserved(const char *word)
 void *too_deep(struct lang *lang, struct span span)
 {
 	return FAIL(lang, span, "D_NESTING", "the program is nested more than %d deep", NESTING_MAX);
+}
+
+bool count_operations(struct parser *parser, size_t count)
+{
+	return (parser->lang->operation_count += count) <= OPERATIONS_MAX ||
+	       FAIL(parser->lang, parser->previous, "D_PROGRAM_SIZE",
+		    "the program is larger than the kernel can verify: it has over %d operations by here",
+		    OPERATIONS_MAX);
 }
 
 bool enter(struct parser *parser)

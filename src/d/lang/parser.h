@@ -54,6 +54,8 @@ bool is_reserved(const char *word);
 bool enter(struct parser *parser);
 void leave(struct parser *parser);
 void *too_deep(struct lang *lang, struct span span);
+/* Counts what has just been parsed against the limit for a whole program. */
+bool count_operations(struct parser *parser, size_t count);
 
 /* parse_expression.c */
 struct syntax *parse_expression(struct parser *parser);

@@ -218,10 +218,16 @@ static struct level list_callees(const struct profile *profile, const struct out
 	return level;
 }
 
-/* The outermost level has no lines to its left. */
+/* Indenting without end would take space by the square of the depth, and no terminal is that wide. */
+enum { DEEPEST_GUIDE = 64 };
+
+/* The outermost level has no lines to its left. Every DEEPEST_GUIDE levels, a number stands for the lines so far. */
 static void add_guides(struct buf *out, const struct level *levels, size_t count)
 {
-	for (size_t i = 1; i < count; i++) {
+	size_t skipped = count < 2 ? 0 : (count - 2) / DEEPEST_GUIDE * DEEPEST_GUIDE;
+	if (skipped)
+		buf_printf(out, "[+%zu] ", skipped);
+	for (size_t i = 1 + skipped; i < count; i++) {
 		bool continues = levels[i].next < levels[i].rows.count;
 		if (i + 1 < count)
 			buf_puts(out, continues ? "│ " : "  ");
