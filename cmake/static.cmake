@@ -42,6 +42,6 @@ check_symbol_exists(__PIE__ stddef.h DOWSE_PIE_IS_DEFAULT)
 target_link_options(dowse-static PRIVATE $<IF:$<BOOL:${DOWSE_PIE_IS_DEFAULT}>,-static-pie,-static>)
 
 # glibc warns of each function that would load a shared library after all. src/system/static replaces those in use.
-set(replaced dlclose dlerror dlopen dlsym getgrouplist getpwuid initgroups)
+set(replaced dlclose dlerror dlopen dlsym getgrouplist getpwuid)
 list(TRANSFORM replaced PREPEND "LINKER:--wrap=")
 target_link_options(dowse-static PRIVATE LINKER:--fatal-warnings ${replaced} ${export_main})

@@ -51,18 +51,24 @@ static bool leave_stopped(pid_t pid)
 
 static void exec_command(const struct child_options *child)
 {
-	const struct sampler_options *options = child->context;
-	if (!options->as_invoking_user || invoker_become())
-		exec_stopped(child->path, options->command);
+	const struct invoker_account *user = child->context;
+	for (size_t i = 0; user && i < user->variables.count; i++)
+		putenv((char *)user->variables.items[i]);
+	if (invoker_become(user))
+		exec_stopped(child->path, (char *const *)child->argv);
 }
 
 struct error *system_launch_stopped(const struct sampler_options *options, struct child *out)
 {
 	AUTO_FREE char *path = NULL;
 	TRY(launch_find_program(options->command[0], &path));
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	const struct child_options command = { .argv = (const char *const *)options->command,
+					       .path = path,
+					       .exec = exec_command,
+					       .context = options->as_invoking_user ? invoker_look_up(&arena) : NULL };
 	struct child child;
-	int code =
-		child_start(&(struct child_options){ .path = path, .exec = exec_command, .context = options }, &child);
+	int code = child_start(&command, &child);
 	if (code)
 		return error_errno(code, "failed to execute %s", path);
 	if (!leave_stopped(child.pid))

@@ -1,5 +1,6 @@
 """Signals, --duration, --root and the owner of the output mean the same in flame and in every tool."""
 import os
+import pwd
 import re
 import shutil
 import signal
@@ -8,7 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 
 import pytest
-from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf, run
+from support import CAP_SYS_ADMIN, DOWSE, FIXTURES, TIMEOUT_S, dowse, has_capability, needs_bpf, run
 
 pytestmark = needs_bpf
 GRACEFUL = FIXTURES / "harm-graceful"
@@ -100,6 +101,13 @@ def test_under_sudo_the_command_and_the_output_are_the_users(command, public):
 
 
 @needs_root
+@pytest.mark.parametrize("tool", ["execs", "locks", "opens", "panics", "syscalls"])
+def test_so_they_are_in_the_tools_that_may_have_nothing_to_report(tool, public):
+    arguments = tool, "--root", "-o", "out.folded", "--", "sh", "-c", "echo user $(id -u)"
+    assert under_sudo(public, *arguments) == (NOBODY, NOBODY)
+
+
+@needs_root
 def test_d_runs_its_command_as_root_unless_it_is_given_root(public):
     rest = *D, "-o", "out.folded", "-c", "./harm-graceful"
     assert under_sudo(public, *rest) == under_sudo(public, "--as-root", *rest) == (0, NOBODY)
@@ -125,3 +133,16 @@ def test_root_means_sudo(command, target, flag, sudo_flags, public):
                  user=NOBODY, group=NOBODY, extra_groups=[], status=9)
     words = re.sub(r" --environment=\S+", "", result.stdout)
     assert words == f"{sudo_flags}-- {public}/dowse {' '.join(command)} {flag} {target} true "
+
+
+@needs_root
+@pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="needs CAP_SYS_ADMIN, for a mount namespace")
+def test_the_command_and_the_filter_keep_the_users_groups(public):
+    name = pwd.getpwuid(NOBODY).pw_name
+    (public / "group").write_text(f"nogroup:x:{NOBODY}:\nextra:x:4242:{name}\n")
+    tell = 'echo "$(id -u) $USER in $(id -G)" >&2'
+    done = run("unshare", "--mount", "sh", "-c", 'mount --bind group /etc/group && exec "$@"', "sh",
+               DOWSE, "flame", "--probe=syscall::write:entry", "--post-process", f"{tell}; cat", "-o", "out.folded",
+               "--", "sh", "-c", tell, cwd=public, env=os.environ | {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)},
+               status=0)
+    assert done.stderr.count(f"{NOBODY} {name} in {NOBODY} 4242\n") == 2, done.stderr

@@ -1,7 +1,5 @@
 #include "command/cargo/call.h"
 
-#include <pwd.h>
-
 #include "base/file.h"
 #include "base/text.h"
 #include "system/process/invoker.h"
@@ -9,7 +7,7 @@
 enum { OUTPUT_LIMIT = 256 << 20 };
 
 /* sudo leaves root's HOME and PATH, and `sudo cargo` adds the whereabouts of root's toolchain. */
-static void adopt_home(const struct passwd *user)
+static void adopt_home(const struct invoker_account *user)
 {
 	static const char *const places[] = { "CARGO", "CARGO_HOME", "RUSTUP_HOME" };
 	for (size_t i = 0; i < ARRAY_LEN(places); i++) {
@@ -19,33 +17,27 @@ static void adopt_home(const struct passwd *user)
 			unsetenv("RUSTUP_TOOLCHAIN");
 		}
 	}
-	AUTO_FREE char *path = xasprintf("%s/.cargo/bin:%s", user->pw_dir, getenv("PATH") ?: "/usr/bin:/bin");
+	AUTO_FREE char *path = xasprintf("%s/.cargo/bin:%s", user->home, getenv("PATH") ?: "/usr/bin:/bin");
 	setenv("PATH", path, true);
-	setenv("HOME", user->pw_dir, true);
-	setenv("USER", user->pw_name, true);
-	setenv("LOGNAME", user->pw_name, true);
+	VEC_FOR (variable, &user->variables)
+		putenv((char *)*variable);
 }
 
-static bool become_invoker(void)
-{
-	struct invoker invoker;
-	if (!invoker_find(&invoker))
-		return true;
-	if (!invoker_become())
-		return false;
-	const struct passwd *user = getpwuid(invoker.uid);
-	if (user)
-		adopt_home(user);
-	return true;
-}
+struct plan {
+	const struct call *call;
+	const struct invoker_account *user;
+};
 
 static void exec_call(const struct child_options *options)
 {
-	const struct call *call = options->context;
+	const struct plan *plan = options->context;
+	const struct call *call = plan->call;
 	VEC_FOR (variable, &call->variables)
 		putenv((char *)*variable);
-	if (!become_invoker() || (call->folder && chdir(call->folder) != 0))
+	if (!invoker_become(plan->user) || (call->folder && chdir(call->folder) != 0))
 		return;
+	if (plan->user && plan->user->home)
+		adopt_home(plan->user);
 	/* Cargo tells its subcommands which cargo it is, as in `cargo +nightly dowse`. */
 	const char *program = call->argv.items[0];
 	execvp(text_equal(program, "cargo") ? getenv("CARGO") ?: program : program, (char *const *)call->argv.items);
@@ -57,12 +49,14 @@ struct error *call_run(const struct call *call)
 	AUTO_CLOSE int read_end = -1;
 	AUTO_CLOSE int write_end = -1;
 	TRY(pipe_open(&read_end, &write_end));
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	const struct plan plan = { .call = call, .user = invoker_look_up(&arena) };
 	const struct child_options options = {
 		.input = CHILD_NOWHERE,
 		.output = call->output ? &write_end : &(const int){ STDERR_FILENO },
 		.errors = call->hide_errors ? CHILD_NOWHERE : NULL,
 		.exec = exec_call,
-		.context = call,
+		.context = &plan,
 	};
 	struct child child;
 	int code = child_start(&options, &child);

@@ -1,8 +1,6 @@
 #include "command/cli/helper.h"
 
-#include <grp.h>
 #include <pthread.h>
-#include <pwd.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -23,8 +21,7 @@ enum { EXIT_NOT_FOUND = 127 };
 /* Runs in the child, so it makes only system calls. */
 static void exec_as_user(const struct child_options *options)
 {
-	const struct invoker *user = options->context;
-	if (setgroups(1, &user->gid) == 0 && setgid(user->gid) == 0 && setuid(user->uid) == 0)
+	if (invoker_become(options->context))
 		execv(options->argv[0], (char *const *)options->argv);
 }
 
@@ -32,13 +29,19 @@ static void exec_as_user(const struct child_options *options)
 static struct error *start_shell(const char *script, const char *argument, const int *input, const int *output,
 				 struct child *out)
 {
-	struct invoker invoker;
-	const struct invoker *user = invoker_find(&invoker) ? &invoker : NULL;
-	const struct passwd *account = user ? getpwuid(user->uid) : NULL;
-	AUTO_FREE char *home = account ? xasprintf("HOME=%s", account->pw_dir) : NULL;
-	const char *words[] = { "/usr/bin/env", home, "/bin/sh", "-c", script, "sh", argument, NULL };
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	const struct invoker_account *user = invoker_look_up(&arena);
+	struct string_list words = { 0 };
+	if (user) {
+		ARENA_PUSH(&arena, &words, "/usr/bin/env");
+		VEC_FOR (variable, &user->variables)
+			ARENA_PUSH(&arena, &words, *variable);
+	}
+	const char *const shell[] = { "/bin/sh", "-c", script, "sh", argument, NULL };
+	for (size_t i = 0; i < ARRAY_LEN(shell); i++)
+		ARENA_PUSH(&arena, &words, shell[i]);
 	const struct child_options options = {
-		.argv = home ? words : words + 2,
+		.argv = words.items,
 		.input = input,
 		.output = output,
 		.exec = user ? exec_as_user : NULL,

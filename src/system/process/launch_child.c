@@ -3,9 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <limits.h>
-#include <pwd.h>
 #include <signal.h>
 #include <sys/socket.h>
 
@@ -21,10 +18,7 @@ struct exec_plan {
 	struct string_list argv;
 	struct string_list environment;
 	const char *folder;
-	bool changes_user;
-	struct invoker user;
-	gid_t *groups;
-	int group_count;
+	const struct invoker_account *user; /* NULL to stay as we are. */
 	bool ignores_children;
 	int gate, parents_end;
 };
@@ -72,35 +66,13 @@ static void change_variable(struct exec_plan *plan, const char *change)
 		ARENA_PUSH(&plan->arena, &plan->environment, change);
 }
 
-/* sudo has set HOME, USER and LOGNAME to root's. */
-static void plan_user(struct exec_plan *plan)
-{
-	plan->groups = &plan->user.gid;
-	plan->group_count = 1;
-	const struct passwd *account = getpwuid(plan->user.uid);
-	if (!account)
-		return;
-
-	struct arena *arena = &plan->arena;
-	change_variable(plan, arena_printf(arena, "HOME=%s", account->pw_dir));
-	change_variable(plan, arena_printf(arena, "USER=%s", account->pw_name));
-	change_variable(plan, arena_printf(arena, "LOGNAME=%s", account->pw_name));
-
-	int count = NGROUPS_MAX;
-	gid_t *groups = ARENA_ARRAY(arena, gid_t, count);
-	if (getgrouplist(account->pw_name, plan->user.gid, groups, &count) >= 0) {
-		plan->groups = groups;
-		plan->group_count = count;
-	}
-}
-
 static void plan_environment(struct exec_plan *plan, const struct launch_options *options)
 {
 	for (char **variable = environ; variable && *variable; variable++)
 		ARENA_PUSH(&plan->arena, &plan->environment, *variable);
-	plan->changes_user = options->as_invoking_user && invoker_find(&plan->user);
-	if (plan->changes_user)
-		plan_user(plan);
+	plan->user = options->as_invoking_user ? invoker_look_up(&plan->arena) : NULL;
+	for (size_t i = 0; plan->user && i < plan->user->variables.count; i++)
+		change_variable(plan, plan->user->variables.items[i]);
 	if (plan->folder)
 		change_variable(plan, arena_printf(&plan->arena, "PWD=%s", plan->folder));
 	for (size_t i = 0; options->environment && i < options->environment->count; i++)
@@ -129,8 +101,7 @@ static int become_program(const struct exec_plan *plan)
 {
 	if (plan->folder && chdir(plan->folder) < 0)
 		return FAILED_TO_CHANGE_FOLDER;
-	if (plan->changes_user && (setgroups(plan->group_count, plan->groups) < 0 || setgid(plan->user.gid) < 0 ||
-				   setuid(plan->user.uid) < 0))
+	if (!invoker_become(plan->user))
 		return FAILED_TO_CHANGE_USER;
 	execve(plan->path, (char *const *)plan->argv.items, (char *const *)plan->environment.items);
 	return FAILED_TO_EXEC;

@@ -3,7 +3,6 @@
  * missing or has no answer, the files in /etc are read.
  */
 #include <grp.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -90,12 +89,4 @@ int __wrap_getgrouplist(const char *user, gid_t group, gid_t *groups, int *count
 		add_groups_from_file(&list, user);
 	*count = list.count;
 	return list.count <= list.capacity ? list.count : -1;
-}
-
-int __wrap_initgroups(const char *user, gid_t group)
-{
-	int count = NGROUPS_MAX;
-	AUTO_FREE gid_t *groups = xcalloc(count, sizeof(*groups));
-	__wrap_getgrouplist(user, group, groups, &count);
-	return setgroups(MIN(count, NGROUPS_MAX), groups);
 }

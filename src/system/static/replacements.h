@@ -13,4 +13,3 @@ const char *__wrap_dlerror(void);
 
 struct passwd *__wrap_getpwuid(uid_t uid);
 int __wrap_getgrouplist(const char *user, gid_t group, gid_t *groups, int *count);
-int __wrap_initgroups(const char *user, gid_t group);
