@@ -38,6 +38,7 @@ def test_a_percentile_is_a_value_that_was_seen_and_is_close_above_the_true_one(t
             assert 0 <= row["percentile"] - true <= (0 if abs(true) < 256 else abs(true) // 128), (rank, values)
 
 
-@pytest.mark.parametrize("rank", ["101", "-1", "pid", '"100.1"', '""', '"9."', '".9"', '"p99"', '"1.0000001"', "execname"])
+@pytest.mark.parametrize("rank", ["101", "-1", "pid", '"100.1"', '""', '"9."', '".9"', '"p99"', '"1.0000001"',
+                                  "execname"])
 def test_a_bad_rank_is_refused(rank):
     assert "a constant from 0 to 100" in dowse("-en", f"BEGIN {{ @ = percentile(1, {rank}); }}", status=1).stderr

@@ -2,7 +2,6 @@
 import gzip
 import json
 
-import pytest
 from support import FIXTURES, dowse, needs_bpf
 
 pytestmark = needs_bpf
@@ -57,7 +56,8 @@ def test_every_profile_is_marked_and_stays_so(tmp_path):
     assert MARK + LOSSES in gzip.decompress((tmp_path / "p.pb.gz").read_bytes()).decode("latin-1")
     assert json.loads((tmp_path / "p.speedscope.json").read_text())["name"].endswith("(incomplete)")
 
-    for arguments in *([name] for name in names[4:]), ["p.folded", "--reverse"], ["p.dowse", "--post-process", "tail -1"]:
+    edits = [["p.folded", "--reverse"], ["p.dowse", "--post-process", "tail -1"]]
+    for arguments in [[name] for name in names[4:]] + edits:
         lines = dowse("convert", *arguments, "-o", "-", cwd=tmp_path).stdout.splitlines()
         assert lines[0] == f"{MARK}{LOSSES} 0", arguments
         assert [line.split()[-1] for line in lines[1:]] == ["5"]
