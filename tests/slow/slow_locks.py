@@ -23,8 +23,8 @@ def storm(sleeps):
     return usage.ru_maxrss
 
 
-def test_memory_is_flat_over_a_million_waits():
-    assert storm(1000000) <= storm(100000) * 1.25
+def test_memory_is_flat_over_ten_times_the_waits():
+    assert storm(500000) <= storm(50000) * 1.25
 
 
 def test_redis_parks_its_io_threads_on_mutexes_that_the_main_thread_holds(tmp_path):

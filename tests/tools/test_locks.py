@@ -102,7 +102,7 @@ def test_cpp():
     output = dowse("locks", "--", FIXTURES / "locks-contend-cpp").stdout
     table, truth = rows(output), truths(output)
     kinds = {"shop::orders": "pthread mutex", "shop::stock": "pthread mutex", "shop::prices": "pthread rwlock",
-             "future": "future"}
+             "future": "future", "barrier": "barrier", "semaphore": "semaphore"}
     assert table.keys() == kinds.keys()
     for name, kind in kinds.items():
         check(table[name], truth[name], kind)
@@ -198,7 +198,8 @@ def started(*command):
 
 def waiters(text):
     """From each thread to its lock, what is said of the owner, and its stack."""
-    pattern = r"(?m)^  thread (\d+) .* us for pthread mutex (?:\S*`)?([^,\n]*)(?:, held by thread (.*))?\n((?:      .*\n)+)"
+    pattern = (r"(?m)^  thread (\d+) .* us for pthread mutex (?:\S*`)?([^,\n]*)(?:, held by thread (.*))?\n"
+               r"((?:      .*\n)+)")
     return {int(tid): (lock, re.sub(r" \(.*\)", "", owner), stack)
             for tid, lock, owner, stack in re.findall(pattern, text)}
 
@@ -217,8 +218,8 @@ def check_deadlock(report, cast):
 
 
 def switches(pid):
-    return {path: re.findall(r"ctxt_switches.*", path.read_text()) for path in Path(f"/proc/{pid}").glob("task/*/status")
-            if path.parent.name != str(pid)}
+    return {path: re.findall(r"ctxt_switches.*", path.read_text())
+            for path in Path(f"/proc/{pid}").glob("task/*/status") if path.parent.name != str(pid)}
 
 
 @pytest.mark.parametrize("count", [1, 2, pytest.param(3, marks=pytest.mark.guest)])
@@ -252,6 +253,14 @@ def test_threads_have_the_ids_that_dowse_sees_in_a_container():
     cycle = waiters(report.split("Contended locks:")[0])
     first, second = (outer[tid] for tid in inner.philosophers)
     assert {tid: found[1] for tid, found in cycle.items()} == {first: str(second), second: str(first)}
+
+
+def test_a_process_that_may_not_be_read_is_not_called_free_of_deadlocks(public):
+    with started(DEADLOCK, 2) as process:
+        process.stdout.readline()
+        result = run("setpriv", "--reuid=65534", "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon",
+                     public / "dowse", "locks", "-p", process.pid, "-d", "10ms", status=0)
+    assert "INCOMPLETE" in result.stdout and "Permission denied" in result.stderr
 
 
 def test_names_do_not_drive_the_terminal(tmp_path):

@@ -7,6 +7,7 @@
 #include "command/tool/invocation.h"
 #include "command/tool/locks/owners.h"
 #include "command/tool/locks/report.h"
+#include "record/recording.h"
 #include "system/process/proc.h"
 
 struct locks_flags {
@@ -44,6 +45,7 @@ struct locks {
 	struct lock_tally tally;
 	struct survey survey;
 	uint64_t began;
+	bool was_refused;	    /* A look at the threads. */
 	struct table open;	    /* From a struct open_wait to its start. */
 	struct waiter_list found;   /* At the start. */
 	struct table early;	    /* From their thread ids to a struct early_wait. */
@@ -182,6 +184,7 @@ static void find_early_waits(struct locks *locks)
 	}
 	/* They may be killed before the end, and their memory goes with them. */
 	failure = failure ?: owners_read(&locks->found);
+	locks->was_refused = failure;
 	notice_error(locks->notices, error_wrap(failure, "waits that began before tracing may be missing"));
 }
 
@@ -282,6 +285,8 @@ static void on_finish(struct listener *listener)
 	const struct locks_flags *flags = (const struct locks_flags *)locks->invocation->flags;
 	add_still_waiting(locks, session_end_time(listener->session));
 	struct error *error = owners_read(&locks->waiting) ?: owners_link(&locks->survey, &locks->waiting);
+	if ((error || locks->was_refused) && !listener->recorder)
+		LISTENER_PRINT(listener, INCOMPLETE_MARK "%s\n", value_of_string("sleeping threads could not be read"));
 	notice_error(locks->notices, error_wrap(error, "owners and deadlocks may be missing"));
 	lock_report_write(&(struct lock_report){ .listener = listener,
 						 .tally = &locks->tally,

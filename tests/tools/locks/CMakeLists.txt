@@ -10,7 +10,7 @@ endif()
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(out ${PROJECT_BINARY_DIR}/fixtures)
 add_custom_command(OUTPUT ${out}/locks-contend-cpp
-  COMMAND g++ -std=c++17 -O2 -pthread ${here}/contend.cpp -o ${out}/locks-contend-cpp
+  COMMAND g++ -std=c++20 -O2 -g -pthread ${here}/contend.cpp -o ${out}/locks-contend-cpp
   DEPENDS contend.cpp contend.h VERBATIM)
 set(built ${out}/locks-contend-cpp)
 

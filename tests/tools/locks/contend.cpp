@@ -1,8 +1,11 @@
 /* The same for the locks of C++. */
 #include "contend.h"
 
+#include <barrier>
 #include <future>
+#include <latch>
 #include <mutex>
+#include <semaphore>
 #include <shared_mutex>
 
 namespace shop
@@ -11,6 +14,9 @@ std::mutex orders;
 std::timed_mutex stock;
 std::shared_mutex prices;
 std::promise<void> delivery;
+std::latch opening(1);
+std::barrier meeting(2);
+std::binary_semaphore till(0);
 } // namespace shop
 
 template <typename Lock> FRAME static void hold(void *lock)
@@ -35,4 +41,12 @@ int main()
 	holder(
 		"future", 1, nullptr, [](void *) {}, [](void *) { delivery.set_value(); },
 		[](void *) { delivery.get_future().wait(); });
+	holder(
+		"barrier", 1, nullptr, [](void *) {}, [](void *) { opening.count_down(); },
+		[](void *) { opening.wait(); });
+	holder(
+		"barrier", 2, nullptr, [](void *) {}, [](void *) { (void)meeting.arrive(); },
+		[](void *) { meeting.arrive_and_wait(); });
+	holder(
+		"semaphore", 2, nullptr, [](void *) {}, [](void *) { till.release(); }, [](void *) { till.acquire(); });
 }

@@ -59,9 +59,10 @@ static const struct known_function named_functions[] = {
 	{ "std::thread::*park", WAIT_PARKED },
 	{ "std::thread::*park_timeout", WAIT_PARKED },
 	{ "std::__atomic_futex_unsigned_base::_M_futex_wait_until*", WAIT_FUTURE },
-	{ "std::__atomic_semaphore::_M_*acquire*", WAIT_SEMAPHORE },
-	{ "std::latch::wait*", WAIT_BARRIER },
-	{ "std::__tree_barrier<*>::wait*", WAIT_BARRIER },
+	/* These are also in the names of the templates that they call. */
+	{ "*std::__atomic_semaphore::_M_*acquire*", WAIT_SEMAPHORE },
+	{ "*std::latch::wait*", WAIT_BARRIER },
+	{ "*std::__tree_barrier<*>::wait*", WAIT_BARRIER },
 };
 
 /* What lies between those and the system call. */
