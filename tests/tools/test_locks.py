@@ -222,7 +222,7 @@ def switches(pid):
             for path in Path(f"/proc/{pid}").glob("task/*/status") if path.parent.name != str(pid)}
 
 
-@pytest.mark.parametrize("count", [1, 2, pytest.param(3, marks=pytest.mark.guest)])
+@pytest.mark.parametrize("count", [1, 2, 3])
 def test_a_process_that_is_already_deadlocked(count):
     with started(DEADLOCK, count) as process:
         cast = cast_of(process.stdout.readline())
