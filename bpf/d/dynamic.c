@@ -67,9 +67,10 @@ NOINLINE u64 bucket_claim(u64 hash)
 	return bucket;
 }
 
-NOINLINE u64 bucket_publish(u64 address)
+NOINLINE u64 let_go(u64 search, u64 entry)
 {
-	return SWAPS(&node_at(address)->uses, BUCKET_CLAIMED, BUCKET_READY);
+	entry_release(search_at(search), node_at(entry), entry);
+	return 0;
 }
 
 /* After a search that found nothing. Returns the entry of a rival who was quicker, held, or else 0. */
@@ -81,11 +82,11 @@ INLINE u64 add(u64 search, u64 value, u64 value_size)
 		return count_drop(DROP_DYNAMIC);
 	u32 bucket = bucket_claim(hash);
 	if (bucket && list_search(search, LIST_PASS, bucket, reverse_bits(bucket), bucket_address(bucket)))
-		bucket_publish(search_at(search)->found);
-	u64 entry = list_search(search, LIST_HOLD, hash, order, fresh);
+		__sync_lock_test_and_set(&node_at(search_at(search)->found)->uses, BUCKET_READY);
+	u64 entry = list_search(search, LIST_ADD, hash, order, fresh);
 	if (entry == fresh)
 		return 0;
-	entry_release(search, fresh);
+	let_go(search, fresh);
 	return entry;
 }
 
@@ -112,7 +113,7 @@ NOINLINE u64 dynamic_fetch(u64 search, u64 key_size, u64 to, u64 size)
 	if (entry) {
 		bpf_probe_read_kernel(memory_at(to), within_entry(size),
 				      (const void *)bytes_in_entry(node_at(entry), key_size));
-		entry_release(search, entry);
+		let_go(search, entry);
 	}
 	entries_free(search);
 	return entry;
@@ -134,13 +135,13 @@ NOINLINE u64 entry_write(u64 entry, u64 offset, u64 from, u64 size)
  */
 NOINLINE u64 dynamic_store(u64 search, u64 key_size, u64 value, u64 value_size, u64 part)
 {
-	/* thread_find() has counted the drop. */
+	/* thread_add() has counted the drop. */
 	if (has_no_thread(search))
 		return 0;
 	u64 entry = find(search, key_size, value_size, LIST_HOLD) ?: add(search, value, value_size);
 	if (entry) {
 		entry_write(entry, search_at(search)->key_size + (part >> 32), value + (part >> 32), (u32)part);
-		entry_release(search, entry);
+		let_go(search, entry);
 	}
 	return entries_free(search);
 }
@@ -194,7 +195,7 @@ NOINLINE u64 start_time_of(u64 task)
 }
 
 /* The entry of the firing's thread, or NO_THREAD. It need not be held, since no task is freed in its own probe. */
-NOINLINE u64 thread_find(u64 offset, u64 search, u64 creates)
+NOINLINE u64 thread_find(u64 offset, u64 search)
 {
 	struct firing *firing = firing_at(offset);
 	if (firing->thread)
@@ -206,14 +207,23 @@ NOINLINE u64 thread_find(u64 offset, u64 search, u64 creates)
 		remove_found_thread(search);
 		firing->thread = 0;
 	}
-	if (!firing->thread && creates) {
-		u64 rival = add(search, CONSTANT(zeros_offset), CONSTANT(thread_size));
-		if (rival)
-			entry_release(search, rival);
-		firing->thread = search_at(search)->found;
-		thread_store(firing->thread ?: NO_THREAD, 0, start_time_of(firing->task));
-	}
 	entries_free(search);
+	return firing->thread ?: NO_THREAD;
+}
+
+/* Follows thread_find(), with the same search, and gives a thread that has no entry one. */
+NOINLINE u64 thread_add(u64 offset, u64 search, u64 is_needed)
+{
+	struct firing *firing = firing_at(offset);
+	if (firing->thread || !is_needed)
+		return firing->thread ?: NO_THREAD;
+	search_at(search)->previous = search_at(search)->found = 0;
+	u64 rival = add(search, CONSTANT(zeros_offset), CONSTANT(thread_size));
+	if (rival)
+		let_go(search, rival);
+	entries_free(search);
+	firing->thread = search_at(search)->found;
+	thread_store(firing->thread ?: NO_THREAD, 0, start_time_of(firing->task));
 	return firing->thread ?: NO_THREAD;
 }
 

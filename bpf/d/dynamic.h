@@ -17,27 +17,8 @@ INLINE volatile struct dynamic_header *dynamic_header(void)
 	return MAP_VALUE(struct dynamic_header, dynamic);
 }
 
-/* NULL if the consumer has not added that block. */
-INLINE void *block_of(u32 address)
-{
-	if (address < BLOCK_WORDS)
-		return MAP_VALUE(void, dynamic);
-	const volatile struct dynamic_block *block =
-		&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
-	u32 key = block->chunk;
-	void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
-	if (!chunk)
-		return NULL;
-	key = block->index;
-	return bpf_map_lookup_elem(chunk, &key);
-}
-
-/* An address that was given out has a block, but the verifier cannot know that. */
-INLINE volatile struct dynamic_node *node_at(u32 address)
-{
-	u64 *block = block_of(address) ?: MAP_VALUE(void, dynamic);
-	return (void *)(block + (pinned(address) & (BLOCK_WORDS - 1)));
-}
+/* For an address that has not been given out, it may be the last node. It is one level of calls, and no more. */
+volatile struct dynamic_node *node_at(u32 address);
 
 INLINE volatile struct dynamic_key *key_in(volatile struct dynamic_node *entry)
 {
@@ -82,18 +63,37 @@ INLINE u64 size_class_of(u64 words)
 	return words <= EXACT_WORDS ? words : EXACT_WORDS + (words - 1) / EXACT_WORDS;
 }
 
+INLINE u64 words_in_class(u64 size_class)
+{
+	return size_class <= EXACT_WORDS ? size_class : (size_class - EXACT_WORDS + 1) * EXACT_WORDS;
+}
+
 u64 dynamic_wake_consumer(void);
 /* An entry with the search's key and order, and one use. 0 if there is no room. */
-u64 entry_new(u64 search, u64 value, u64 value_size);
-u64 entry_hold(u64 entry);
-/* If that was its last use, the entry is left with the search, for entries_free(). */
-u64 entry_release(u64 search, u64 entry);
+u64 entry_new(u64 offset, u64 value, u64 value_size);
 u64 entries_free(u64 search);
+
+/* The result is used, or clang would choose an addition that orders nothing. */
+INLINE void entry_hold(volatile struct dynamic_node *entry)
+{
+	pinned(__sync_fetch_and_add(&entry->uses, NODE_USE));
+}
+
+/* If that was its last use, the entry is left with the search, for entries_free(). */
+INLINE void entry_release(struct dynamic_search *search, volatile struct dynamic_node *entry, u32 address)
+{
+	/* A latecomer can take the count up from 0 and down again, so the swap decides who frees it. */
+	if (__sync_fetch_and_add(&entry->uses, -NODE_USE) != NODE_USE || !SWAPS(&entry->uses, 0, NODE_FREE))
+		return;
+	entry->link = relinked(entry->link, LINK_REMOVED | search->unused);
+	search->unused = address;
+}
 
 /* dynamic_list.c */
 enum list_action {
 	LIST_READ, /* Puts the first word of the entry's value in the search. */
 	LIST_HOLD, /* The caller must release an entry that was there already. */
+	LIST_ADD,  /* The same, but it goes on from where the last search ended. */
 	LIST_REMOVE,
 	LIST_PASS,  /* Looks for no key. */
 	LIST_SWEEP, /* The same, and removes the entries of threads that have gone. */
@@ -103,7 +103,7 @@ enum list_action {
  * Goes from the bucket of `hash` as far as `order`, and returns the entry with the search's key. If there is none, it
  * inserts `fresh` and returns that, which may be 0.
  */
-u64 list_search(u64 search, u64 action, u64 hash, u64 order, u64 fresh);
+u64 list_search(u64 offset, u64 action, u64 hash, u64 order, u64 fresh);
 
 /* 0 if its segment has not been made. */
 INLINE u32 bucket_address(u32 bucket)

@@ -15,44 +15,25 @@ INLINE void order_loads(UNUSED struct dynamic_search *search)
 #endif
 }
 
-NOINLINE u64 link_of(u64 node)
-{
-	return node_at(node)->link;
-}
-
-/* Fails if the link is no longer `seen`. */
-NOINLINE u64 link_replace(u64 node, u64 seen, u64 next)
-{
-	return SWAPS(&node_at(node)->link, seen, relinked(seen, next));
-}
-
-NOINLINE u64 link_set(u64 address, u64 next)
-{
-	volatile struct dynamic_node *node = node_at(address);
-	node->link = relinked(node->link, next);
-	return 0;
-}
-
 /* A bucket that is not in the list yet is stood in for by the one that it is to be split from. */
-NOINLINE u64 start_at_bucket(u64 offset)
+INLINE bool start_at_bucket(struct dynamic_search *search)
 {
-	struct dynamic_search *search = search_at(offset);
 	u32 address = bucket_address(search->hash & search->bucket_mask);
 	volatile struct dynamic_node *bucket = node_at(address);
 	if (bucket->uses != BUCKET_READY) {
 		search->bucket_mask /= 2;
-		return 0;
+		return false;
 	}
 	order_loads(search);
 	search->link = bucket->link;
-	return search->previous = address;
+	search->previous = address;
+	return true;
 }
 
 /* In the part of the key that is to be compared next. */
-NOINLINE u64 key_differs(u64 offset, u64 entry)
+INLINE u64 key_differs(u64 offset, const struct dynamic_search *search, volatile struct dynamic_node *entry)
 {
-	struct dynamic_search *search = search_at(offset);
-	const volatile u64 *stored = bytes_in_entry(node_at(entry), search->compared);
+	const volatile u64 *stored = bytes_in_entry(entry, search->compared);
 	const u64 *wanted = word_at(offset + sizeof(*search) + search->compared);
 	u64 left = search->key_size - search->compared, difference = 0;
 #pragma unroll
@@ -60,6 +41,15 @@ NOINLINE u64 key_differs(u64 offset, u64 entry)
 		difference |= (stored[i] ^ wanted[i]) & (u64)((s64)pinned(8 * i - left) >> 63);
 	return difference;
 }
+
+/* The node that a search has come to. */
+struct step {
+	struct dynamic_search *search;
+	volatile struct dynamic_node *previous;
+	volatile struct dynamic_node *node;
+	u32 address;
+	u64 link; /* As it was seen. */
+};
 
 INLINE u64 start_again(struct dynamic_search *search)
 {
@@ -73,40 +63,73 @@ INLINE u64 finish(struct dynamic_search *search, u32 found)
 	return LOOP_STOP;
 }
 
-INLINE u64 take_out(u64 offset, struct dynamic_search *search, u32 entry, u32 next)
+INLINE bool lead_to(const struct step *step, u32 next)
 {
-	if (!link_replace(search->previous, search->link, next))
-		return start_again(search);
-	search->link = relinked(search->link, next);
-	entry_release(offset, entry);
-	return LOOP_NEXT;
+	u64 seen = step->search->link;
+	step->search->link = relinked(seen, next);
+	return SWAPS(&step->previous->link, seen, step->search->link);
 }
 
-INLINE u64 insert_before(struct dynamic_search *search, u32 next)
+INLINE u64 take_out(const struct step *step)
 {
-	if (search->fresh) {
-		link_set(search->fresh, next);
-		if (!link_replace(search->previous, search->link, search->fresh))
-			return start_again(search);
-	}
-	return finish(search, search->fresh);
+	if (!lead_to(step, step->link))
+		return start_again(step->search);
+	entry_release(step->search, step->node, step->address);
+	return step->search->found == step->address ? LOOP_STOP : LOOP_NEXT;
 }
 
-INLINE u64 act_on(u64 offset, struct dynamic_search *search, u32 entry, u64 link)
+INLINE u64 insert_before(const struct step *step)
 {
-	if (search->action == LIST_READ)
-		return finish(search, entry);
-	if (search->action == LIST_HOLD) {
-		entry_hold(entry);
-		if (link_of(search->previous) == search->link)
-			return finish(search, entry);
-		entry_release(offset, entry);
-		return start_again(search);
+	u32 address = step->search->fresh;
+	if (address) {
+		volatile struct dynamic_node *fresh = node_at(address);
+		fresh->link = relinked(fresh->link, step->address);
+		if (!lead_to(step, address))
+			return start_again(step->search);
 	}
-	/* The next round takes it out. */
-	if (link_replace(entry, link, LINK_REMOVED | (u32)link) && search->action == LIST_REMOVE)
-		search->action = LIST_PASS;
-	return LOOP_NEXT;
+	return finish(step->search, address);
+}
+
+INLINE u64 hold(const struct step *step)
+{
+	entry_hold(step->node);
+	if (step->previous->link == step->search->link)
+		return finish(step->search, step->address);
+	entry_release(step->search, step->node, step->address);
+	return start_again(step->search);
+}
+
+INLINE bool mark(const struct step *step)
+{
+	if (!SWAPS(&step->node->link, step->link, relinked(step->link, LINK_REMOVED | (u32)step->link)))
+		return false;
+	/* All that is left is to see it out of the list. */
+	if (step->search->action == LIST_REMOVE) {
+		step->search->action = LIST_PASS;
+		step->search->found = step->address;
+	}
+	return true;
+}
+
+INLINE u64 act(const struct step *step, u32 order, bool is_wanted)
+{
+	struct dynamic_search *search = step->search;
+	if (!(step->link & LINK_REMOVED)) {
+		if (order > search->order)
+			return insert_before(step);
+		if (!is_wanted) {
+			search->previous = step->address;
+			search->link = step->link;
+			return LOOP_NEXT;
+		}
+		if (search->action == LIST_READ)
+			return finish(search, step->address);
+		if (search->action <= LIST_ADD)
+			return hold(step);
+		if (!mark(step))
+			return LOOP_NEXT;
+	}
+	return take_out(step);
 }
 
 struct walk {
@@ -115,40 +138,30 @@ struct walk {
 
 LOOP_BODY(take_step, UNUSED u64 round, struct walk *walk)
 {
-	u64 offset = walk->search;
-	struct dynamic_search *search = search_at(offset);
-	if (!search->previous && !start_at_bucket(offset))
+	struct dynamic_search *search = search_at(walk->search);
+	if (!search->previous && !start_at_bucket(search))
 		return LOOP_NEXT;
 
-	u32 address = search->link;
-	volatile struct dynamic_node *node = node_at(address);
-	u64 link = node->link;
-	u32 order = node->order;
-	u32 owner = key_in(node)->owner;
-	search->value = *(volatile u64 *)bytes_in_entry(node, order == search->order ? search->key_size : 0);
-	u64 is_wanted = 0;
+	struct step step = { .search = search, .node = node_at(search->link), .address = search->link };
+	step.link = step.node->link;
+	u32 order = step.node->order;
+	bool is_wanted = false;
 	if (search->action == LIST_SWEEP) {
-		is_wanted = order & 1 && owner && link_of(owner) & LINK_REMOVED;
-	} else if (order == search->order && search->action != LIST_PASS && !key_differs(offset, address)) {
+		u32 owner = key_in(step.node)->owner;
+		is_wanted = order & 1 && owner && node_at(owner)->link & LINK_REMOVED;
+	} else if (order == search->order && search->action != LIST_PASS &&
+		   !key_differs(walk->search, search, step.node)) {
 		search->compared += COMPARED_AT_ONCE;
 		if (search->compared < search->key_size)
 			return LOOP_NEXT;
-		is_wanted = 1;
+		search->value = *(volatile u64 *)bytes_in_entry(step.node, search->key_size);
+		is_wanted = true;
 	}
 	search->compared = 0;
 
 	order_loads(search);
-	if (link_of(search->previous) != search->link)
-		return start_again(search);
-	if (link & LINK_REMOVED)
-		return take_out(offset, search, address, link);
-	if (order > search->order)
-		return insert_before(search, address);
-	if (is_wanted)
-		return act_on(offset, search, address, link);
-	search->previous = address;
-	search->link = link;
-	return LOOP_NEXT;
+	step.previous = node_at(search->previous);
+	return step.previous->link == search->link ? act(&step, order, is_wanted) : start_again(search);
 }
 
 NOINLINE u64 list_search(u64 offset, u64 action, u64 hash, u64 order, u64 fresh)
@@ -158,8 +171,10 @@ NOINLINE u64 list_search(u64 offset, u64 action, u64 hash, u64 order, u64 fresh)
 	search->hash = hash;
 	search->order = order;
 	search->bucket_mask = dynamic_header()->bucket_mask;
-	search->previous = search->compared = search->found = 0;
+	search->compared = search->found = 0;
 	search->fresh = fresh;
+	if (action != LIST_ADD)
+		search->previous = 0;
 	struct walk walk = { .search = offset };
 	if ((u32)LOOP(MOST_ROUNDS, take_step, &walk) == MOST_ROUNDS)
 		count_drop(DROP_DYNAMIC);

@@ -3,6 +3,21 @@
 
 enum { WAKE_WORDS = BLOCK_WORDS / 16, SEGMENT_ENTRIES = 2 * SEGMENT_BUCKETS };
 
+NOINLINE volatile struct dynamic_node *node_at(u32 address)
+{
+	u64 *first = MAP_VALUE(u64, dynamic);
+	u64 word = pinned(address) & (BLOCK_WORDS - 1);
+	if (address < BLOCK_WORDS)
+		return (void *)(first + word);
+	const volatile struct dynamic_block *place =
+		&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
+	u32 key = place->chunk;
+	void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
+	key = place->index;
+	u64 *block = chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
+	return (void *)(block ? block + word : first);
+}
+
 NOINLINE u64 dynamic_wake_consumer(void)
 {
 	u64 nothing = 0;
@@ -11,19 +26,24 @@ NOINLINE u64 dynamic_wake_consumer(void)
 	return 0;
 }
 
-INLINE bool reaches(u64 end)
+NOINLINE u64 memory_reaches(u64 end)
 {
-	return end <= CONSTANT(dynamic_end) && block_of(end - 1);
+	if (end > CONSTANT(dynamic_end))
+		return false;
+	u32 chunk = dynamic_header()->blocks[pinned((end - 1) >> BLOCK_BITS) & (MOST_BLOCKS - 1)].chunk;
+	return end <= BLOCK_WORDS || bpf_map_lookup_elem(MAP(dynamic_chunks), &chunk);
 }
 
 /* Zeroed memory, or 0. */
 NOINLINE u64 take_words(u64 count)
 {
 	/* Looking first keeps failures from using up the addresses of blocks that are still to come. */
-	if (!reaches(dynamic_header()->used + count))
+	if (!memory_reaches(dynamic_header()->used + count))
 		return 0;
 	u64 start = __sync_fetch_and_add(&dynamic_header()->used, count);
-	return reaches(start + count) ? start : 0;
+	if (start / WAKE_WORDS != (start + count) / WAKE_WORDS)
+		dynamic_wake_consumer();
+	return memory_reaches(start + count) ? start : 0;
 }
 
 INLINE volatile u64 *free_list(u64 list, u64 size_class)
@@ -63,60 +83,32 @@ INLINE void count_entry(void)
 		header->bucket_mask |= 2 * segment * SEGMENT_BUCKETS - 1;
 }
 
-/* It comes with NODE_FREE, and perhaps with uses by those who are about to find that they came too late. */
-NOINLINE u64 entry_allocate(u64 size_class)
-{
-	u64 cpu = bpf_get_smp_processor_id();
-	struct reuse reuse = { .size_class = size_class, .list = cpu, .end = cpu + FREE_LISTS };
-	LOOP(MOST_ROUNDS, pop_free_entry, &reuse);
-	if (reuse.entry)
-		return reuse.entry;
-
-	u64 words = size_class <= EXACT_WORDS ? size_class : (size_class - EXACT_WORDS + 1) * EXACT_WORDS;
-	u64 entry = take_words(words);
-	if (!entry)
-		return 0;
-	count_entry();
-	/* The second test is for the segments, which can hide a boundary from the first. */
-	if (entry % WAKE_WORDS < words || dynamic_header()->used / WAKE_WORDS != entry / WAKE_WORDS)
-		dynamic_wake_consumer();
-	node_at(entry)->uses = NODE_FREE;
-	return entry;
-}
-
 NOINLINE u64 entry_new(u64 offset, u64 value, u64 value_size)
 {
 	struct dynamic_search *search = search_at(offset);
-	u64 address = entry_allocate(key_of(search)->variable % SIZE_CLASSES);
-	if (!address)
-		return 0;
+	u64 cpu = bpf_get_smp_processor_id();
+	struct reuse reuse = { .size_class = key_of(search)->variable % SIZE_CLASSES,
+			       .list = cpu,
+			       .end = cpu + FREE_LISTS };
+	LOOP(MOST_ROUNDS, pop_free_entry, &reuse);
+	/* A free one may have uses too, by those who are about to find that they came too late. */
+	u32 address = reuse.entry, uses = NODE_USE - NODE_FREE;
+	if (!address) {
+		address = take_words(words_in_class(reuse.size_class));
+		if (!address)
+			return 0;
+		count_entry();
+		uses = NODE_USE;
+	}
 	if (key_of(search)->owner)
-		entry_hold(key_of(search)->owner);
+		entry_hold(node_at(key_of(search)->owner));
 	volatile struct dynamic_node *entry = node_at(address);
-	__sync_fetch_and_add(&entry->uses, NODE_USE - NODE_FREE);
+	__sync_fetch_and_add(&entry->uses, uses);
 	entry->order = search->order;
 	bpf_probe_read_kernel((void *)key_in(entry), within_entry(search->key_size), key_of(search));
 	bpf_probe_read_kernel((void *)bytes_in_entry(entry, search->key_size), within_entry(value_size),
 			      memory_at(value));
 	return address;
-}
-
-/* The result is used, or clang would choose an addition that orders nothing. */
-NOINLINE u64 entry_hold(u64 entry)
-{
-	return __sync_fetch_and_add(&node_at(entry)->uses, NODE_USE);
-}
-
-NOINLINE u64 entry_release(u64 offset, u64 address)
-{
-	volatile struct dynamic_node *entry = node_at(address);
-	/* A latecomer can take the count up from 0 and down again, so the swap decides who frees it. */
-	if (__sync_fetch_and_add(&entry->uses, -NODE_USE) != NODE_USE || !SWAPS(&entry->uses, 0, NODE_FREE))
-		return 0;
-	struct dynamic_search *search = search_at(offset);
-	entry->link = relinked(entry->link, LINK_REMOVED | search->unused);
-	search->unused = address;
-	return 0;
 }
 
 struct freeing {
@@ -138,7 +130,7 @@ LOOP_BODY(push_free_entry, u64 round, struct freeing *freeing)
 	}
 	search->unused = link;
 	if (owner)
-		entry_release(freeing->search, owner);
+		entry_release(search, node_at(owner), owner);
 	return search->unused ? LOOP_NEXT : LOOP_STOP;
 }
 

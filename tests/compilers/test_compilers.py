@@ -44,7 +44,7 @@ def count_whole_stacks(probes, scene, *chain, also=""):
 
 def run_kernel_providers():
     every = "proc:::, sched:::, io:::, tcp:::, syscall:::, vminfo:::, sdt:::signal_generate, cpc:::page_faults-user-1"
-    others = f"{every}, profile-1 /pid == $target/ {{ self->total[0] = arg0 + arg1; }}"
+    others = f"{every}, profile-1 /pid == $target/ {{ total = arg0 + arg1; }}"
     assert count_whole_stacks("syscall::write:entry", "calls", "write_many", "scene_calls", "main", also=others) == 1000
 
 
@@ -58,6 +58,12 @@ def run_user_providers():
     assert done.stdout.split()[:3] == ["0", "1", "4"], done.stdout
     done = dowse("-Zqn", 'forms$target:::memory { printf("%d %d", arg0, arg3); }', "-c", FIXTURES / "user-notes")
     assert done.stdout.split() == ["10", "30"]
+
+
+def run_sweep():
+    """The program that frees the arrays of dead threads is loaded only when there are some."""
+    dowse("-qn", "syscall::getppid:entry /pid == $target/ { self->a[arg1] = 1; }",
+          "-c", f"{FIXTURES / 'session-variables'} 500 1 1 100000")
 
 
 def run_samplers(folder):
@@ -102,6 +108,7 @@ def test_every_function_loads(build, tmp_path, monkeypatch):
     run_subroutines("unshare", "--pid", "--fork", "--mount-proc")
     run_kernel_providers()
     run_user_providers()
+    run_sweep()
     run_samplers(tmp_path)
     if IN_GUEST:
         run_kprobes()

@@ -82,7 +82,7 @@ def test_threads_that_make_the_same_entries_lose_no_member():
 
 def test_an_interrupt_may_change_the_variables_that_a_probe_is_using():
     script = (OWN + step(0, '@[self->a[arg1 - 1] == arg1 - 1 ? "right" : "wrong"] = count();'
-                      "self->a[arg1] = arg1; self->a[arg1 - 1] = 0;") +
+                            "self->a[arg1] = arg1; self->a[arg1 - 1] = 0;") +
               "profile-4999 /pid == $target/ { self->a[-1 - self->n] = 0; self->a[-1 - ++self->n] = 1; }")
     assert tally(script, 2, 1, 200000) == {"right": 400000}
 

@@ -39,7 +39,6 @@ struct compiled_script {
 	uint32_t thread_size;	/* Of the value in a thread's entry. */
 	uint32_t deepest_ustack;
 	bool has_thread_locals;
-	bool has_thread_entries; /* Some of those are not in their thread's own entry. */
 	bool speculates;
 	bool limits_stacks; /* Some stack() or ustack() says how many frames it wants. */
 };

@@ -27,8 +27,6 @@ void place_dynamic_variable(struct compiled_script *script, const struct variabl
 	if (!variable->keys.count && fits_register(variable->type) && script->thread_size < LARGEST_THREAD) {
 		script->variable_places[variable->id] = script->thread_size;
 		script->thread_size += 8;
-	} else if (variable->scope == SCOPE_THREAD) {
-		script->has_thread_entries = true;
 	}
 	script->has_thread_locals |= variable->scope == SCOPE_THREAD;
 	script->largest_entry =
@@ -67,8 +65,9 @@ static struct ir_value find_thread(struct lowerer *lowerer, struct ir_value crea
 {
 	uint64_t top = lowerer->temporaries_top;
 	struct ir_value search = offset_of(lowerer, new_temporary(lowerer, sizeof(struct thread_search)));
-	struct ir_value thread =
-		ir_call(lowerer->ir, "thread_find", IR_ARGUMENTS(firing_offset(lowerer), search, creates));
+	struct ir_value thread = ir_call(lowerer->ir, "thread_find", IR_ARGUMENTS(firing_offset(lowerer), search));
+	if (!ir_is_constant(creates) || creates.constant)
+		thread = ir_call(lowerer->ir, "thread_add", IR_ARGUMENTS(firing_offset(lowerer), search, creates));
 	release_temporaries(lowerer, top);
 	return thread;
 }
@@ -112,6 +111,10 @@ void dynamic_store(struct lowerer *lowerer, const struct dynamic_access *access,
 	uint32_t place = place_in_thread(lowerer, access);
 	if (place != HAS_OWN_ENTRY) {
 		ir_call(ir, "thread_store", IR_ARGUMENTS(find_thread(lowerer, value), ir_constant(place), value));
+		return;
+	}
+	if (ir_is_constant(value) && !value.constant) {
+		dynamic_free(lowerer, access);
 		return;
 	}
 	ir_label is_zero = ir_new_label(ir);

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/helper_thread.h"
 #include "base/text.h"
+#include "bpfgen/link.h"
 #include "system/kernel/memory_limit.h"
 
 enum {
@@ -49,12 +50,13 @@ struct dynamic_space {
 	struct ring_buffer *wakeups;
 	pthread_t thread;
 	bool has_thread;
-	_Atomic int sweeper;
+	struct linked_program sweeper_code;
 
 	/* The thread's own. */
 	uint32_t block_count, chunk_count;
 	bool is_at_limit;
-	struct error *failure;
+	int sweeper;
+	struct error *failure, *sweeper_failure;
 };
 
 static int create_blocks(const struct dynamic_space *space, uint32_t count)
@@ -127,11 +129,15 @@ static bool wait_for_work(struct dynamic_space *space, int timeout_ms)
 	return !fds[0].revents;
 }
 
+static const struct program_spec sweeper_spec = { .entry = "sweep_orphans", .type = BPF_PROG_TYPE_RAW_TRACEPOINT };
+
 static void sweep(struct dynamic_space *space)
 {
 	uint64_t slices = MIN(power_of_two_above(space->header->entry_count / SLICE_ENTRIES + 1), SEGMENT_BUCKETS);
 	uint64_t span = (1ULL << 32) / slices;
 	space->header->orphan_count = 0;
+	if (space->sweeper < 0 && !space->sweeper_failure)
+		space->sweeper_failure = linked_program_load(&sweeper_spec, &space->sweeper_code, &space->sweeper);
 	for (uint64_t i = 0; i < slices && wait_for_work(space, 0); i++) {
 		uint64_t orders[] = { i * span, MIN((i + 1) * span - 1, LAST_ENTRY_ORDER) };
 		LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = orders, .ctx_size_in = sizeof(orders));
@@ -149,18 +155,13 @@ static void take_precedence(void)
 		setpriority(PRIO_PROCESS, gettid(), PRIO_MIN);
 }
 
-static bool has_orphans(const struct dynamic_space *space)
-{
-	return space->sweeper >= 0 && is_sweep_due(space->header);
-}
-
 static void *keep_room(void *argument)
 {
 	struct dynamic_space *space = argument;
 	take_precedence();
-	for (uint64_t swept = 0; wait_for_work(space, has_orphans(space) ? SWEEP_PAUSE_MS : -1);) {
+	for (uint64_t swept = 0; wait_for_work(space, is_sweep_due(space->header) ? SWEEP_PAUSE_MS : -1);) {
 		grow(space);
-		if (has_orphans(space) && monotonic_ns() - swept >= SWEEP_PAUSE_MS * NS_PER_MS) {
+		if (is_sweep_due(space->header) && monotonic_ns() - swept >= SWEEP_PAUSE_MS * NS_PER_MS) {
 			sweep(space);
 			swept = monotonic_ns();
 		}
@@ -207,6 +208,18 @@ static void init_header(volatile struct dynamic_header *header)
 	}
 }
 
+static struct error *reserve(struct dynamic_space *space)
+{
+	uint32_t total = (space->end + BLOCK_WORDS - 1) / BLOCK_WORDS;
+	if (total > 1 && (uint64_t)total * space->block_size > memory_limit().available)
+		return error_hint(error_new("dynvarsize is more than the memory that is available"),
+				  "without that option, memory is taken as it is needed");
+	while (space->block_count < total)
+		TRY(error_wrap(add_chunk(space, MIN(total - space->block_count, largest_chunk(space))),
+			       "dynvarsize may be too large"));
+	return NULL;
+}
+
 static struct error *create_maps(struct dynamic_space *space)
 {
 	space->made[0].fd = create_blocks(space, 1);
@@ -223,19 +236,7 @@ static struct error *create_maps(struct dynamic_space *space)
 	space->header = header;
 	space->block_count = 1;
 	init_header(header);
-	return NULL;
-}
-
-static struct error *reserve(struct dynamic_space *space)
-{
-	uint32_t total = (space->end + BLOCK_WORDS - 1) / BLOCK_WORDS;
-	if (total > 1 && (uint64_t)total * space->block_size > memory_limit().available)
-		return error_hint(error_new("dynvarsize is more than the memory that is available"),
-				  "without that option, memory is taken as it is needed");
-	while (space->block_count < total)
-		TRY(error_wrap(add_chunk(space, MIN(total - space->block_count, largest_chunk(space))),
-			       "dynvarsize may be too large"));
-	return NULL;
+	return space->options.size.is_set ? reserve(space) : NULL;
 }
 
 struct error *dynamic_space_open(const struct dynamic_options *options, struct dynamic_space **out)
@@ -254,8 +255,6 @@ struct error *dynamic_space_open(const struct dynamic_options *options, struct d
 		.sweeper = -1,
 	};
 	TRY(create_maps(space));
-	if (options->size.is_set)
-		TRY(reserve(space));
 	return options->is_brief ? NULL : start_thread(space);
 }
 
@@ -275,7 +274,9 @@ void dynamic_space_close(struct dynamic_space *space)
 	close_at_scope_end(&space->chunks);
 	close_at_scope_end(&space->ring);
 	close_at_scope_end(&space->stop);
-	close_at_scope_end(&(int){ space->sweeper });
+	close_at_scope_end(&space->sweeper);
+	linked_program_deinit(&space->sweeper_code);
+	error_free(space->sweeper_failure);
 	error_free(space->failure);
 	free(space);
 }
@@ -300,9 +301,12 @@ void dynamic_space_resolve(const struct dynamic_space *space, const char *name, 
 	}
 }
 
-void dynamic_space_sweep_with(struct dynamic_space *space, int program)
+struct error *dynamic_space_link_sweeper(struct dynamic_space *space, const struct bpf_runtime *runtime,
+					 struct link_resolver *resolver)
 {
-	space->sweeper = program;
+	struct program_spec spec = sweeper_spec;
+	spec.resolvers = (struct link_resolver *[]){ resolver, NULL };
+	return program_link(runtime, &spec, &space->sweeper_code);
 }
 
 struct error *dynamic_space_node(struct dynamic_space *space, uint32_t address,
@@ -327,6 +331,7 @@ void dynamic_space_finish(struct dynamic_space *space, struct notices *notices)
 	if (!space)
 		return;
 	stop_thread(space);
+	notice_error(notices, TAKE(space->sweeper_failure));
 	uint64_t size = (uint64_t)space->block_count * BLOCK_SIZE;
 	if (8 * space->header->used + 2 * (uint64_t)space->options.script->largest_entry + SMALL_READ < size)
 		return;

@@ -4,6 +4,7 @@
 #include "abi/dynamic.h"
 #include "abi/link.h"
 #include "base/notice.h"
+#include "bpfgen/runtime.h"
 #include "d/compile/compile.h"
 
 struct dynamic_space;
@@ -19,8 +20,9 @@ MUST_USE struct error *dynamic_space_open(const struct dynamic_options *options,
 void dynamic_space_close(struct dynamic_space *space);
 /* Leaves `out` alone if the name is not one of its link symbols. */
 void dynamic_space_resolve(const struct dynamic_space *space, const char *name, struct link_value *out);
-/* Takes over `program`, which is sweep_orphans(). */
-void dynamic_space_sweep_with(struct dynamic_space *space, int program);
+/* For a script with thread-local variables, before any probe fires. The program is loaded only if it is needed. */
+MUST_USE struct error *dynamic_space_link_sweeper(struct dynamic_space *space, const struct bpf_runtime *runtime,
+						  struct link_resolver *resolver);
 /* Maps the memory that the address is in, if it is not yet. */
 MUST_USE struct error *dynamic_space_node(struct dynamic_space *space, uint32_t address,
 					  const volatile struct dynamic_node **out);

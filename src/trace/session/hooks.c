@@ -129,16 +129,7 @@ static struct error *load_thread_hook(struct session *session)
 {
 	AUTO_VEC struct hook_list hooks = { 0 };
 	TRY(load_hook(session, hook_get(session->catalog.contexts.items, &hooks, &thread_freed_hook, "")));
-	if (!session->compiled.has_thread_entries)
-		return NULL;
-	struct link_resolver *resolvers[] = { &session->maps.resolver, NULL };
-	const struct program_spec spec = { .entry = "sweep_orphans",
-					   .type = BPF_PROG_TYPE_RAW_TRACEPOINT,
-					   .resolvers = resolvers };
-	int program;
-	TRY(privilege_explain(program_load(session->runtime, &spec, &program)));
-	dynamic_space_sweep_with(session->maps.dynamic, program);
-	return NULL;
+	return dynamic_space_link_sweeper(session->maps.dynamic, session->runtime, &session->maps.resolver);
 }
 
 static struct error *load_hooks(struct session *session)
