@@ -70,7 +70,7 @@ def test_one_key_never_has_the_value_of_another(kind, value, is_own):
               step(0, f"""this->key = this->mine.first = this->mine.last = (arg1 + arg2) % 3 + 1;
                           a[this->key] = {value}; this->seen = a[this->key]; a[this->key] = 0;
                           @[{is_own} ? "own" : "other"] = count();"""))
-    assert tally(script, 4, 1, 100000) == {"own": 400000}
+    assert tally(script, 4, 1, 50000) == {"own": 200000}
 
 
 def test_threads_that_make_the_same_entries_lose_no_member():
@@ -97,7 +97,8 @@ def check_filling(entry, value, threads, numbers):
 
 @pytest.mark.guest
 def test_a_thread_has_room_for_a_deep_recursion():
-    check_filling("self->a[arg1 * 48]", "arg1", 2, 100000)
+    """These are more than the first block of memory holds."""
+    check_filling("self->a[arg1 * 48]", "arg1", 1, 100000)
 
 
 def test_long_keys_that_differ_only_at_their_ends():

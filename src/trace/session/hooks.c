@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/helper_thread.h"
 #include "base/text.h"
 #include "bpfgen/link.h"
 #include "stack/stacks.h"
@@ -15,6 +16,8 @@
 
 /* The inode number that the kernel reserves for the first pid namespace. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
+
+enum { LOADED_TOGETHER = 8 };
 
 static struct error *run_once(int program, uint64_t argument, uint32_t *result)
 {
@@ -65,34 +68,101 @@ static struct error *explain_refusal(const struct session *session, const struct
 	return explained;
 }
 
-static struct error *load_hook(struct session *session, struct hook *hook)
-{
-	AUTO(site_table_deinit) struct site_table table = { 0 };
-	AUTO(assembly_deinit) struct assembly assembly = { 0 };
-	TRY(site_table_init(&table, session, hook));
-	assemble(&session->compiled, &table.clauses, &table.error_clauses, hook->type->fires_in_loop, &assembly);
+/* A hook on its way into the kernel. */
+struct loading {
+	struct hook *hook;
+	struct site_table table;
+	struct assembly assembly;
+	struct program_spec spec;
+	struct linked_program image;
+	pthread_t thread;
+	bool has_thread;
+	struct error *refusal;
+	int program;
+};
 
-	struct link_resolver *resolvers[] = {
-		&session->maps.resolver,	  &table.resolver,
-		&session->pid_level_resolver,	  &session->btf.resolver,
-		stacks_resolver(session->stacks), NULL,
-	};
-	const struct program_spec spec = {
+static struct error *link_hook(struct session *session, struct loading *loading)
+{
+	struct hook *hook = loading->hook;
+	struct site_table *table = &loading->table;
+	TRY(site_table_init(table, session, hook));
+	assemble(&session->compiled, &table->clauses, &table->error_clauses, hook->type->fires_in_loop,
+		 &loading->assembly);
+
+	loading->spec = (struct program_spec){
 		.entry = hook->type->entry,
 		.type = hook->type->program_type,
 		.attach_type = hook->type->attach_type,
 		.attach_btf_id = hook->attach_btf_id,
 		.sleepable = hook->type->sleepable,
-		.resolvers = resolvers,
-		.functions = assembly.functions.items,
-		.function_count = assembly.functions.count,
+		.functions = loading->assembly.functions.items,
+		.function_count = loading->assembly.functions.count,
 	};
-	AUTO(linked_program_deinit) struct linked_program image = { 0 };
-	int program = -1;
-	TRY(privilege_explain(program_link(session->runtime, &spec, &image)));
-	TRY(explain_refusal(session, &table, linked_program_load(&spec, &image, &program)));
-	ARENA_PUSH(&session->arena, &session->hooks, { hook, program });
-	return follow_processes(session, hook);
+	struct link_resolver *resolvers[] = {
+		&session->maps.resolver,	  &table->resolver,
+		&session->pid_level_resolver,	  &session->btf.resolver,
+		stacks_resolver(session->stacks), NULL,
+	};
+	struct program_spec spec = loading->spec;
+	spec.resolvers = resolvers;
+	return privilege_explain(program_link(session->runtime, &spec, &loading->image));
+}
+
+static void *load_linked(void *argument)
+{
+	struct loading *loading = argument;
+	loading->refusal = linked_program_load(&loading->spec, &loading->image, &loading->program);
+	return NULL;
+}
+
+static struct error *keep_loaded(struct session *session, struct loading *loading)
+{
+	if (loading->has_thread)
+		pthread_join(loading->thread, NULL);
+	loading->has_thread = false;
+	TRY(explain_refusal(session, &loading->table, TAKE(loading->refusal)));
+	ARENA_PUSH(&session->arena, &session->hooks, { .hook = loading->hook, .program = take_fd(&loading->program) });
+	return follow_processes(session, loading->hook);
+}
+
+static void loading_deinit(struct loading *loading)
+{
+	if (loading->has_thread)
+		pthread_join(loading->thread, NULL);
+	error_free(loading->refusal);
+	close_at_scope_end(&loading->program);
+	linked_program_deinit(&loading->image);
+	assembly_deinit(&loading->assembly);
+	site_table_deinit(&loading->table);
+}
+
+/* The verifier takes most of the time to start, and can work on several programs at once. */
+static struct error *load_together(struct session *session, struct hook *const *hooks, size_t count)
+{
+	struct loading loadings[LOADED_TOGETHER];
+	struct error *error = NULL;
+	size_t started = 0;
+	while (!error && started < count) {
+		struct loading *loading = &loadings[started];
+		*loading = (struct loading){ .hook = hooks[started++], .program = -1 };
+		error = link_hook(session, loading);
+		loading->has_thread =
+			!error && started < count && !helper_thread_start(load_linked, loading, &loading->thread);
+		if (!error && !loading->has_thread)
+			load_linked(loading);
+	}
+	for (size_t i = 0; i < started; i++) {
+		error = error ?: keep_loaded(session, &loadings[i]);
+		loading_deinit(&loadings[i]);
+	}
+	return error;
+}
+
+static struct error *load_all(struct session *session, const struct hook_list *hooks)
+{
+	for (size_t i = 0; i < hooks->count; i += LOADED_TOGETHER)
+		TRY(load_together(session, hooks->items + i, MIN(hooks->count - i, LOADED_TOGETHER)));
+	return NULL;
 }
 
 static struct error *attach_clock_switch(UNUSED struct provider_context *context, struct hook *hook, int program)
@@ -125,16 +195,13 @@ static const struct hook_type thread_freed_hook = {
 	.attach = attach_thread_freed,
 };
 
-static struct error *load_thread_hook(struct session *session)
-{
-	AUTO_VEC struct hook_list hooks = { 0 };
-	TRY(load_hook(session, hook_get(session->catalog.contexts.items, &hooks, &thread_freed_hook, "")));
-	return dynamic_space_link_sweeper(session->maps.dynamic, session->runtime, &session->maps.resolver);
-}
-
 static struct error *load_hooks(struct session *session)
 {
 	AUTO_VEC struct hook_list hooks = { 0 };
+	if (!session->hooks.count && session->compiled.has_thread_locals && !session->maps.is_brief) {
+		hook_get(session->catalog.contexts.items, &hooks, &thread_freed_hook, "");
+		TRY(dynamic_space_link_sweeper(session->maps.dynamic, session->runtime, &session->maps.resolver));
+	}
 	for (; session->probes_hooked < session->probes.entries.count; session->probes_hooked++) {
 		const struct enabled_probe *enabled = session->probes.entries.items[session->probes_hooked].pointer;
 		const struct provider *provider = enabled->probe->owner;
@@ -142,11 +209,11 @@ static struct error *load_hooks(struct session *session)
 	}
 
 	bool had_clocks = maps_fd(&session->maps, "cpu_clocks") >= 0;
-	VEC_FOR (hook, &hooks)
-		TRY(load_hook(session, *hook));
-	if (!had_clocks && maps_fd(&session->maps, "cpu_clocks") >= 0)
-		TRY(load_hook(session, hook_get(session->catalog.contexts.items, &hooks, &clock_switch_hook, "")));
-	return NULL;
+	TRY(load_all(session, &hooks));
+	if (had_clocks || maps_fd(&session->maps, "cpu_clocks") < 0)
+		return NULL;
+	struct hook *clocks = hook_get(session->catalog.contexts.items, &hooks, &clock_switch_hook, "");
+	return load_together(session, &clocks, 1);
 }
 
 static struct error *attach_hooks(struct session *session, size_t first, bool timers)
@@ -167,8 +234,6 @@ struct error *hooks_start(struct session *session)
 	/* Without uprobe_multi each probe is a descriptor. Targets have been launched by now, and keep their own limit.
 	 */
 	raise_descriptor_limit();
-	if (!first && session->compiled.has_thread_locals && !session->maps.is_brief)
-		TRY(load_thread_hook(session));
 	TRY(load_hooks(session));
 	TRY(attach_hooks(session, first, false));
 	return attach_hooks(session, first, true);
@@ -177,8 +242,7 @@ struct error *hooks_start(struct session *session)
 struct error *hooks_add(struct session *session, const struct hook_list *hooks)
 {
 	size_t first = session->hooks.count;
-	VEC_FOR (hook, hooks)
-		TRY(load_hook(session, *hook));
+	TRY(load_all(session, hooks));
 	return attach_hooks(session, first, false);
 }
 
