@@ -22,10 +22,9 @@
 enum {
 	HEADER_WORDS = sizeof(struct dynamic_header) / 8,
 	BLOCK_SIZE = 8 * BLOCK_WORDS,
-	/* In blocks. Adding a chunk waits for an RCU grace period, so small ones could not keep up. */
-	SMALLEST_CHUNK = 4,
-	/* For every four CPUs: what they can fill in a quarter of a second. */
+	/* In blocks, for every four CPUs: what they can fill in a quarter of a second. */
 	HEADROOM = 16,
+	MOST_PUBLISHERS = 16,
 	/* A slice is swept without preemption. */
 	SLICE_ENTRIES = 4096,
 	SWEEP_PAUSE_MS = 10,
@@ -37,6 +36,13 @@ struct chunk {
 	int fd;
 	uint32_t block_count;
 	const char *data; /* NULL until it is read from here. */
+
+	/* Of the thread that gives it to BPF. */
+	pthread_t thread;
+	bool has_thread;
+	int outer_map;
+	uint32_t index;
+	_Atomic int failure;
 };
 
 struct dynamic_space {
@@ -65,18 +71,52 @@ static int create_blocks(const struct dynamic_space *space, uint32_t count)
 	return bpf_map_create(BPF_MAP_TYPE_ARRAY, "dynamic", sizeof(uint32_t), space->block_size, count, &options);
 }
 
+static void *publish(void *argument)
+{
+	struct chunk *chunk = argument;
+	chunk->failure = -bpf_map_update_elem(chunk->outer_map, &chunk->index, &chunk->fd, BPF_ANY);
+	return NULL;
+}
+
+static void join_publisher(struct chunk *chunk)
+{
+	if (chunk->has_thread)
+		pthread_join(chunk->thread, NULL);
+	chunk->has_thread = false;
+}
+
+/*
+ * An update of a map of maps takes effect at once, and then waits for an RCU grace period, which on a busy machine is
+ * longer than a chunk lasts. So another thread does the waiting. Returns an errno, or 0.
+ */
+static int publish_chunk(struct chunk *chunk)
+{
+	chunk->has_thread = !helper_thread_start(publish, chunk, &chunk->thread);
+	if (!chunk->has_thread)
+		publish(chunk);
+	for (uint32_t id; !chunk->failure && bpf_map_lookup_elem(chunk->outer_map, &chunk->index, &id);)
+		nanosleep(&(struct timespec){ .tv_nsec = 20 * NS_PER_US }, NULL);
+	return chunk->failure;
+}
+
 static struct error *add_chunk(struct dynamic_space *space, uint32_t count)
 {
-	uint32_t chunk = space->chunk_count + 1;
-	/* The update takes effect long before it returns, and the blocks must be known by then. */
+	uint32_t index = space->chunk_count + 1;
+	struct chunk *chunk = &space->made[index];
+	if (index > MOST_PUBLISHERS)
+		join_publisher(chunk - MOST_PUBLISHERS);
 	for (uint32_t i = 0; i < count; i++)
-		space->header->blocks[space->block_count + i] = (struct dynamic_block){ .chunk = chunk, .index = i };
-	AUTO_CLOSE int fd = create_blocks(space, count);
-	space->made[chunk] = (struct chunk){ .fd = fd, .block_count = count };
-	if (fd < 0 || bpf_map_update_elem(space->chunks, &chunk, &fd, BPF_ANY))
-		return error_errno(errno, "failed to get more than %" PRIu64 " MB for dynamic variables",
+		space->header->blocks[space->block_count + i] = (struct dynamic_block){ .chunk = index, .index = i };
+	*chunk = (struct chunk){
+		.fd = create_blocks(space, count), .block_count = count, .outer_map = space->chunks, .index = index
+	};
+	int code = chunk->fd < 0 ? errno : publish_chunk(chunk);
+	if (code) {
+		join_publisher(chunk);
+		close_at_scope_end(&chunk->fd);
+		return error_errno(code, "failed to get more than %" PRIu64 " MB for dynamic variables",
 				   (uint64_t)space->block_count * BLOCK_SIZE >> 20);
-	take_fd(&fd);
+	}
 	space->chunk_count++;
 	space->block_count += count;
 	return NULL;
@@ -91,7 +131,7 @@ static uint32_t largest_chunk(const struct dynamic_space *space)
 static uint64_t wanted_blocks(const struct dynamic_space *space)
 {
 	uint64_t used = space->header->used - HEADER_WORDS;
-	uint64_t headroom = MIN(8 * used, (space->options.cpu_count + 3) / 4 * HEADROOM * BLOCK_WORDS);
+	uint64_t headroom = MIN(16 * used, (space->options.cpu_count + 3) / 4 * HEADROOM * BLOCK_WORDS);
 	return (space->header->used + headroom + used / 16) / BLOCK_WORDS + 1;
 }
 
@@ -101,20 +141,20 @@ static uint32_t blocks_left(const struct dynamic_space *space)
 	struct memory_limit memory = memory_limit();
 	uint64_t taken = (uint64_t)space->block_count * space->block_size;
 	uint64_t most = MIN(MIN(memory.total / 4, (memory.available + taken) / 2) / space->block_size, MOST_BLOCKS);
-	return most - MIN(most, space->block_count);
+	return space->chunk_count + 1 < MOST_CHUNKS ? most - MIN(most, space->block_count) : 0;
 }
 
 static void grow(struct dynamic_space *space)
 {
 	while (!space->options.size.is_set && wanted_blocks(space) > space->block_count) {
 		/* A chunk is of no use until all of it is zeroed, so it is never large beside the room that is left. */
-		uint32_t count = MAX(MIN(space->block_count, HEADROOM / 2), space->block_count / 32);
+		uint32_t count = MAX(MIN((space->block_count + 1) / 2, HEADROOM / 4), space->block_count / 32);
 		uint32_t left = blocks_left(space);
 		space->is_at_limit = !left;
 		if (!left)
 			return;
 		error_free(space->failure);
-		space->failure = add_chunk(space, MIN(MIN(MAX(count, SMALLEST_CHUNK), left), largest_chunk(space)));
+		space->failure = add_chunk(space, MIN(MIN(count, left), largest_chunk(space)));
 		if (space->failure)
 			return;
 	}
@@ -267,6 +307,7 @@ void dynamic_space_close(struct dynamic_space *space)
 	if (space->header)
 		munmap((void *)space->header, sizeof(*space->header));
 	for (struct chunk *chunk = space->made; chunk <= space->made + space->chunk_count; chunk++) {
+		join_publisher(chunk);
 		if (chunk->data)
 			munmap((void *)chunk->data, (size_t)chunk->block_count * space->block_size);
 		close_at_scope_end(&chunk->fd);
