@@ -116,9 +116,13 @@ def test_a_size_that_is_set_is_a_limit():
 
 @pytest.mark.guest_only
 def test_a_runaway_script_stops_at_a_quarter_of_its_cgroup():
-    script = "struct big { char bytes[64000]; }; struct big a[long];" + step(0, "a[arg1].bytes[0] = 1;")
+    """24 MB hold a few less than 384 of these."""
+    script = """struct big { char bytes[65000]; }; struct big a[long]; long n, kept, later;
+                tick-1ms { a[++n].bytes[0] = 1; kept += a[n].bytes[0]; }
+                tick-1ms /kept >= 370 && ++later == 100/ { printf("%d", kept); exit(0); }"""
     shell = ("mount -t cgroup2 none /sys/fs/cgroup && cd /sys/fs/cgroup && echo +memory >cgroup.subtree_control && "
              'mkdir -p small && echo 104M >small/memory.max && echo $$ >small/cgroup.procs && exec "$@"')
-    done = run("unshare", "-m", "sh", "-c", shell, "sh", DOWSE, "-qn", script, "-c", f"{PROGRAM} 1 1 3000", status=0)
+    done = run("unshare", "-m", "sh", "-c", shell, "sh", DOWSE, "-qn", script, status=0)
+    assert 370 <= int(done.stdout) < 384
     assert "dynamic variables reached their limit of 24 MB" in done.stderr
     assert "dynamic variable drops" in done.stderr
