@@ -16,7 +16,7 @@ pid$target::je_free_aligned_sized:entry, pid$target::je_dallocx:entry, pid$targe
 pid$target::_rjem_free:entry, pid$target::_rjem_dallocx:entry, pid$target::_rjem_sdallocx:entry,
 pid$target::tc_free:entry, pid$target::tc_cfree:entry, pid$target::tc_free_sized:entry, pid$target::mi_free:entry,
 pid$target::mi_cfree:entry, pid$target::mi_free_size:entry, pid$target::mi_free_aligned:entry,
-pid$target::mi_free_size_aligned:entry
+pid$target::mi_free_size_aligned:entry, pid$target::mi_free_small:entry, pid$target::mi_ufree:entry
 {
 	this->call.old = arg0;
 }

@@ -2,11 +2,12 @@ pid$target::malloc:entry, pid$target::valloc:entry, pid$target::pvalloc:entry, p
 pid$target::je_malloc:entry, pid$target::je_valloc:entry, pid$target::je_pvalloc:entry, pid$target::je_mallocx:entry,
 pid$target::_rjem_malloc:entry, pid$target::_rjem_valloc:entry, pid$target::_rjem_mallocx:entry,
 pid$target::tc_malloc:entry, pid$target::tc_valloc:entry, pid$target::tc_pvalloc:entry,
-pid$target::tc_malloc_skip_new_handler:entry,
-pid$target::mi_malloc:entry, pid$target::mi_malloc_small:entry, pid$target::mi_malloc_aligned:entry,
-pid$target::mi_malloc_aligned_at:entry, pid$target::mi_zalloc:entry, pid$target::mi_zalloc_small:entry,
-pid$target::mi_zalloc_aligned:entry, pid$target::mi_zalloc_aligned_at:entry, pid$target::mi_valloc:entry,
-pid$target::mi_pvalloc:entry
+pid$target::tc_malloc_skip_new_handler:entry, pid$target::mi_malloc:entry, pid$target::mi_malloc_small:entry,
+pid$target::mi_malloc_aligned:entry, pid$target::mi_malloc_aligned_at:entry, pid$target::mi_zalloc:entry,
+pid$target::mi_zalloc_small:entry, pid$target::mi_zalloc_aligned:entry, pid$target::mi_zalloc_aligned_at:entry,
+pid$target::mi_valloc:entry, pid$target::mi_pvalloc:entry, pid$target::mi_umalloc:entry,
+pid$target::mi_umalloc_small:entry, pid$target::mi_umalloc_aligned:entry, pid$target::mi_uzalloc_small:entry,
+pid$target::mi_uzalloc_aligned:entry
 {
 	this->call.size = arg0;
 }
@@ -15,15 +16,15 @@ pid$target::memalign:entry, pid$target::aligned_alloc:entry, pid$target::je_mema
 pid$target::je_aligned_alloc:entry, pid$target::_rjem_memalign:entry, pid$target::_rjem_aligned_alloc:entry,
 pid$target::tc_memalign:entry, pid$target::mi_memalign:entry, pid$target::mi_aligned_alloc:entry,
 pid$target::mi_heap_malloc:entry, pid$target::mi_heap_malloc_small:entry, pid$target::mi_heap_malloc_aligned:entry,
-pid$target::mi_heap_malloc_aligned_at:entry, pid$target::mi_heap_zalloc:entry,
-pid$target::mi_heap_zalloc_aligned:entry, pid$target::mi_heap_zalloc_aligned_at:entry
+pid$target::mi_heap_malloc_aligned_at:entry, pid$target::mi_heap_zalloc:entry, pid$target::mi_heap_zalloc_aligned:entry,
+pid$target::mi_heap_zalloc_aligned_at:entry, pid$target::mi_heap_zalloc_small:entry
 {
 	this->call.size = arg1;
 }
 
 pid$target::calloc:entry, pid$target::je_calloc:entry, pid$target::_rjem_calloc:entry, pid$target::tc_calloc:entry,
 pid$target::mi_calloc:entry, pid$target::mi_calloc_aligned:entry, pid$target::mi_calloc_aligned_at:entry,
-pid$target::mi_mallocn:entry
+pid$target::mi_mallocn:entry, pid$target::mi_ucalloc:entry
 {
 	this->call.size = product[arg0, arg1];
 }
@@ -61,14 +62,16 @@ pid$target::realloc:entry, pid$target::reallocf:entry, pid$target::rallocx:entry
 pid$target::je_rallocx:entry, pid$target::_rjem_realloc:entry, pid$target::_rjem_rallocx:entry,
 pid$target::tc_realloc:entry, pid$target::mi_realloc:entry, pid$target::mi_reallocf:entry,
 pid$target::mi_realloc_aligned:entry, pid$target::mi_realloc_aligned_at:entry, pid$target::mi_rezalloc:entry,
-pid$target::mi_rezalloc_aligned:entry, pid$target::mi_rezalloc_aligned_at:entry, pid$target::mi_expand:entry
+pid$target::mi_rezalloc_aligned:entry, pid$target::mi_rezalloc_aligned_at:entry, pid$target::mi_expand:entry,
+pid$target::mi_urealloc:entry
 {
 	this->call.old = arg0;
 	this->call.size = arg1;
 }
 
 pid$target::reallocarray:entry, pid$target::mi_reallocarray:entry, pid$target::mi_reallocn:entry,
-pid$target::mi_recalloc:entry, pid$target::mi_recalloc_aligned:entry, pid$target::mi_recalloc_aligned_at:entry
+pid$target::mi_recalloc:entry, pid$target::mi_recalloc_aligned:entry, pid$target::mi_recalloc_aligned_at:entry,
+pid$target::mi_aligned_recalloc:entry, pid$target::mi_aligned_offset_recalloc:entry
 {
 	this->call.old = arg0;
 	this->call.size = product[arg1, arg2];
