@@ -172,18 +172,32 @@ struct escaping {
 	u64 from;
 	u64 to;
 	u64 length;
+	u64 continuations; /* That the present UTF-8 character may still have. */
 };
 
 /* Up to four characters, the first in the lowest byte. */
-INLINE u32 escape_of(u8 byte)
+INLINE u32 escape_of(u8 byte, bool is_text)
 {
 	if (byte == '"' || byte == '\\')
 		return '\\' | byte << 8;
 	if (byte == '\n' || byte == '\t')
 		return '\\' | (byte == '\n' ? 'n' : 't') << 8;
-	if (byte >= ' ' && byte != 0x7f)
+	if (is_text)
 		return byte;
 	return '\\' | ('0' + (byte >> 6)) << 8 | ('0' + (byte >> 3 & 7)) << 16 | ('0' + (byte & 7)) << 24;
+}
+
+/* U+0080 to U+009F are controls too, and so are those bytes by themselves. */
+INLINE bool take_byte(struct escaping *text, u8 byte, u8 next)
+{
+	bool is_expected = text->continuations;
+	if ((byte & 0xc0) == 0x80) {
+		text->continuations -= is_expected;
+		return is_expected;
+	}
+	bool is_lead = byte >= 0xc2 && (next & 0xc0) == 0x80 && (byte > 0xc2 || next >= 0xa0);
+	text->continuations = !is_lead ? 0 : byte >= 0xf0 ? 3 : byte >= 0xe0 ? 2 : 1;
+	return is_lead || (byte >= ' ' && byte < 0x7f);
 }
 
 LOOP_BODY(escape_byte, u64 i, struct escaping *text)
@@ -191,8 +205,9 @@ LOOP_BODY(escape_byte, u64 i, struct escaping *text)
 	u8 byte = *byte_at(text->from + i);
 	if (!byte || text->length >= STRSIZE - 1)
 		return LOOP_STOP;
+	bool is_text = take_byte(text, byte, *byte_at(text->from + i + 1));
 	/* What goes past the end lands on temporaries that have been read. */
-	u32 escape = *(u32 *)memory_at(text->to + text->length) = escape_of(byte);
+	u32 escape = *(u32 *)memory_at(text->to + text->length) = escape_of(byte, is_text);
 	text->length += escape >> 16 ? 4 : escape >> 8 ? 2 : 1;
 	return LOOP_NEXT;
 }

@@ -25,5 +25,5 @@ def test_tasks():
 
 
 def test_syscalls():
-    text = report("syscalls")
+    text = report("syscalls", "openat", "exit")
     assert text.count(" exit(0) = ?") == text.count('"/dev/null"') == COUNT and "blocked" not in text

@@ -28,8 +28,8 @@ def tracing(*arguments, **options):
 
 def test_strangers_are_seen(tmp_path):
     """A tool is live once it sleeps in its loop."""
-    tools = {"syscalls": ["syscalls", "close"], "opens": ["opens"], "execs": ["execs"], "io": ["io"], "tasks": ["tasks"],
-             "panics": ["panics"], "calls": ["calls", f"{SUBJECT}:work_leaf"]}
+    tools = {"syscalls": ["syscalls", "close"], "opens": ["opens"], "execs": ["execs"], "io": ["io"],
+             "tasks": ["tasks"], "panics": ["panics"], "calls": ["calls", f"{SUBJECT}:work_leaf"]}
     with ExitStack() as stack:
         for name, arguments in tools.items():
             tracer = stack.enter_context(tracing(*arguments, "-o", tmp_path / name))

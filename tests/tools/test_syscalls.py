@@ -3,7 +3,9 @@ import os
 import re
 import select
 import subprocess
+import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,7 @@ DOINGS = FIXTURES / "tool-doings"
 def calls(text):
     """Each line's time, and the call with its addresses as ADDRESS."""
     rows = (line.split(maxsplit=4) for line in text.split("\n")[1:-1])
-    return [(time, re.sub(r"0x[0-9a-f]{9,}", "ADDRESS", call)) for _, _, _, time, call in rows]
+    return [(us, re.sub(r"0x[0-9a-f]{9,}", "ADDRESS", call)) for _, _, _, us, call in rows]
 
 
 def summary(text):
@@ -32,7 +34,7 @@ def long_path(letter, length):
 @pytest.mark.guest
 def test_calls_are_decoded(tmp_path):
     result = dowse("syscalls", "--", DOINGS, "varied", cwd=tmp_path, status=7)
-    times = {call: time for time, call in calls(result.stdout)}
+    times = {call: us for us, call in calls(result.stdout)}
     lines = [call for _, call in calls(result.stdout)]
     odd = r'"a\n\033[2J\"\\é"'
     expected = [
@@ -89,25 +91,30 @@ def test_calls_are_chosen_by_name_and_by_failure(tmp_path):
 
 def wait_until_blocked(pid):
     """In the open of a FIFO."""
+    deadline = time.monotonic() + TIMEOUT_S
     while Path(f"/proc/{pid}/wchan").read_text() not in ("wait_for_partner", "fifo_open"):
-        os.sched_yield()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_a_call_that_is_blocked_at_the_end(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     line = 'openat(AT_FDCWD, "fifo", 0, 0) = ? (still blocked; began '
-    with subprocess.Popen(["sh", "-c", f"read line; exec {DOINGS} block"], stdin=subprocess.PIPE, cwd=tmp_path) as target:
-        try:
-            with subprocess.Popen([DOWSE, "syscalls", "-p", str(target.pid)], stdout=subprocess.PIPE, text=True) as tracer:
-                heading = tracer.stdout.readline()
-                target.stdin.close()
-                wait_until_blocked(target.pid)
-                tracer.terminate()
-                blocked = [call for _, call in calls(heading + tracer.stdout.read()) if "blocked" in call]
-            assert len(blocked) == 1 and re.fullmatch(re.escape(line) + r"\d+ us into the trace\)", blocked[0])
-            assert calls(dowse("syscalls", "-p", target.pid, "-d", "1ms").stdout) == [("-", line + "before the trace)")]
-        finally:
-            target.kill()
+    with ExitStack() as stack:
+        def start(*command, **options):
+            process = stack.enter_context(subprocess.Popen(list(map(str, command)), text=True, **options))
+            stack.callback(process.kill)
+            return process
+
+        target = start("sh", "-c", f"read line; exec {DOINGS} block", stdin=subprocess.PIPE, cwd=tmp_path)
+        tracer = start(DOWSE, "syscalls", "-p", target.pid, stdout=subprocess.PIPE)
+        heading = tracer.stdout.readline()
+        target.stdin.close()
+        wait_until_blocked(target.pid)
+        tracer.terminate()
+        blocked = [call for _, call in calls(heading + tracer.stdout.read()) if "blocked" in call]
+        assert len(blocked) == 1 and re.fullmatch(re.escape(line) + r"\d+ us into the trace\)", blocked[0])
+        assert calls(dowse("syscalls", "-p", target.pid, "-d", "1ms").stdout) == [("-", line + "before the trace)")]
 
 
 def test_a_burst_outlasts_a_reader_that_has_stopped(tmp_path):
