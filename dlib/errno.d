@@ -142,4 +142,4 @@ inline int ERESTARTNOHAND = 514;
 inline int ERESTART_RESTARTBLOCK = 516;
 
 /* "ENOENT" for 2, and the number itself for one that has no name. */
-inline string errno_name[int number] = __error_name(number) != "" ? __error_name(number) : lltostr(number);
+inline string name_of_errno[int number] = __error_name(number) != "" ? __error_name(number) : lltostr(number);

@@ -39,11 +39,11 @@ translator fileinfo_t < struct file *F > {
 };
 
 /* NULL for a descriptor that is not open. */
-inline struct file *files[int fd] =
+inline struct file *file_of_fd[int fd] =
 	fd >= 0 && curthread->files != NULL && fd < curthread->files->fdt->max_fds ?
 	curthread->files->fdt->fd[fd] : NULL;
 
-inline fileinfo_t fds[int fd] = xlate < fileinfo_t > (files[fd]);
+inline fileinfo_t fds[int fd] = xlate < fileinfo_t > (file_of_fd[fd]);
 
 /*
  * What a call has put in, or taken from, the buffers that the process gave it: for a struct msghdr and the call's result,

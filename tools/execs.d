@@ -47,7 +47,7 @@ syscall::execve:return, syscall::execveat:return
 	if (self->folder != AT_FDCWD && this->path[0] != '/') {
 		this->folder = strjoin(strjoin("/dev/fd/", lltostr(self->folder)), this->path != "" ? "/" : "");
 	}
-	printf("%7d %7d %-8s %s%#S%s: ", pid, ppid, errno_name[errno], this->folder, this->path,
+	printf("%7d %7d %-8s %s%#S%s: ", pid, ppid, name_of_errno[errno], this->folder, this->path,
 	    strlen(this->path) == sizeof (string) - 1 ? "<cut>" : "");
 	printargv(self->argv, ROOM);
 	printf("\n");

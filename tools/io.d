@@ -13,8 +13,8 @@ inline int MSG_COPY = 040000;
 
 /* 0140000 is S_IFSOCK. */
 inline struct sock *sock_of[int fd] =
-    files[fd] != NULL && (files[fd]->f_inode->i_mode & 0170000) == 0140000 ?
-    ((struct socket *)files[fd]->private_data)->sk : NULL;
+    file_of_fd[fd] != NULL && (file_of_fd[fd]->f_inode->i_mode & 0170000) == 0140000 ?
+    ((struct socket *)file_of_fd[fd]->private_data)->sk : NULL;
 
 /* 2 is AF_INET, and 10 is AF_INET6. */
 inline string local_host[struct sock_common *s] = s->skc_family == 2 ? inet_ntop(2, &s->skc_rcv_saddr) :
@@ -59,7 +59,7 @@ syscall::fsync:entry, syscall::fdatasync:entry, syscall::sync_file_range:entry, 
 syscall::vmsplice:entry
 /is_traced/
 {
-	if (files[arg0] != NULL && (files[arg0]->f_mode & 2)) {
+	if (file_of_fd[arg0] != NULL && (file_of_fd[arg0]->f_mode & 2)) {
 		self->sink = name_of[arg0];
 	} else {
 		self->source = name_of[arg0];

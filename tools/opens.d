@@ -94,12 +94,12 @@ syscall::open:return, syscall::creat:return, syscall::openat:return, syscall::op
 	/* A relative path follows its folder's. */
 	if (this->length > 0 && (this->path[0] != '/' || this->is_confined)) {
 		this->fd = this->request.folder;
-		this->folder = this->fd == AT_FDCWD ? cwd : files[this->fd] != NULL && this->fd != arg0 ?
+		this->folder = this->fd == AT_FDCWD ? cwd : file_of_fd[this->fd] != NULL && this->fd != arg0 ?
 		    fds[this->fd].fi_pathname : strjoin(strjoin("<fd ", lltostr(this->fd)), ">");
 		this->has_slash = this->folder != "/" && this->path[0] != '/';
 	}
-	printf("%7d %#-15S %-12s %-29s %#S%s%s%#S%s\n", pid, execname, errno ? errno_name[errno] : lltostr(arg0), this->flags,
-	    this->folder, cut_mark[this->folder], this->has_slash ? "/" : "", this->path, cut_mark[this->path]);
+	printf("%7d %#-15S %-12s %-29s %#S%s%s%#S%s\n", pid, execname, errno ? name_of_errno[errno] : lltostr(arg0),
+	    this->flags, this->folder, cut_mark[this->folder], this->has_slash ? "/" : "", this->path, cut_mark[this->path]);
 }
 
 syscall::open:return, syscall::creat:return, syscall::openat:return, syscall::openat2:return

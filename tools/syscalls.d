@@ -131,8 +131,8 @@ $2
 /self->started || (is_traced && (arg0 != 0 || !starts_afresh))/
 {
 	this->now = timestamp;
-	this->result = errno >= ERESTARTSYS && errno <= ERESTART_RESTARTBLOCK ? strjoin("? ", errno_name[errno]) :
-	    errno ? strjoin("-1 ", errno_name[errno]) : kind[7] == 'x' ? hex[arg0] : lltostr(arg0);
+	this->result = errno >= ERESTARTSYS && errno <= ERESTART_RESTARTBLOCK ? strjoin("? ", name_of_errno[errno]) :
+	    errno ? strjoin("-1 ", name_of_errno[errno]) : kind[7] == 'x' ? hex[arg0] : lltostr(arg0);
 }
 
 /* These give a path back. */

@@ -14,7 +14,7 @@ inline int is_ptmx[struct inode *i] = (i->i_mode & 0170000) == 0020000 && i->i_r
 inline int pts_number[struct file *f] = ((struct tty_file_private *)f->private_data)->tty->index;
 
 syscall::write:entry, syscall::writev:entry
-/(pid == $pid || passes_output[pid]) && (this->file = files[arg0]) != NULL/
+/(pid == $pid || passes_output[pid]) && (this->file = file_of_fd[arg0]) != NULL/
 {
 	this->inode = this->file->f_inode;
 	if (is_pts[this->inode]) {
@@ -25,7 +25,7 @@ syscall::write:entry, syscall::writev:entry
 }
 
 syscall::read:entry, syscall::readv:entry, syscall::splice:entry
-/is_traced && (this->file = files[arg0]) != NULL/
+/is_traced && (this->file = file_of_fd[arg0]) != NULL/
 {
 	this->inode = this->file->f_inode;
 	if (is_ptmx[this->inode] ? carries_output[0, pts_number[this->file]] :
