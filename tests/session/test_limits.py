@@ -87,8 +87,8 @@ STACKS = USER_STACKS + "stack() caller stackdepth".split()
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("probe", ["BEGIN", "profile-97", "syscall::write:entry", "pid$target::emit:return",
-                                   "pid$target:libc:calloc:result", "io:::done"])
+@pytest.mark.parametrize("probe", ["BEGIN", "profile-97", "syscall::write:entry", "io:::done",
+                                   "pid$target::emit:return, pid$target:libc:calloc:result"])
 @pytest.mark.parametrize("in_clause, in_error", [(STACKS, SUBROUTINES + USER_STACKS), ([], STACKS)],
                          ids=["subroutines", "stacks"])
 def test_built_ins_load_where_calls_nest_deepest(tmp_path, probe, in_clause, in_error):

@@ -116,7 +116,6 @@ def test_a_function_that_is_in_a_chain_several_times():
         for probe in ("entry", "result")}
 
 
-@pytest.mark.guest
 def test_a_call_that_throws_has_no_result():
     script = 'pid$target:a.out:tail_*:result { printf("%s %d\\n", probefunc, arg1); }'
     assert lines(script, f"{PROGRAM} throws") == ["tail_throws_direct 2", "tail_throws_pointer 2"]
