@@ -22,7 +22,7 @@ typedef struct {
 	uint64_t started, thread, process, pid_, tid_;
 	uint64_t sp, returns_to;
 	int64_t first, second, third, fourth;
-	string label;
+	label_t label;
 	uint64_t paused;
 } call_t;
 
@@ -44,7 +44,7 @@ this call_t call;
 this thread_t thread;
 this _ustack user;
 this _stack kernel;
-this string label;
+this label_t label;
 
 /* This never runs. It gives the array its type, since a key may be a number or a string. */
 $1
@@ -82,8 +82,8 @@ $2
 		printf("call %d %d %d %d %d %x %x %d %d %d %d %s: %s, until %d in %d %d %s after %d waits%k",
 		    this->call.started, this->call.thread, this->call.process, this->call.pid_, this->call.tid_,
 		    this->call.sp, this->call.returns_to, this->call.first, this->call.second, this->call.third,
-		    this->call.fourth, this->call.label, probefunc, this->ended, self->thread, tid,
-		    stringof(curthread->comm), this->waits, this->user);
+		    this->call.fourth, sizeof(label_t) > 8 ? (string)this->call.label : "", probefunc, this->ended,
+		    self->thread, tid, stringof(curthread->comm), this->waits, this->user);
 	}
 	self->last_slow = this->ended;
 }

@@ -80,9 +80,11 @@ static const char *make_constants(const struct latency_flags *flags, struct aren
 {
 	return arena_printf(arena,
 			    "inline int is_function = %d;\ninline int is_keyed = %d;\ninline uint64_t over = %llu;\n"
-			    "inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;",
+			    "inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;\n"
+			    "typedef %s label_t;",
 			    latency_is_function(flags), flags->key != NULL, (unsigned long long)flags->over_ns,
-			    latency_lists(flags), flags->common.has_profile, flags->common.thread_ids);
+			    latency_lists(flags), flags->common.has_profile, flags->common.thread_ids,
+			    flags->label ? "string" : "long");
 }
 
 static struct error *choose(const struct tool_flags *common, struct arena *arena, struct tool_script *out)
@@ -99,7 +101,7 @@ static struct error *choose(const struct tool_flags *common, struct arena *arena
 	const char *label = flags->label;
 	arguments[LABEL] = label ? arena_printf(arena, "sizeof(%s) > 8 ? (string)(%s) : lltostr((int64_t)(%s))", label,
 						label, label)
-				 : "\"\"";
+				 : "0";
 	arguments[CONSTANTS] = make_constants(flags, arena);
 	/* Without explanations, samples only find the calls that are still running at the end. */
 	arguments[RATE] = latency_explains(flags) ? "997" : "97";

@@ -62,14 +62,16 @@ struct owners {
 
 static struct timed_call call_from_members(const struct value *values)
 {
-	struct timed_call call = { .period.from = values[CALL_STARTED].integer,
-				   .thread = values[CALL_THREAD].integer,
-				   .process = values[CALL_PROCESS].integer,
-				   .pid = (pid_t)values[CALL_PID].integer,
-				   .tid = (pid_t)values[CALL_TID].integer,
-				   .sp = values[CALL_SP].integer,
-				   .returns_to = values[CALL_RETURNS_TO].integer,
-				   .label = xstrdup(values[CALL_LABEL].bytes) };
+	struct timed_call call = {
+		.period.from = values[CALL_STARTED].integer,
+		.thread = values[CALL_THREAD].integer,
+		.process = values[CALL_PROCESS].integer,
+		.pid = (pid_t)values[CALL_PID].integer,
+		.tid = (pid_t)values[CALL_TID].integer,
+		.sp = values[CALL_SP].integer,
+		.returns_to = values[CALL_RETURNS_TO].integer,
+		.label = xstrdup(values[CALL_LABEL].type->kind == TYPE_STRING ? values[CALL_LABEL].bytes : "")
+	};
 	for (size_t i = 0; i < ARRAY_LEN(call.arguments); i++)
 		call.arguments[i] = (int64_t)values[CALL_ARGUMENTS + i].integer;
 	return call;
