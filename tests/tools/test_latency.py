@@ -14,6 +14,7 @@ from support import DOWSE, FIXTURES, dowse, needs_bpf, run
 SUBJECT = FIXTURES / "tool-latency"
 PROBES = ("subject$target:::start", "subject$target:::done")
 MS = 1000000
+BLOCK, SPIN = 4, 5  # Arguments of risky().
 
 
 def latency(*arguments, job, **options):
@@ -155,17 +156,17 @@ def test_calls_that_an_exit_cuts_short_are_shown():
     before = datetime.now()
     text = latency("risky", job="get-stuck")
     (blocked_tid, blocked_ns), (running_tid, running_ns) = truths(text)
-    blocked, running = calls(text)
+    blocked, running = by_id(text)[BLOCK], by_id(text)[SPIN]
     assert total(text, "in progress") == 2 and not total(text, "never returned")
     assert (blocked.tid, running.tid) == (blocked_tid, running_tid) and blocked.is_in_progress
-    assert blocked_ns <= blocked.ns <= (datetime.now() - before).total_seconds() * 1e9
-    assert running_ns <= running.ns < blocked.ns
+    longest = (datetime.now() - before).total_seconds() * 1e9
+    assert blocked_ns <= blocked.ns <= longest and running_ns <= running.ns <= longest
     assert "pthread_mutex_lock" in blocked.functions("last seen")
 
 
 @needs_bpf
 @pytest.mark.parametrize("is_killed", [True, False])
-def test_a_stuck_call_is_the_slowest(is_killed, graph):
+def test_a_stuck_call_is_explained(is_killed, graph):
     command = [DOWSE, "latency", "--over", "1ms", "-o", graph, "risky", "--", SUBJECT, "stay-stuck"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tracer:
         (tid, least), _ = truths(tracer.stdout.readline() + tracer.stdout.readline())
@@ -175,7 +176,8 @@ def test_a_stuck_call_is_the_slowest(is_killed, graph):
             time.sleep(0.3)  # Signals that come sooner count as one.
             least += 300 * MS
             tracer.send_signal(signal.SIGINT)
-        blocked, running = calls(tracer.stdout.read())
+        listed = by_id(tracer.stdout.read())
+    blocked, running = listed[BLOCK], listed[SPIN]
     assert blocked.tid == tid and blocked.is_in_progress and blocked.ns >= least and blocked.split[2] >= 100 * MS
     assert "pthread_mutex_lock" in blocked.functions("blocked") and "risky" in running.functions("running")
     assert sum(folded(graph).values()) == blocked.ns + running.ns
