@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support import DOWSE, IN_GUEST
 
+pytest.register_assert_rewrite("tools.allocs_checks")
+
 # A run under nohup, or in a script's background, ignores these, and so would the programs that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)

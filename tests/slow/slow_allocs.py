@@ -1,4 +1,4 @@
-"""`dowse allocs` on real servers, against the statistics of their allocator and against heaptrack."""
+"""`dowse allocs` on every allocator and linkage, and on real servers, against jemalloc's statistics and heaptrack."""
 import re
 import shutil
 import socket
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf, run
+from tools.allocs_checks import check_each_call_counts_once, check_leaks, check_operators, check_rust
 
 pytestmark = needs_bpf
 
@@ -17,6 +18,25 @@ pytestmark = needs_bpf
 STATISTICS = "MALLOC_CONF=tcache:false,stats_print:true,stats_print_opts:Jgablxeh"
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"))
 AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+
+
+@pytest.mark.parametrize("program", ["glibc", "glibc-static", "musl", "musl-static", "jemalloc", "jemalloc-static",
+                                     "jemalloc-preloaded", "tcmalloc", "tcmalloc-static", "tcmalloc-preloaded",
+                                     "mimalloc", "mimalloc-preloaded"])
+def test_functions(program):
+    check_leaks(program)
+    check_each_call_counts_once(program)
+
+
+@pytest.mark.parametrize("program, preload", [("cxx-static", None), ("cxx-jemalloc-static", None), ("cxx", "tcmalloc"),
+                                              ("cxx", "mimalloc")])
+def test_operators(program, preload):
+    check_operators(program, preload)
+
+
+@pytest.mark.parametrize("variant", ["debian", "debian-wrapper", "newer", "newer-lto", "newer-arena-debug"])
+def test_rust(variant):
+    check_rust(variant)
 
 
 def free_port():

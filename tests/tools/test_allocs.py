@@ -4,49 +4,12 @@ import re
 from collections import Counter
 
 import pytest
-from support import FIXTURES, dowse, needs_bpf, run
+from support import FIXTURES, dowse, needs_bpf
+from tools.allocs_checks import (allocs, by_function, check_each_call_counts_once, check_leaks, check_operators,
+                                 check_rust, leaked)
 
 LIVES = FIXTURES / "allocs-lives"
-PRELOADS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
 SITES = "first|second|third|fourth"
-
-
-def allocs(*arguments, program, preload=None, job=()):
-    setting = ["-x", f"setenv=LD_PRELOAD={PRELOADS[preload]}"] if preload else []
-    text = dowse("allocs", "--top", "1000", *arguments, *setting, "--", FIXTURES / f"allocs-{program}", *job).stdout
-    assert "[truncated]" not in text
-    return text
-
-
-def by_function(text, names):
-    """The two numbers of each stack, added up under its innermost function that is one of `names`."""
-    first, second = Counter(), Counter()
-    for one, other, frames in re.findall(r"(?m)^(\d+) \D+ (\d+) .* from\n((?:    .*\n)+)", text):
-        if found := re.search(rf"[`:]({names})(\.cold)?\+", frames):
-            first[found[1]] += int(one)
-            second[found[1]] += int(other)
-    return {name: (first[name], second[name]) for name in second}
-
-
-def cases(program):
-    """From each CASE of a program to the size of its blocks."""
-    symbols = run("nm", "-C", FIXTURES / f"allocs-{program}", status=0).stdout
-    found = {name: int(size) for name, size in re.findall(r"\b(case_\w+_(\d+))\b", symbols)}
-    assert len(found) >= 4
-    return found
-
-
-def leaked(program):
-    return {name: (size, 1) for name, size in cases(program).items()}
-
-
-def allocated(program):
-    calls = {name: 6 if "_twice_" in name else 3 for name in cases(program)}
-    return {name: (size * calls[name], calls[name]) for name, size in cases(program).items()}
-
-
-def refused(text):
-    return int(re.search(r"(?m)^(\d+) requests were refused", text)[1])
 
 
 def folded(*arguments, job):
@@ -60,40 +23,24 @@ def folded(*arguments, job):
 
 @needs_bpf
 class TestAllocators:
-    PROGRAMS = [pytest.param("glibc", marks=pytest.mark.guest), "glibc-static", "musl", "musl-static", "jemalloc",
-                "jemalloc-static", "jemalloc-preloaded", "tcmalloc", "tcmalloc-static", "tcmalloc-preloaded",
-                "mimalloc", "mimalloc-preloaded"]
+    """tests/slow has the other combinations."""
 
-    @staticmethod
-    def report(program, *arguments):
-        preload = program.split("-")[0] if program.endswith("-preloaded") else None
-        text = allocs(*arguments, program=program, preload=preload)
-        assert "INCOMPLETE" not in text and refused(text) == 5
-        return text
-
-    @pytest.mark.parametrize("program", PROGRAMS)
+    @pytest.mark.parametrize("program", [pytest.param("glibc", marks=pytest.mark.guest), "musl", "musl-static",
+                                         "jemalloc", "jemalloc-static", "tcmalloc-static", "mimalloc-preloaded"])
     def test_leaks(self, program):
-        assert by_function(self.report(program, "--leaks"), r"case_\w+|resize|refuse|empty") == {
-            **leaked(program), "resize": (701000, 2), "empty": (0, 4)}
+        check_leaks(program)
 
-    @pytest.mark.parametrize("program", ["glibc", "musl", "jemalloc", "tcmalloc", "mimalloc"])
+    @pytest.mark.parametrize("program", ["glibc-static", "jemalloc-preloaded"])
     def test_each_call_counts_once(self, program):
-        assert by_function(self.report(program), r"case_\w+|refuse") == allocated(program)
+        check_each_call_counts_once(program)
 
+    @pytest.mark.parametrize("program, preload", [("cxx", None), ("cxx", "jemalloc"), ("cxx-tcmalloc-static", None)])
+    def test_operators(self, program, preload):
+        check_operators(program, preload)
 
-# Three news fail. The one that has a handler is refused again after it, by a call that tcmalloc does not make.
-REFUSALS = {("cxx", None): 4, ("cxx-static", None): 4, ("cxx", "jemalloc"): 4, ("cxx-jemalloc-static", None): 4,
-            ("cxx", "tcmalloc"): 3, ("cxx-tcmalloc-static", None): 3, ("cxx", "mimalloc"): 1}
-
-
-@needs_bpf
-@pytest.mark.parametrize("program, preload", REFUSALS)
-def test_operators(program, preload):
-    throws = preload != "mimalloc"
-    text = allocs("--leaks", program=program, preload=preload, job=["throw"] * throws)
-    after = {"after_throw": (187, 2), "in_handler": (77, 1)} if throws else {}
-    assert by_function(text, r"case_\w+|after_throw|in_handler|fail") == {**leaked(program), **after}
-    assert "INCOMPLETE" not in text and refused(text) == REFUSALS[program, preload]
+    @pytest.mark.parametrize("variant", ["debian-arena", "newer-wrapper"])
+    def test_rust(self, variant):
+        check_rust(variant)
 
 
 @needs_bpf
@@ -103,17 +50,6 @@ def test_prefixes_wrappers_and_handlers():
         **leaked("own"), "with_header": (216, 1), "in_signal": (33, 1), "interrupted": (300, 1),
         "in_handler": (44, 1), "retried": (400, 1), "from_pool": (50000, 1)}
     assert "INCOMPLETE" not in text
-
-
-@needs_bpf
-@pytest.mark.parametrize("program", ["debian", "debian-wrapper", "debian-arena", "newer", "newer-wrapper", "newer-lto",
-                                     "newer-arena-debug"])
-def test_rust(program):
-    program = f"rust-{program}"
-    text = allocs("--leaks", program=program)
-    assert by_function(text, r"case_\w+") == leaked(program)
-    # What is in a program cannot show that nothing was inlined.
-    assert ("INCOMPLETE" in text) == (program == "rust-newer-arena-debug")
 
 
 @needs_bpf
