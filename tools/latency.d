@@ -144,28 +144,35 @@ $1
 	calls[$3] = this->call;
 }
 
+/* The time comes before the stacks, since the kernel has already stopped charging a thread that is leaving. */
 sched:::sleep, sched:::preempt, profile-$8
-/self->open && $traced && !is_exiting/
+/self->open && !is_exiting/
+{
+	this->now = timestamp;
+}
+
+sched:::sleep, sched:::preempt, profile-$8
+/this->now && $traced/
 {
 	this->user = ustack();
 	this->kernel = stack();
 }
 
 sched:::sleep, sched:::preempt, profile-$8
-/self->open && !is_exiting/
+/this->now/
 {
 	this->thread = threads[self->thread];
-	this->thread.seen = timestamp;
+	this->thread.seen = this->now;
 	this->thread.sp = uregs[R_SP];
 	this->thread.user = this->user;
 	this->thread.kernel = this->kernel;
 	this->thread.name = stringof(curthread->comm);
 	if (probeprov == "sched") {
-		this->thread.left = timestamp;
+		this->thread.left = this->now;
 		this->thread.waits = ++self->waits;
 		woken[tid] = probename == "sleep";
 	} else if (explains) {
-		printf("sample %d %d%k%k", self->thread, timestamp, this->user, this->kernel);
+		printf("sample %d %d%k%k", self->thread, this->now, this->user, this->kernel);
 	}
 	threads[self->thread] = this->thread;
 }
