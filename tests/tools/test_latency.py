@@ -9,7 +9,7 @@ from datetime import datetime
 
 import pytest
 from latency_reports import calls, folded, summary, total, weight
-from support import DOWSE, FIXTURES, dowse, needs_bpf, run
+from support import DOWSE, FIXTURES, IN_GUEST, dowse, needs_bpf, run
 
 SUBJECT = FIXTURES / "tool-latency"
 PROBES = ("subject$target:::start", "subject$target:::done")
@@ -78,7 +78,8 @@ def test_slow_calls_are_split_explained_and_drawn(operands, graph):
         assert abs((shown - began).total_seconds()) % 86400 <= around / 1e9
         # A sleep's timer also runs before the thread has left its CPU.
         assert blocked >= (60 * MS - cpu_around - delay_around if id == 1 else 0) * 0.95
-        if id in (2, 3):
+        # The kernel gives the probes' time in a switch to the next thread. Under emulation that is milliseconds.
+        if id in (2, 3) and not IN_GUEST:
             # What a hypervisor takes is running time here, and is in neither of the kernel's counts.
             assert 0.95 * cpu_inside <= running <= 1.05 * (around - delay_inside)
             assert delay_inside - 0.05 * cpu_inside <= runnable <= delay_around + 0.05 * cpu_around
