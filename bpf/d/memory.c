@@ -93,7 +93,7 @@ LOOP_BODY(bring_in_page, u64 page, struct user_string *string)
 	return string->result < 0 ? LOOP_NEXT : LOOP_STOP;
 }
 
-/* Returns the size with its NUL, or a negative number. */
+/* Returns the size with its NUL, or a negative number. For an empty string, older kernels give 0. */
 INLINE s64 try_user_string(u64 firing, u64 to, u64 address, u64 limit)
 {
 	u64 size = copy_size(at_most(limit, STRSIZE - 1) + 1);
@@ -114,7 +114,7 @@ NOINLINE u64 read_user_string(u64 firing, u64 to, u64 address, u64 limit)
 NOINLINE s64 d_ustrlen(u64 firing, u64 room, u64 address)
 {
 	s64 size = try_user_string(firing, room, address, STRSIZE);
-	return size < 0 ? -1 : size - 1;
+	return size < 0 ? -1 : size ? size - 1 : 0;
 }
 
 /* Returns an offset, or 0 after a fault. The memory lasts as long as the firing. */

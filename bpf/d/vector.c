@@ -89,7 +89,8 @@ LOOP_BODY(pack_argument, u64 i, struct arguments *walk)
 	/* One byte beyond the room tells an argument that just fits from one that does not. */
 	u64 mark = walk->to, room = walk->end - mark - 1;
 	s64 size = bpf_probe_read_user_str(memory_at(mark + 1), copy_size(room + 1), (const void *)address);
-	*byte_at(mark) = size <= 0 ? ARGUMENT_UNREADABLE : (u64)size > room ? ARGUMENT_CUT : ARGUMENT_WHOLE;
+	*byte_at(mark) = size < 0 ? ARGUMENT_UNREADABLE : (u64)size > room ? ARGUMENT_CUT : ARGUMENT_WHOLE;
+	/* Older kernels do not count the NUL of an empty string. */
 	walk->to += 1 + (size <= 0 ? 1 : (u64)size > room ? room : (u64)size);
 	*byte_at(walk->to - 1) = '\0';
 	return failed ? LOOP_STOP : LOOP_NEXT;

@@ -32,7 +32,8 @@ def test_strangers_are_seen(tmp_path):
              "tasks": ["tasks"], "panics": ["panics"], "calls": ["calls", f"{SUBJECT}:work_leaf"]}
     with ExitStack() as stack:
         for name, arguments in tools.items():
-            tracer = stack.enter_context(tracing(*arguments, "-o", tmp_path / name))
+            with (tmp_path / name).open("w") as file:
+                tracer = stack.enter_context(tracing(*arguments, stdout=file))
             while "poll" not in Path(f"/proc/{tracer.pid}/wchan").read_text() and tracer.poll() is None:
                 time.sleep(0.05)
         run(DOINGS, "burst", 50, status=0)

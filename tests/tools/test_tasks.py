@@ -1,6 +1,5 @@
 """`dowse tasks`, against a program's own account of its threads."""
 import sys
-from pathlib import Path
 
 import pytest
 from support import FIXTURES, dowse, needs_bpf
@@ -29,12 +28,7 @@ def test_tasks_follows_an_exec_by_a_second_thread():
 
 @pytest.mark.guest_only
 def test_threads_that_share_an_id_have_a_row_each():
-    limit = Path("/proc/sys/kernel/pid_max")
-    usual = limit.read_text()
-    limit.write_text("400")
-    try:
-        events, totals = dowse("tasks", "--", FIXTURES / "tool-doings", "threads", 500).stdout.split("\n\n")
-    finally:
-        limit.write_text(usual)
-    tids = [line.split()[4] for line in totals.splitlines()[1:]]
-    assert len(tids) == events.count(" exit ") == 501 > len(set(tids))
+    again = f"echo 30000 >/proc/sys/kernel/ns_last_pid; {FIXTURES}/tool-doings threads 4;"
+    totals = dowse("tasks", "--", "sh", "-c", again * 3 + ":").stdout.split("\n\n")[1]
+    tids = [line.split()[4] for line in totals.splitlines() if line.endswith("tool-doings")]
+    assert len(tids) == 15 > len(set(tids))
