@@ -48,7 +48,7 @@ def test_strangers_are_seen(tmp_path):
     assert re.search(r"(?m)^ +3 +3 +0 .* write +/dev/null", text["io"])
     assert len(re.findall(r"exit +tool-doings", text["tasks"])) == 5 and "swapper" not in text["tasks"]
     assert re.findall(r"(?m)^\w+ in \S+", text["panics"]) == ["SIGSEGV in tool-subject,"] and "`crash" in text["panics"]
-    assert re.search(r"(?m)^ +6 +tool-subject`work_leaf", text["calls"])
+    assert re.search(r"(?m)^ +6 +\S*tool-subject`work_leaf", text["calls"])
 
 
 def test_the_output_does_not_feed_itself(tmp_path):
