@@ -2,7 +2,7 @@
 import re
 from collections import Counter
 
-from support import FIXTURES, dowse, run
+from support import FIXTURES, dowse
 
 PRELOADS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
 
@@ -26,8 +26,10 @@ def by_function(text, names):
 
 def cases(program):
     """From each CASE of a program to the size of its blocks."""
-    symbols = run("nm", "-C", FIXTURES / f"allocs-{program}", status=0).stdout
-    found = {name: int(size) for name, size in re.findall(r"\b(case_\w+_(\d+))\b", symbols)}
+    symbols = re.findall(r"(\d*)(case_[a-z_]+_\d+)", (FIXTURES / f"allocs-{program}").read_text("latin-1"))
+    # A mangled name has its length before it, and may have digits after it.
+    names = {name[:int(length or len(name))] for length, name in symbols}
+    found = {name: int(name.rsplit("_", 1)[1]) for name in names}
     assert len(found) >= 4
     return found
 
