@@ -140,3 +140,12 @@ class TestLives:
                                             (["--peak", "--tid"], "cannot take --tid")])
 def test_usage_errors(flags, message):
     assert message in dowse("allocs", *flags, "--", "true", status=2).stderr
+
+
+@needs_bpf
+def test_a_module_can_be_left_out():
+    def modules(field):
+        rows = dowse("-ln", f"pid$target:{field}:*alloc:entry", "-c", str(FIXTURES / "allocs-jemalloc")).stdout
+        return set(re.findall(r" (libc|libjemalloc)\.so", rows))
+
+    assert (modules(""), modules("!libc")) == ({"libc", "libjemalloc"}, {"libjemalloc"})
