@@ -116,10 +116,12 @@ NOINLINE u64 tail_call_learn(u64 address, u64 probe_id)
 	volatile struct landing_control *control = MAP_VALUE(struct landing_control, user_landing_control);
 	struct wait wait = { .key = landing_key(address, probe_id) };
 	struct landing *landing = bpf_map_lookup_elem(MAP(user_landings), &wait.key);
-	if (landing && landing->state != LANDING_UNANSWERED && !lacks_breakpoint(&wait.key, landing))
+	if (!control->has_started ||
+	    (landing && landing->state != LANDING_UNANSWERED && !lacks_breakpoint(&wait.key, landing)))
 		return 0;
 
-	if (control->is_attended) {
+	const bool asks = control->is_attended;
+	if (asks) {
 		const u64 start = bpf_ktime_get_ns();
 		wait.deadline = start + PATIENCE_NS;
 		if (landing)
@@ -131,7 +133,8 @@ NOINLINE u64 tail_call_learn(u64 address, u64 probe_id)
 	}
 	if (!landing) {
 		const struct landing unanswered = { .state = LANDING_UNANSWERED };
-		if (!bpf_map_update_elem(MAP(user_landings), &wait.key, &unanswered, BPF_NOEXIST))
+		/* Only a request makes dowse attend again, so a thread that sent none must not undo that. */
+		if (!bpf_map_update_elem(MAP(user_landings), &wait.key, &unanswered, BPF_NOEXIST) && asks)
 			control->is_attended = false;
 	} else if (lacks_breakpoint(&wait.key, landing)) {
 		landing->state = LANDING_REFUSED;
@@ -177,6 +180,12 @@ INLINE bool has_landed(const struct tail_call *call, u64 address)
 {
 	return current_pc() - call->return_address < LANDING_REACH &&
 	       (address == call->return_address || address == current_pc() + OPTIMISED_NOP);
+}
+
+NOINLINE u64 tail_call_is_early(u64 batch, u64 cookie_pid)
+{
+	const volatile struct landing_control *control = MAP_VALUE(struct landing_control, user_landing_control);
+	return batch && control->attaching == batch_in_process(batch, cookie_pid);
 }
 
 NOINLINE u64 tail_call_pass(u64 site_index)

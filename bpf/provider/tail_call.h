@@ -3,6 +3,8 @@
 
 #include "runtime.h"
 
+/* Whether the rest of the site's batch is still being attached to this process. */
+u64 tail_call_is_early(u64 batch, u64 cookie_pid);
 /* Keeps the books at a site that is there for tail calls, and returns how often its probe fires. */
 u64 tail_call_pass(u64 site_index);
 /* Makes a firing at a SITE_LANDING or SITE_CALLEE_RETURN look like a return of the function itself. */

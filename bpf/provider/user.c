@@ -199,7 +199,10 @@ int user_probe(u64 *registers)
 {
 	union user_cookie cookie = { bpf_get_attach_cookie(registers) };
 	const struct site_row *row = site_row(cookie.site);
-	if (!row || !is_for_this_process(cookie.pid) || !should_fire(registers, row))
+	if (!row || !is_for_this_process(cookie.pid))
+		return 0;
+	const struct user_site *site = site_data(row);
+	if ((HAS_TAIL_CALLS && tail_call_is_early(site->batch, cookie.pid)) || !should_fire(registers, row))
 		return 0;
 	if (!HAS_TAIL_CALLS) {
 		fire(registers, cookie.site);

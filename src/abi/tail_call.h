@@ -26,7 +26,18 @@ struct landing {
 	uint32_t distance; /* From the return address to the probe. */
 };
 
+/*
+ * The sites of a batch go live one by one, which in a running process can take a second. An entry that fired before the
+ * sites which follow its tail calls were there would never get its result, so a batch is silent until it is whole.
+ */
+static inline uint64_t batch_in_process(uint32_t batch, uint32_t cookie_pid)
+{
+	return (uint64_t)batch << 32 | cookie_pid;
+}
+
 struct landing_control {
+	uint64_t attaching;   /* A batch_in_process(), or 0. */
+	uint32_t has_started; /* Until then no probe fires, so no result is missed. */
 	uint32_t is_attended; /* Otherwise nobody waits. */
 	uint32_t is_serving;  /* Meanwhile nobody gives up. */
 	uint64_t refused_count;

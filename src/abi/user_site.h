@@ -87,6 +87,7 @@ enum { PLAIN_SITES = 1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << 
 
 struct user_site {
 	enum user_site_kind kind;
+	uint32_t batch; /* The number, from 1, of the sites that are attached with it. 0 for a landing's. */
 	union {
 		struct operand arguments[FIRING_ARGS]; /* SITE_USDT. */
 		struct {

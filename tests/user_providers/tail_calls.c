@@ -2,6 +2,7 @@
  * Functions that end in each kind of jump. Each call that returns is printed with its result, and the nanoseconds that
  * it took by the caller's clock. The argument chooses the scene; with none, each line of the input runs "shapes".
  */
+#include <poll.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -184,6 +185,24 @@ OPAQUE void crowded(void)
 #endif
 }
 
+static void call_until_told(void)
+{
+	while (!poll(&(struct pollfd){ .fd = STDIN_FILENO, .events = POLLIN }, 1, 0))
+		counter += tail_chain(1) + tail_sometimes(1);
+	getchar();
+}
+
+/* Its calls never pause, and nor do those of the child that comes after the first empty line. */
+static void stay_busy(void)
+{
+	chosen = risk;
+	call_until_told();
+	if (!fork()) {
+		call_until_told();
+		puts("done");
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const char *scene = argc > 1 ? argv[1] : "";
@@ -198,6 +217,8 @@ int main(int argc, char **argv)
 		shapes();
 	if (!strcmp(scene, "cycles"))
 		return tail_even(9) + tail_again(5) != 7;
+	if (!strcmp(scene, "busy"))
+		stay_busy();
 	if (!strcmp(scene, "throws"))
 		throws();
 	if (!strcmp(scene, "crowded")) {

@@ -70,6 +70,19 @@ def test_a_running_process():
         assert [row[:2] for row in run_shapes(process)] == [row[:2] for row in called]
 
 
+def test_no_result_is_lost_while_probes_go_into_busy_processes():
+    script = """pid$target:a.out:*:entry /probefunc == "tail_chain" || probefunc == "tail_sometimes"/ {
+            self->is_open[probefunc] = 1; open++; }
+        pid$target:a.out:*:result /self->is_open[probefunc]/ { self->is_open[probefunc] = 0; open--; }
+        pid$target:a.out:tail_chain:result /pid != $target && !is_seen++/ { printf("child\\n"); }
+        END { printf("open %d lost %d\\n", open, lost()); }"""
+    with started(PROGRAM, "busy") as process, tracer(script, "-x", "followchildren", "-p", process.pid) as tracing:
+        print(file=process.stdin, flush=True)
+        assert tracing.stdout.readline() == "child\n"
+        assert tell(process, "") == "done"
+        assert finish(tracing) == ["open", "0", "lost", "0"]
+
+
 def test_a_program_goes_on_while_dowse_is_stopped():
     script = "pid$target:a.out:tail_plt:result, pid$target:a.out:tail_plt:unseen { printf(\"%s\\n\", probename); }"
     with started(PROGRAM) as process, tracer(script, "-p", process.pid) as tracing:

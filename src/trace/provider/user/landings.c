@@ -104,8 +104,15 @@ struct error *landings_start(struct landings *landings, bool may_grow, struct pr
 	    !(landings->requests = ring_buffer__new(landings->request_ring, take_request, landings, NULL)))
 		return error_errno(errno, "cannot prepare for tail calls");
 	landings->control->is_attended = true;
+	landings->control->has_started = true;
 	VEC_PUSH(&out->fds, landings->request_ring);
 	return NULL;
+}
+
+void landings_set_attaching(struct landings *landings, uint64_t batch)
+{
+	if (landings->control)
+		landings->control->attaching = batch;
 }
 
 /* The first instruction from `address` on that can be probed, if the result and the stack pointer last until then. */

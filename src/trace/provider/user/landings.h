@@ -29,6 +29,8 @@ MUST_USE struct error *landings_resolve(struct landings *landings, const char *n
 
 /* From now on threads wait, if any probe needs them to or `may_grow`. */
 MUST_USE struct error *landings_start(struct landings *landings, bool may_grow, struct provider_watch *out);
+/* Silences a batch_in_process(), or with 0 none. */
+void landings_set_attaching(struct landings *landings, uint64_t batch);
 void landings_serve(struct provider_context *context);
 /* Lets all go for good, and says if results were missed. */
 void landings_finish(struct landings *landings, struct notices *notices);

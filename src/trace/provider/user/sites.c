@@ -18,6 +18,7 @@ struct batch {
 	struct hook *hook;
 	struct process_set *set;
 	struct module *module;
+	uint32_t number;
 	bool is_by_path;
 	bool is_learned; /* It grows while tracing. */
 	VEC(struct site) sites;
@@ -53,7 +54,11 @@ static struct batch *get_batch(struct hook *hook, struct process_set *set, struc
 	}
 	struct arena *arena = hook->context->host->arena;
 	struct batch *batch = ARENA_NEW(arena, struct batch);
-	*batch = (struct batch){ .hook = hook, .set = set, .module = module, .is_learned = is_learned };
+	*batch = (struct batch){ .hook = hook,
+				 .set = set,
+				 .module = module,
+				 .number = ++((struct user_state *)hook->context->state)->batch_count,
+				 .is_learned = is_learned };
 	return *ARENA_PUSH(arena, &data->batches, batch);
 }
 
@@ -88,7 +93,9 @@ struct site *sites_add(struct hook *hook, const struct probe *probe, uint64_t ad
 	const struct user_probe *user = probe->data;
 	struct batch *batch = get_batch(hook, user->set, user->module, false);
 	batch->is_by_path |= user->is_by_path;
-	return add_to_batch(batch, sites_add_row(hook, probe, data), address);
+	struct user_site numbered = *data;
+	numbered.batch = batch->number;
+	return add_to_batch(batch, sites_add_row(hook, probe, &numbered), address);
 }
 
 struct site *sites_add_at(struct hook *hook, const struct probe *probe, const struct instruction *instruction,
@@ -197,6 +204,7 @@ static struct error *attach_batch(struct batch *batch, size_t first, struct set_
 		.pid = member->pid,
 		.notices = hook->context->host->notices,
 	};
+	const uint32_t checked_pid = pid_to_check(batch, member->pid, request.is_multi);
 	AUTO_FREE struct uprobe_site *uprobes = request.sites = xcalloc(batch->sites.count, sizeof(*uprobes));
 	AUTO_FREE struct site **owners = xcalloc(batch->sites.count, sizeof(*owners));
 	AUTO_VEC struct mapping_list moved = { 0 };
@@ -212,17 +220,17 @@ static struct error *attach_batch(struct batch *batch, size_t first, struct set_
 				     "uprobes work only in files");
 			continue;
 		}
-		union user_cookie cookie = { .site = site->index,
-					     .pid = site->is_silent
-							    ? PID_NONE
-							    : pid_to_check(batch, member->pid, request.is_multi) };
+		union user_cookie cookie = { .site = site->index, .pid = site->is_silent ? PID_NONE : checked_pid };
 		uprobe->cookie = cookie.word;
 		uprobe->semaphore_offset = semaphore_offset(batch, site, member->pid);
 		owners[request.count++] = site;
 	}
 
 	AUTO_VEC struct int_list links = { 0 };
+	struct landings *landings = &((struct user_state *)hook->context->state)->landings;
+	landings_set_attaching(landings, batch_in_process(batch->number, checked_pid));
 	struct error *error = uprobes_attach(&request, &links);
+	landings_set_attaching(landings, 0);
 	process_set_keep_links(batch->set, member, hook, &links);
 	for (size_t i = 0; i < request.count; i++) {
 		((struct hook_data *)hook->data)->attached_count += !uprobes[i].refusal;

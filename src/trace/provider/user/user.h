@@ -40,6 +40,7 @@ struct user_state {
 
 	/* For sites.c. */
 	VEC(struct batch *) batches;
+	uint32_t batch_count;
 	int loop_map; /* 0 until it is made. */
 };
 
