@@ -6,7 +6,7 @@ static struct error *add_patterns(struct marker *marker, const struct string_lis
 {
 	VEC_FOR (pattern, patterns) {
 		AUTO_FREE regex_t *compiled = NEW(regex_t);
-		int status = regcomp(compiled, *pattern, REG_EXTENDED | REG_NOSUB);
+		int status = regcomp(compiled, *pattern, REG_EXTENDED);
 		if (status != 0) {
 			char reason[128];
 			regerror(status, compiled, reason, sizeof(reason));
@@ -33,6 +33,17 @@ void marker_deinit(struct marker *marker)
 	vec_deinit(&marker->patterns);
 }
 
+static bool matches(const regex_t *compiled, const char *text, const struct frame *frame)
+{
+	/* As in the viewer's search, a name such as f(int*) may be pasted as it is. */
+	if (frame->kind != FRAME_STATE)
+		return regexec(compiled, frame->name, 0, NULL, 0) == 0 || strstr(frame->name, text);
+	/* Every wait has a state, so `lock` must not match [blocked], nor `run` [runnable]. */
+	regmatch_t match;
+	return text_equal(frame->name, text) || (regexec(compiled, frame->name, 1, &match, 0) == 0 &&
+						 match.rm_so <= 1 && (size_t)match.rm_eo + 1 >= strlen(frame->name));
+}
+
 uint8_t marker_marks(const struct marker *marker, const struct frame *frame)
 {
 	const struct transforms *transforms = marker->transforms;
@@ -41,8 +52,7 @@ uint8_t marker_marks(const struct marker *marker, const struct frame *frame)
 		return MARK_HIDDEN;
 	uint8_t marks = frame->kind == FRAME_THREAD && transforms->no_threads ? MARK_HIDDEN : 0;
 	VEC_FOR (pattern, &marker->patterns) {
-		/* As in the viewer's search, a name such as f(int*) may be pasted as it is. */
-		if (regexec(pattern->compiled, frame->name, 0, NULL, 0) == 0 || strstr(frame->name, pattern->text))
+		if (matches(pattern->compiled, pattern->text, frame))
 			marks |= pattern->mark;
 	}
 	/* What comes before a waker's frame is not its callers. */

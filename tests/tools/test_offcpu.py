@@ -199,3 +199,12 @@ def test_all():
 ])
 def test_what_has_no_meaning_is_refused(arguments, message):
     assert message in dowse("offcpu", *arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("pattern, weights", [
+    ("lock", ["1"]), ("run", ["2"]), ("blocked", ["1", "2"]), (r"\[runnable\]", ["4"])])
+def test_a_pattern_matches_a_state_only_as_a_whole(pattern, weights, tmp_path):
+    path = tmp_path / "waits.folded"
+    path.write_text("app;lock;[blocked] 1\napp;run;[blocked] 2\napp;read;[runnable] 4\n")
+    text = dowse("convert", path, "--focus", pattern, "--format", "folded", "-o", "-").stdout
+    assert sorted(line.split()[-1] for line in text.splitlines()) == weights
