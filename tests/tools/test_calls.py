@@ -99,7 +99,7 @@ class TestCalls:
     def test_names_are_written_as_they_are(self, thrower, pattern, function, count):
         assert table(dowse("calls", pattern, "--", thrower, cwd=thrower.parent).stdout) == {function: [count]}
 
-    @pytest.mark.parametrize("pattern, hint", [("check", "*.check"), ("parser::chekc", "parser::check")])
+    @pytest.mark.parametrize("pattern, hint", [("check", "parser::check"), ("parser::chekc", "parser::check")])
     def test_a_path_is_suggested(self, thrower, pattern, hint):
         assert f"did you mean '{hint}'?" in dowse("calls", pattern, "--", thrower, status=1).stderr
 

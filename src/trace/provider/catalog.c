@@ -141,6 +141,17 @@ static const char *suggest_field(struct probe_catalog *catalog, struct probe_pat
 	return suggestion.best;
 }
 
+/* NULL if they are in several. */
+static const char *common_function(const struct probe_list *probes)
+{
+	const char *function = probes->items[0]->function;
+	VEC_FOR (probe, probes) {
+		if (!text_equal((*probe)->function, function))
+			return NULL;
+	}
+	return function;
+}
+
 /* A Rust or C++ function may have been written without its path, or with dots where its name has colons. */
 static const char *suggest_function(struct probe_catalog *catalog, struct probe_pattern pattern)
 {
@@ -148,7 +159,7 @@ static const char *suggest_function(struct probe_catalog *catalog, struct probe_
 	const char *name = pattern.function;
 	pattern.function = arena_printf(catalog->host->arena, "*.%s", name);
 	if (*pattern.provider && matches_any(catalog, &pattern, &probes))
-		return pattern.function;
+		return common_function(&probes) ?: pattern.function;
 
 	pattern.function = name;
 	const char *better = suggest_field(catalog, pattern, NAME_FUNCTION);
