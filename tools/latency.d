@@ -60,7 +60,9 @@ $2
 	this->waits = explains ? self->waits : 0;
 	this->call = calls[$3];
 	this->ended = timestamp;
-	this->ns = this->ended - this->call.started;
+	/* A wait for dowse to place a probe is none of the program's time. */
+	this->paused = is_function && pausetime > this->call.paused ? pausetime - this->call.paused : 0;
+	this->ns = this->ended - this->call.started - this->paused;
 	this->is_slow = explains && this->call.started && this->ns >= over;
 }
 
@@ -79,11 +81,11 @@ $2
 		@unsampled[stringof(curthread->comm), tells_threads ? pid : 0, tells_threads ? tid : 0, this->user] =
 		    sum(this->ns);
 	} else {
-		printf("call %d %d %d %d %d %x %x %d %d %d %d %s: %s, until %d in %d %d %s after %d waits%k",
+		printf("call %d %d %d %d %d %x %x %d %d %d %d %s: %s, until %d in %d %d %s after %d waits, paused %d%k",
 		    this->call.started, this->call.thread, this->call.process, this->call.pid_, this->call.tid_,
 		    this->call.sp, this->call.returns_to, this->call.first, this->call.second, this->call.third,
 		    this->call.fourth, sizeof(label_t) > 8 ? (string)this->call.label : "", probefunc, this->ended,
-		    self->thread, tid, stringof(curthread->comm), this->waits, this->user);
+		    self->thread, tid, stringof(curthread->comm), this->waits, this->paused, this->user);
 	}
 	self->last_slow = this->ended;
 }
@@ -104,9 +106,9 @@ $2
 	@p999$5 = percentile(this->ns, "99.9");
 	@ns$5 = quantize(this->ns);
 	is_timed = 1;
-	if (is_function && pausetime != this->call.paused) {
+	if (this->paused) {
 		@paused = count();
-		@longest_pause = max(pausetime - this->call.paused);
+		@longest_pause = max(this->paused);
 	}
 }
 
@@ -244,7 +246,8 @@ END
 	}
 	printa("$6count %@d, min %@d ns, mean %@d ns, max %@d ns\np50 %@d ns, p90 %@d ns, p99 %@d ns, p99.9 %@d ns\n%@d\n",
 	    @count, @min, @mean, @max, @p50, @p90, @p99, @p999, @ns);
-	printa("Calls that include a wait for dowse to place a probe, of up to %'@d ns: %@d\n", @longest_pause, @paused);
+	printa("Calls whose time leaves out a wait for dowse to place a probe, of up to %'@d ns: %@d\n", @longest_pause,
+	    @paused);
 	printa("abandoned %@d\n", @abandoned);
 	printa("unsampled %@d ns in %s %d/%d%k", @unsampled);
 }

@@ -8,7 +8,7 @@ import time
 from datetime import datetime
 
 import pytest
-from latency_reports import calls, folded, summary, total, weight
+from latency_reports import calls, folded, number, summary, total, weight
 from support import DOWSE, FIXTURES, IN_GUEST, dowse, needs_bpf, run
 
 SUBJECT = FIXTURES / "tool-latency"
@@ -39,6 +39,8 @@ def graph(tmp_path):
 @pytest.mark.parametrize("arguments, message", [
     (["--", "true"], "a function, or two probes"),
     (["a { exit(0); }", "b", "--", "true"], "not a probe description"),
+    (["syscall::read:entry", "--", "true"], "needs a second one"),
+    (["shop$target:::start", "--", "true"], "needs a second one"),
     (["--key", "arg0", "f", "--", "true"], "--key is for the time between two probes"),
     (["--all", "f"], "--all is for the time between two probes"),
     (["--over", "soon", "f", "--", "true"], "not a length of time"),
@@ -208,7 +210,23 @@ def test_the_report_goes_to_a_file_that_is_no_profile(tmp_path):
         assert "count" not in latency("-o", tmp_path / name, "nap", job="nap")
         assert summary((tmp_path / name).read_text())["count"] == 1
     latency("-x", "oformat=json", "--over", "1ms", "-o", tmp_path / "report.json", "nap", job="nap")
-    assert "% blocked in" in json.dumps(json.loads((tmp_path / "report.json").read_text()))
+    records = json.loads((tmp_path / "report.json").read_text())["dtrace"]["probes"]
+    assert "% blocked in" in json.dumps(records) and all(record["output"] for record in records)
+
+
+@needs_bpf
+def test_a_wait_for_a_probe_is_left_out():
+    """tail_chain jumps to tail_pointer, which then waits for a probe at its return address."""
+    text = dowse("latency", "--top", "20", "tail_*", "--", FIXTURES / "user-tail-calls", "shapes").stdout
+    call, = (call for call in calls(text) if call.title.startswith("tail_chain"))
+    paused, *parts = map(number, re.findall(r"([\d,]+) ns", call.text))
+    assert total(text, "place a probe") == 1 and paused > 0 and call.ns + paused == sum(parts)
+    assert f"tail_chain: count 1, min {call.ns} ns" in text
+
+
+@needs_bpf
+def test_two_functions_are_not_two_probes():
+    assert "give one pattern" in dowse("latency", "nap", "serve", "--", SUBJECT, "nap", status=1).stderr
 
 
 @needs_bpf

@@ -58,15 +58,25 @@ static struct error *choose_pair(const struct latency_flags *flags, struct arena
 	return NULL;
 }
 
+/* MODULE:FUNCTION has no single colon but its first. */
+static bool is_probe_description(const char *operand)
+{
+	const char *last = strrchr(operand, ':');
+	return last && strchr(operand, ':') < last && last[-1] != ':';
+}
+
 static struct error *choose_function(const struct latency_flags *flags, struct arena *arena, const char **out)
 {
+	const char *operand = flags->common.operands.items[0];
+	if (is_probe_description(operand) || strstr(operand, ":::"))
+		return error_usage("'%s' is a probe, so latency needs a second one at which the time ends", operand);
 	if (flags->key)
 		return error_usage("--key is for the time between two probes");
 	if (flags->common.all)
 		return error_usage("--all is for the time between two probes, such as syscall::fsync:entry and "
 				   "syscall::fsync:return");
 	struct tool_script parts = { 0 };
-	tool_split_function(arena, flags->common.operands.items[0], &parts);
+	tool_split_function(arena, operand, &parts);
 	out[START] = arena_printf(arena, "pid$target:%s:%s:entry", parts.arguments[0], parts.arguments[1]);
 	/* Unlike return, result waits for the function that this one ends by jumping to. */
 	out[END] = arena_printf(arena, "pid$target:%s:%s:result", parts.arguments[0], parts.arguments[1]);
@@ -112,11 +122,15 @@ static struct error *choose(const struct tool_flags *common, struct arena *arena
 
 static struct error *run(struct console *console, struct invocation *invocation, int *status)
 {
-	struct listener *listener = latency_listener_new((const struct latency_flags *)invocation->flags);
+	const struct latency_flags *flags = (const struct latency_flags *)invocation->flags;
+	struct listener *listener = latency_listener_new(flags);
 	struct error *error = invocation_trace(console, invocation, listener, status);
 	struct error *later = latency_listener_free(listener);
 	if (error)
 		error_free(TAKE(later)); /* It may follow from the first. */
+	if (error && !latency_is_function(flags) && text_starts_with(error->message, "no probe matches :"))
+		return error_hint(error, "Two operands are the probes at the start and at the end. For several "
+					 "functions, give one pattern.");
 	return error ?: later;
 }
 

@@ -58,6 +58,7 @@ struct timed_call {
 	bool is_in_progress;
 	struct stack_pair stacks; /* At its end, or where it was last seen. Either may be NULL. */
 	uint64_t wait_count;	  /* Its thread's, by its end. */
+	uint64_t paused_ns;	  /* The part of its period in which it waited for dowse to place a probe. */
 	enum call_split split;
 	uint64_t ns[EVENT_STATES];
 };
@@ -67,6 +68,11 @@ struct call_list VEC_OF(struct timed_call);
 static inline uint64_t call_ns(const struct timed_call *call)
 {
 	return call->period.to - call->period.from;
+}
+
+static inline uint64_t call_own_ns(const struct timed_call *call)
+{
+	return call_ns(call) - call->paused_ns;
 }
 
 /* latency_script.c: the values that the script prints, and those that it leaves in its arrays. */

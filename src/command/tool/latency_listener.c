@@ -66,7 +66,7 @@ static void thread_deinit(struct thread *thread)
 
 static int compare_slowest_first(const void *a, const void *b)
 {
-	return COMPARE(call_ns(b), call_ns(a));
+	return COMPARE(call_own_ns(b), call_own_ns(a));
 }
 
 static size_t top_of(const struct latency *latency)

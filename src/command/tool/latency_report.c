@@ -233,11 +233,15 @@ void latency_print_call(struct listener *listener, const struct latency_flags *f
 	add_title(&title, flags, call);
 	text_add_printable(&printable, buf_text(&title), title.size);
 	add_time_of_day(&time, call->period.from);
-	LISTENER_PRINT(listener, "\n%'d ns%s%s%s\n    from %s in %s %d/%d\n", number(call_ns(call)),
+	LISTENER_PRINT(listener, "\n%'d ns%s%s%s\n    from %s in %s %d/%d\n", number(call_own_ns(call)),
 		       value_of_string(call->is_in_progress ? " so far" : ""), value_of_string(title.size ? "  " : ""),
 		       value_of_string(buf_text(&printable)), value_of_string(time.data),
 		       value_of_string(*call->thread_name ? call->thread_name : "thread"), number(call->pid),
 		       number(call->ending_tid ?: call->tid));
+	if (call->paused_ns)
+		LISTENER_PRINT(listener,
+			       "    it also waited %'d ns for dowse to place probes, which what follows includes\n",
+			       number(call->paused_ns));
 
 	if (call->split == SPLIT_KNOWN)
 		explain(listener, call, timeline);

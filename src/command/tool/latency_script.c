@@ -18,6 +18,7 @@ enum {
 	CALL_ENDING_TID,
 	CALL_THREAD_NAME,
 	CALL_WAITS,
+	CALL_PAUSED,
 	CALL_STACK,
 };
 
@@ -85,6 +86,7 @@ struct timed_call call_from_record(const struct value *values, bool *ends_in_its
 	call.ending_tid = (pid_t)values[CALL_ENDING_TID].integer;
 	call.thread_name = xstrdup(values[CALL_THREAD_NAME].bytes);
 	call.wait_count = values[CALL_WAITS].integer;
+	call.paused_ns = values[CALL_PAUSED].integer;
 	call.stacks.user = values[CALL_STACK].stack;
 	*ends_in_its_thread = values[CALL_ENDING_THREAD].integer == call.thread;
 	return call;

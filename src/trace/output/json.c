@@ -17,6 +17,8 @@ struct json_state {
 	unsigned depth;
 	bool needs_comma;
 	bool is_pretty;
+	size_t size_before_record;
+	bool needed_comma_before_record;
 };
 
 static void break_line(struct page *page)
@@ -123,14 +125,24 @@ static void open_internal_probe(struct page *page, const char *name)
 static void begin_record(struct page *page, const struct record_heading *heading)
 {
 	const struct clause_record *record = heading->record;
+	struct json_state *state = page->state;
+	open_document(page);
+	state->size_before_record = page->stream.text.size;
+	state->needed_comma_before_record = state->needs_comma;
 	open_probe(page, record->header->timestamp, record->header->cpu, record->probe->id, record->probe);
 	open_group(page, "output", '[');
 }
 
 static void end_record(struct page *page)
 {
+	struct json_state *state = page->state;
+	const bool is_empty = !state->needs_comma;
 	close_group(page, ']');
 	close_group(page, '}');
+	if (is_empty && page->hides_empty_records) {
+		buf_resize(&page->stream.text, state->size_before_record);
+		state->needs_comma = state->needed_comma_before_record;
+	}
 }
 
 static void put_name_parts(struct page *page, const char *module_key, const struct name *name, bool with_offset)

@@ -18,7 +18,8 @@ struct page {
 	struct stream stream;
 	const struct d_options *options;
 	struct names *names;
-	void *state; /* The layout's `state_size` zeroed bytes. */
+	bool hides_empty_records; /* A listener takes the values of most, and may be sent millions. */
+	void *state;		  /* The layout's `state_size` zeroed bytes. */
 };
 
 struct layout {

@@ -314,6 +314,7 @@ struct printer *printer_new(const struct printer_config *config)
 	printer->page = (struct page){
 		.options = config->options,
 		.names = &printer->names,
+		.hides_empty_records = config->listener != NULL,
 		.state = xcalloc(1, printer->layout->state_size),
 	};
 	stream_init(&printer->page.stream, config->fd, config->name);
