@@ -1,6 +1,7 @@
 /*
- * The time from one probe to the next firing of another with the same key. A function's call is known by its thread and
- * stack pointer, so recursion is timed at each level, and by its name, since a tail call has its caller's stack pointer.
+ * The time from one probe to the next firing of another with the same key. A function's call is known by its stack
+ * pointer, so recursion is timed at each level and a coroutine may change threads, and by its name, since a tail call has
+ * its caller's stack pointer.
  *
  * `dowse latency` takes the lines that start with "wait", "sample", "call" and "exit", and makes its list and its graph
  * of them. At the end it reads the calls in progress from the arrays.
@@ -40,6 +41,7 @@ typedef struct {
 thread_t threads[uint64_t], processes[uint64_t];
 uint64_t woken[pid_t]; /* 1 while it is blocked. */
 self uint64_t thread, open, waits, last_slow;
+this uint64_t paused;
 this call_t call;
 this thread_t thread;
 this _ustack user;
@@ -61,7 +63,9 @@ $2
 	this->call = calls[$3];
 	this->ended = timestamp;
 	/* A wait for dowse to place a probe is none of the program's time. */
-	this->paused = is_function && pausetime > this->call.paused ? pausetime - this->call.paused : 0;
+	if (is_function && this->call.thread == self->thread && pausetime > this->call.paused) {
+		this->paused = pausetime - this->call.paused;
+	}
 	this->ns = this->ended - this->call.started - this->paused;
 	this->is_slow = explains && this->call.started && this->ns >= over;
 }

@@ -350,6 +350,41 @@ static void coroutines(void)
 	setcontext(&contexts[1]);
 }
 
+static FRAME long migrate(void)
+{
+	long first = now();
+	swapcontext(&contexts[1], &contexts[0]);
+	return now() - first;
+}
+
+static void wander(void)
+{
+	for (;;) {
+		long first = now();
+		long inside = migrate();
+		printf("truth %ld %ld\n", inside, now() - first);
+		nap(10 * MS);
+	}
+}
+
+static void *resume(void *unused)
+{
+	swapcontext(&contexts[0], &contexts[1]);
+	return unused;
+}
+
+/* A coroutine's first call returns in another thread, where its second begins, which returns in the first thread. */
+static void migrating(void)
+{
+	static char stack[1 << 16];
+	getcontext(&contexts[1]);
+	contexts[1].uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	makecontext(&contexts[1], wander, 0);
+	resume(NULL);
+	pthread_join(start(resume, NULL), NULL);
+	resume(NULL);
+}
+
 static int pipes[2][2];
 
 static void *echo(void *unused)
@@ -428,6 +463,7 @@ int main(int argc, char **argv)
 		{ "stay-stuck", stay_stuck },
 		{ "handed-over", handed_over },
 		{ "coroutines", coroutines },
+		{ "migrating", migrating },
 		{ "chatter", chatter },
 		{ "trifles", trifles },
 		{ "forked", forked },

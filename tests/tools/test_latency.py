@@ -187,6 +187,14 @@ def test_a_stuck_call_is_explained(is_killed, graph):
 
 
 @needs_bpf
+def test_a_call_may_return_in_another_thread():
+    text = latency("--top", "2", "migrate", job="migrating")
+    assert summary(text)["count"] == 2
+    for call, (inside, around) in zip(sorted(calls(text), key=lambda call: call.time), truths(text), strict=True):
+        assert inside <= call.ns <= around and "not split: it began in thread" in call.text
+
+
+@needs_bpf
 def test_a_key_pairs_across_threads(graph):
     text = latency("--key", "arg0", "--over", "20ms", "-o", graph, *PROBES, job="handed-over", status=137)
     listed, profile = by_id(text), folded(graph)

@@ -80,7 +80,7 @@ static struct error *choose_function(const struct latency_flags *flags, struct a
 	out[START] = arena_printf(arena, "pid$target:%s:%s:entry", parts.arguments[0], parts.arguments[1]);
 	/* Unlike return, result waits for the function that this one ends by jumping to. */
 	out[END] = arena_printf(arena, "pid$target:%s:%s:result", parts.arguments[0], parts.arguments[1]);
-	out[KEY] = "self->thread, uregs[R_SP], probefunc";
+	out[KEY] = "process, uregs[R_SP], probefunc";
 	out[AGGREGATION_KEYS] = "[probemod, probefunc]";
 	out[HEADING] = "%s`%s: ";
 	return NULL;
