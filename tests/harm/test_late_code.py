@@ -14,7 +14,8 @@ pytestmark = needs_bpf
 HERE = Path(__file__).parent
 SPAWNER, LEAF, PLUGIN = (FIXTURES / name for name in ("harm-spawner", "harm-leaf", "libharm-plugin.so"))
 STATIC_SPAWNER, STATIC_LEAF = FIXTURES / "harm-spawner-static", FIXTURES / "harm-leaf-static"
-COUNT = ':counted:entry { n++; } END { printf("count %d\\n", n); }'
+# Processes fire on several CPUs at once, where n++ can lose a count.
+COUNT = ':counted:entry { @n = sum(1); } END { @n = sum(0); printa("count %@d\\n", @n); }'
 CHILDREN = "-xfollowchildren"
 
 

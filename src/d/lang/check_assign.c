@@ -65,7 +65,7 @@ struct expr *check_assign(struct checker *checker, const struct syntax *syntax)
 		return FAIL(checker->lang, syntax->span, "D_OP_DYN",
 			    "an aggregation can only be assigned by a statement of its own");
 	struct expr *target = NULL;
-	if (!is_new_variable(checker, left) && !(target = check_value(checker, left)))
+	if (!assigns_new_variable(checker, left) && !(target = check_value(checker, left)))
 		return NULL;
 	struct expr *value = check_value(checker, syntax->operands[1]);
 	if (!value)
@@ -74,8 +74,8 @@ struct expr *check_assign(struct checker *checker, const struct syntax *syntax)
 		return FAIL(checker->lang, left->span, "D_OP_INCOMPAT",
 			    "%s( ) needs an aggregation, whose name begins with @", value->call.builtin->name);
 	if (!target)
-		target =
-			is_new_variable(checker, left) ? define_from(checker, left, value) : check_value(checker, left);
+		target = assigns_new_variable(checker, left) ? define_from(checker, left, value)
+							     : check_value(checker, left);
 	if (!target)
 		return NULL;
 	if (target->type->kind == TYPE_ARRAY)
@@ -116,7 +116,7 @@ static struct expr *modify(struct checker *checker, const struct syntax *syntax,
 
 struct expr *check_modify(struct checker *checker, const struct syntax *syntax)
 {
-	if (is_new_variable(checker, syntax->operands[0]))
+	if (assigns_new_variable(checker, syntax->operands[0]))
 		return unassigned(checker, syntax->operands[0]);
 	struct expr *target = check_value(checker, syntax->operands[0]);
 	return target ? modify(checker, syntax, target, check_value(checker, syntax->operands[1])) : NULL;
@@ -126,8 +126,8 @@ struct expr *check_increment(struct checker *checker, const struct syntax *synta
 {
 	const struct types *types = &checker->lang->types;
 	const struct syntax *operand = syntax->operands[0];
-	struct expr *target = is_new_variable(checker, operand) ? define_variable(checker, operand, types->int64)
-								: check_value(checker, operand);
+	struct expr *target = assigns_new_variable(checker, operand) ? define_variable(checker, operand, types->int64)
+								     : check_value(checker, operand);
 	if (!target)
 		return NULL;
 	if (!type_is_scalar(target->type))

@@ -47,6 +47,19 @@ bool is_new_variable(struct checker *checker, const struct syntax *syntax)
 	return is_ordinary(checker, &reference) && !find_value(checker, &reference);
 }
 
+bool assigns_new_variable(struct checker *checker, const struct syntax *syntax)
+{
+	struct reference reference = reference_of(syntax);
+	if (!is_ordinary(checker, &reference))
+		return false;
+	const struct symbol *symbol = find_value(checker, &reference);
+	if (!symbol)
+		return true;
+	bool is_array = symbol->kind == SYMBOL_INLINE && symbol->definition->parameters.count;
+	return (is_array || symbol->kind == SYMBOL_BUILTIN) &&
+	       !scope_find_clash(checker->lang, reference.name_span, reference.name);
+}
+
 static bool takes_keys(const struct symbol *symbol)
 {
 	switch (symbol->kind) {
@@ -120,7 +133,7 @@ struct expr *define_variable(struct checker *checker, const struct syntax *synta
 	if (!check_values(checker, reference.keys, reference.key_count, &keys) ||
 	    !check_key_types(checker, &keys, &types))
 		return NULL;
-	if (!is_new_variable(checker, syntax))
+	if (!assigns_new_variable(checker, syntax))
 		return FAIL(checker->lang, reference.span, "D_VAR_UNDEF", "%s is used in its own keys", reference.name);
 	return use_variable(checker, &reference,
 			    scope_add_variable(checker->lang, reference.name_span, reference.name, type, &types), keys);

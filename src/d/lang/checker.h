@@ -103,6 +103,8 @@ void *incompatible(struct checker *checker, struct span span, const struct expr 
 struct expr *check_name(struct checker *checker, const struct syntax *syntax);
 /* Whether the syntax names a variable, with or without keys, that does not exist yet. */
 bool is_new_variable(struct checker *checker, const struct syntax *syntax);
+/* The same for a store, which may also take over an unreserved built-in's name, or that of a library's array. */
+bool assigns_new_variable(struct checker *checker, const struct syntax *syntax);
 /* Makes that variable, and returns the reference to it. */
 struct expr *define_variable(struct checker *checker, const struct syntax *syntax, const struct type *type);
 /* Whether the subscript gives the keys of a name, rather than an index. */
