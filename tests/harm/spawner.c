@@ -5,11 +5,12 @@
  *	exec=P, thread-exec=P		become it
  *	crowded-exec=N			become itself N times, each time while other threads run
  *	load=L				load the library L
- *	reload=L			load and unload it 100 times, and print how often that made this thread sleep
+ *	reload=L			load and unload it 100 times, and print the fewest sleeps that one round took
  *	wait				print "ready", and wait for a line of input
  */
 #include <dlfcn.h>
 #include <err.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
@@ -116,15 +117,20 @@ static void load(char *path)
 	open_library(path);
 }
 
+/* A load that is held always sleeps. Any other may too, while some tracer places probes in the C library. */
 static void reload(char *path)
 {
-	struct rusage before, after;
+	long fewest = LONG_MAX;
 	dlclose(open_library(path));
-	getrusage(RUSAGE_THREAD, &before);
-	for (int i = 0; i < 100; i++)
+	for (int i = 0; i < 100; i++) {
+		struct rusage before, after;
+		getrusage(RUSAGE_THREAD, &before);
 		dlclose(open_library(path));
-	getrusage(RUSAGE_THREAD, &after);
-	dprintf(STDOUT_FILENO, "slept %ld\n", after.ru_nvcsw - before.ru_nvcsw);
+		getrusage(RUSAGE_THREAD, &after);
+		if (after.ru_nvcsw - before.ru_nvcsw < fewest)
+			fewest = after.ru_nvcsw - before.ru_nvcsw;
+	}
+	dprintf(STDOUT_FILENO, "slept %ld\n", fewest);
 }
 #endif
 

@@ -150,6 +150,9 @@ static void find_for_moves(struct module *module, struct arena *arena, struct tr
 
 static void find_for_thread_execs(struct module *module, struct arena *arena, struct trap_list *out)
 {
+	/* glibc's loader execs only at the start, when there is one thread. */
+	if (module_matches(module, "ld-linux*"))
+		return;
 	struct trap_list all = { 0 };
 	find_for_late_code(module, arena, &all);
 	VEC_FOR (trap, &all) {
