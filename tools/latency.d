@@ -1,7 +1,7 @@
 /*
  * The time from one probe to the next firing of another with the same key. A function's call is known by its stack
- * pointer, so recursion is timed at each level and a coroutine may change threads, and by its name, since a tail call has
- * its caller's stack pointer.
+ * pointer, so recursion is timed at each level and a coroutine may change threads, and by its name, since a tail call
+ * has its caller's stack pointer.
  *
  * `dowse latency` takes the lines that start with "wait", "sample", "call" and "exit", and makes its list and its graph
  * of them. At the end it reads the calls in progress from the arrays.
@@ -24,7 +24,7 @@ typedef struct {
 	uint64_t sp, returns_to;
 	int64_t first, second, third, fourth;
 	label_t label;
-	uint64_t paused;
+	uint64_t paused, has_outer;
 } call_t;
 
 /* What was last seen of a thread that is in a call. It goes when the thread exits, unless it was killed. */
@@ -41,18 +41,26 @@ typedef struct {
 thread_t threads[uint64_t], processes[uint64_t];
 uint64_t woken[pid_t]; /* 1 while it is blocked. */
 self uint64_t thread, open, waits, last_slow;
-this uint64_t paused;
+this uint64_t paused, outer_count;
 this call_t call;
 this thread_t thread;
 this _ustack user;
 this _stack kernel;
 this label_t label;
 
-/* This never runs. It gives the array its type, since a key may be a number or a string. */
+/*
+ * A call that finds another with its key cannot tell whether that one was abandoned, or has come to it by tail calls
+ * and will return with it. So the latest few are kept in `outer`, and count as abandoned until they return.
+ */
+inline int MOST_OUTER = 64;
+
+/* This never runs. It gives the arrays their types, since a key may be a number or a string. */
 $1
 /0/
 {
 	calls[$3] = this->call;
+	outer[(uint64_t)0, $3] = this->call;
+	outer_count[$3] = (uint64_t)0;
 }
 
 /* The end comes first, so that the time between the firings of one probe can be asked for too. */
@@ -62,6 +70,12 @@ $2
 	this->waits = explains ? self->waits : 0;
 	this->call = calls[$3];
 	this->ended = timestamp;
+	if (is_function && !this->call.started && (this->outer_count = outer_count[$3])) {
+		this->call = outer[this->outer_count % MOST_OUTER, $3];
+		outer[this->outer_count % MOST_OUTER, $3] = 0;
+		outer_count[$3] = this->outer_count - 1;
+		@abandoned = sum(this->call.started ? -1 : 0);
+	}
 	/* A wait for dowse to place a probe is none of the program's time. */
 	if (is_function && this->call.thread == self->thread && pausetime > this->call.paused) {
 		this->paused = pausetime - this->call.paused;
@@ -81,6 +95,7 @@ $2
 {
 	/* Most calls never wait and are never sampled. A graph of all calls needs no line for each of those. */
 	if (!lists && self->open == 1 && this->call.thread == self->thread &&
+	    !this->call.has_outer && !this->outer_count &&
 	    threads[self->thread].seen < this->call.started && self->last_slow < this->call.started) {
 		@unsampled[stringof(curthread->comm), tells_threads ? pid : 0, tells_threads ? tid : 0, this->user] =
 		    sum(this->ns);
@@ -98,7 +113,7 @@ $2
 /this->call.started/
 {
 	calls[$3] = 0;
-	self->open -= this->call.thread == self->thread;
+	self->open -= this->call.thread == self->thread && !this->outer_count;
 
 	@count$5 = count();
 	@min$5 = min(this->ns);
@@ -134,9 +149,12 @@ $1
 		processes[process].since = 1;
 	}
 
-	/* A call that had this key was left by an exception or longjmp(). */
 	if (this->earlier = calls[$3].thread) {
-		@abandoned = count();
+		@abandoned = sum(1);
+		if (is_function) {
+			this->outer_count = ++outer_count[$3];
+			outer[this->outer_count % MOST_OUTER, $3] = calls[$3];
+		}
 	}
 	self->open += this->earlier != self->thread;
 
@@ -145,6 +163,7 @@ $1
 	this->call.pid_ = pid;
 	this->call.tid_ = tid;
 	this->call.paused = is_function ? pausetime : 0;
+	this->call.has_outer = is_function && this->earlier;
 	this->call.label = this->label;$9
 	this->call.started = timestamp;
 	calls[$3] = this->call;

@@ -94,7 +94,10 @@ def test_slow_calls_are_split_explained_and_drawn(operands, graph):
     assert sum(profile.values()) == running + runnable + blocked
     assert (weight(profile, "[runnable]"), weight(profile, "[blocked]")) == (runnable, blocked)
     assert weight(profile, "serve", "nap", "[blocked]") >= 0.95 * listed[1].split[2]
-    assert weight(profile, "serve", "spin") - weight(profile, "spin", "[runnable]") >= 0.9 * 100 * MS
+    # Under emulation the probes take many milliseconds of a call, and their samples have that share of its time.
+    frames = ["serve"] if IN_GUEST else ["serve", "spin"]
+    waited = weight(profile, *frames, "[runnable]") + weight(profile, *frames, "[blocked]")
+    assert weight(profile, *frames) - waited >= 0.9 * 100 * MS
     # A sample that comes while the kernel enters a probe finds the program counter past the breakpoint.
     assert weight(profile, "[truncated]") == weight(profile, "[truncated]", "exc_int3_[k]")
 
@@ -230,6 +233,14 @@ def test_a_wait_for_a_probe_is_left_out():
     paused, *parts = map(number, re.findall(r"([\d,]+) ns", call.text))
     assert total(text, "place a probe") == 1 and paused > 0 and call.ns + paused == sum(parts)
     assert f"tail_chain: count 1, min {call.ns} ns" in text
+
+
+@needs_bpf
+def test_a_function_that_tail_calls_lead_back_to():
+    text = dowse("latency", "--top", "20", "tail_*", "--", FIXTURES / "user-tail-calls", "cycles").stdout
+    counts = dict(re.findall(r"`(\w+): count (\d+)", text))
+    assert counts == {"tail_even": "5", "tail_odd": "5", "tail_again": "6"} and not total(text, "never returned")
+    assert sorted(re.findall(r"ns  tail_again\((\d+),", text)) == list("012345")
 
 
 @needs_bpf

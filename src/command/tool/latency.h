@@ -81,6 +81,8 @@ void call_deinit(struct timed_call *call);
 void call_list_deinit(struct call_list *calls);
 /* The calls that have begun and not ended, whether or not they still can. */
 MUST_USE struct error *latency_read_open_calls(struct listener *listener, struct call_list *out);
+/* Those whose place a later call of the same function has taken, by tail calls or after an exception. */
+MUST_USE struct error *latency_read_outer_calls(struct listener *listener, struct call_list *out);
 
 struct leftovers {
 	struct call_list in_progress; /* The latest first. */

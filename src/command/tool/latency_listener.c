@@ -91,6 +91,7 @@ static void prepare_merge(struct latency *latency, uint64_t now)
 {
 	AUTO(call_list_deinit) struct call_list open = { 0 };
 	note_error(latency, latency_read_open_calls(&latency->listener, &open));
+	note_error(latency, latency_read_outer_calls(&latency->listener, &open));
 	VEC_FOR (call, &open) {
 		if (!thread_of(latency, call->thread)->has_exited)
 			add_bound(latency, call->thread, call->period.from);

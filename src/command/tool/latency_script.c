@@ -118,6 +118,11 @@ struct error *latency_read_open_calls(struct listener *listener, struct call_lis
 	return listener_read_array(listener, "calls", add_open_call, out);
 }
 
+struct error *latency_read_outer_calls(struct listener *listener, struct call_list *out)
+{
+	return listener_read_array(listener, "outer", add_open_call, out);
+}
+
 static void add_owner(void *context, const struct value_list *list)
 {
 	struct owners *owners = context;
