@@ -48,12 +48,14 @@ this uint64_t block;
 this bool is_refused;
 
 bool is_pool[uint64_t, int];
+bool is_launched;
 bool has_allocated[pid_t];
 self bool has_allocated;
 uint64_t requested, mapped;	/* Threads race on these, so they are only compared. */
 
 /* A process from one exec to the next. Each exec adds 1. */
 inline uint64_t program = ((uint64_t)pid << 42) + curthread->group_leader->start_time + curthread->self_exec_id;
+inline bool FOLLOWS_CHILDREN = $7;
 inline bool is_watched = $4 || has_allocated[pid];
 inline uint64_t product[uint64_t a, uint64_t b] = a && b > -1ULL / a ? -1ULL : a * b;
 
@@ -217,6 +219,21 @@ proc:::exec-success
 	printf("Process %d runs %s (program %d)\n", pid, d_path(&curthread->mm->exe_file->f_path), program);
 }
 
+/* Only a program that dowse has started waits for the probes in its new children and programs. */
+proc:::create,
+proc:::exec-success
+/is_watched/
+{
+	if (pid == $target && progenyof($pid)) {
+		is_launched = 1;
+	}
+	if (probename == "create" && !FOLLOWS_CHILDREN) {
+		@children = count();
+	} else if (!is_launched) {
+		@late = count();
+	}
+}
+
 proc:::exit
 /has_allocated[pid]/
 {
@@ -232,10 +249,13 @@ END
 	printf("Report\n");
 	printa("INCOMPLETE, so the numbers may be wrong: the results of %@d calls were not seen\n", @unfinished);
 	printa("INCOMPLETE, so the numbers may be wrong: %@d copied strings were too long to measure\n", @long_strings);
+	printa("INCOMPLETE, so the numbers may be wrong: the first calls after %@d forks and execs may be missing, as "
+	    "dowse did not start the program\n", @late);
 	if (mapped > requested && mapped >= 1 << 20) {
 		printa("INCOMPLETE, so the numbers may be wrong: %@d bytes were mapped directly, or by an unseen allocator\n",
 		    @mapped);
 	}
 	trunc(@mapped);
+	printa("%@d child processes were started, and are not counted without --children\n\n", @children);
 	printa("%@d requests were refused, and are not counted\n\n", @refused);
 }

@@ -1,12 +1,15 @@
 """`dowse allocs` on programs whose every block is known."""
 import json
 import re
+import subprocess
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 from support import FIXTURES, dowse, needs_bpf
 from tools.allocs_checks import (allocs, by_function, check_each_call_counts_once, check_leaks, check_operators,
                                  check_rust, leaked)
+from tools.attaching import attach, start
 
 LIVES = FIXTURES / "allocs-lives"
 SITES = "first|second|third|fourth"
@@ -56,6 +59,7 @@ def test_prefixes_wrappers_and_handlers():
 class TestWhatCannotBeSeen:
     @pytest.mark.parametrize("program, words", [
         ("jemalloc-stripped", "has jemalloc in it, without the symbols"),
+        ("glibc-static-stripped", "has no symbols and is linked statically"),
         ("rust-newer-arena", "has a Rust allocator of its own"),
         ("rust-newer-arena-lto", "has a Rust allocator of its own")])
     def test_a_hidden_allocator_is_named(self, program, words):
@@ -78,6 +82,27 @@ class TestWhatCannotBeSeen:
 
 
 @needs_bpf
+class TestAttached:
+    @staticmethod
+    def report(job, *flags):
+        with ExitStack() as stack:
+            target = start(stack, LIVES, job, "wait", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            assert target.stdout.readline() == "ready\n"
+            tracer = attach(stack, target, "allocs", *flags)
+            target.stdin.close()
+            return tracer.stdout.read()
+
+    def test_all_is_seen_once_it_says_that_it_traces(self):
+        text = self.report("family")
+        assert "100000 bytes in 1 allocations in all" in text and "INCOMPLETE" not in text
+        assert "2 child processes were started, and are not counted without --children" in text
+
+    @pytest.mark.parametrize("job, flags, count", [("family", ["--children"], 3), ("exec", ["--leaks"], 1)])
+    def test_what_starts_before_its_probes_is_marked(self, job, flags, count):
+        assert re.search(f"(?m)^INCOMPLETE.* after {count} forks and execs", self.report(job, *flags))
+
+
+@needs_bpf
 class TestLives:
     def test_one_call_site_is_one_stack(self):
         text = allocs(program="lives", job=["many", 3000])
@@ -96,8 +121,10 @@ class TestLives:
     def test_exec_frees_everything(self):
         assert folded("--leaks", job=["exec"]) == {"third": 150000}
 
-    def test_children(self):
-        text = allocs("--leaks", "--children", program="lives", job=["family"])
+    @pytest.mark.parametrize("flag", ["--children", "-xfollowchildren"])
+    def test_children(self, flag):
+        text = allocs("--leaks", flag, program="lives", job=["family"])
+        assert "INCOMPLETE" not in text and "not counted" not in text
         assert by_function(text, SITES) == {"first": (100000, 1), "second": (200000, 1), "third": (150000, 1)}
         assert "450000 bytes in 3 blocks are not freed" in text
 

@@ -47,6 +47,7 @@ struct trace_job {
 	const struct script_origin *origin; /* NULL unless the script is a tool's. */
 	struct listener *listener;	    /* Or NULL. With one, a profile needs no aggregation. */
 	uint64_t duration_ns;		    /* 0 for no limit. */
+	const char *greeting;		    /* Or NULL. Shown once the probes are live. */
 	bool ends_at_first_signal;	    /* As dtrace(1) does. */
 	bool prints_as_dtrace;		    /* Otherwise text that losses have touched is marked. */
 };

@@ -42,6 +42,7 @@ struct error *tracer_open(struct tracer *tracer, const struct trace_job *job, st
 		.hides_stacks = job->listener && job->listener->hides_stacks,
 		.origin = job->origin,
 		.duration_ns = job->duration_ns,
+		.greeting = job->greeting,
 		.ends_at_first_signal = job->ends_at_first_signal,
 	};
 	TRY(session_open(&config, &tracer->session));

@@ -126,6 +126,7 @@ static struct error *choose(const struct tool_flags *flags, struct arena *arena,
 						    *tool_thread_key(flags) ? "    %s\\n" : "",
 						    flags->children ? "progenyof($target)" : "pid == $target" } };
 	choose_modules(flags->program, arena, &out->arguments[4]);
+	out->arguments[6] = flags->children ? "1" : "0";
 	return NULL;
 }
 

@@ -65,6 +65,14 @@ static bool has_inlined_rust_allocator(struct symbolizer *symbolizer, struct elf
 	       !(has_function(symbolizer, elf, "__rg_alloc") && has_function(symbolizer, elf, "__rust_alloc"));
 }
 
+/* A program that has a loader gets malloc() from a library, whose exported names stripping leaves. A loader has
+ * such names itself. */
+static bool is_static_and_stripped(struct symbolizer *symbolizer, struct elf_file *elf)
+{
+	return !elf->interpreter && !elf_find_section(elf, ".symtab") && !has_function(symbolizer, elf, "*alloc*") &&
+	       !has_function(symbolizer, elf, "_dl_*");
+}
+
 static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *elf)
 {
 	if (elf_find_section(elf, ".go.buildinfo"))
@@ -73,6 +81,8 @@ static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *
 		if (has_mark(elf, allocators[i].mark))
 			return has_function(symbolizer, elf, allocators[i].function) ? NULL : allocators[i].words;
 	}
+	if (is_static_and_stripped(symbolizer, elf))
+		return "no symbols and is linked statically, so its allocator is not seen";
 	return has_inlined_rust_allocator(symbolizer, elf)
 		       ? "a Rust allocator of its own, whose inlined calls are not seen"
 		       : NULL;

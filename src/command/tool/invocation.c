@@ -23,6 +23,15 @@ static struct error *trace_to_picture(struct tracer *tracer, struct invocation *
 	return tracer_run_to_profile(tracer, &output, tool->stacks, out);
 }
 
+/* It tells the user when to start the load that is to be traced. */
+static const char *greeting_of(struct invocation *invocation)
+{
+	if (invocation->duration_ns || invocation->command)
+		return NULL;
+	return invocation->pid ? arena_printf(&invocation->arena, "tracing pid %u; Ctrl-C ends", invocation->pid)
+			       : "tracing every process; Ctrl-C ends";
+}
+
 struct error *invocation_trace(struct console *console, struct invocation *invocation, struct listener *listener,
 			       int *status)
 {
@@ -40,6 +49,7 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 		.folder = invocation->folder,
 		.as_sudo_user = !invocation->root.as_root,
 		.duration_ns = invocation->duration_ns,
+		.greeting = console->is_terminal ? greeting_of(invocation) : NULL,
 		.inlines = (invocation->flags->has_profile || invocation->edits_stacks) &&
 			   !invocation->output.transforms.no_inline,
 		.lines = invocation->output.lines,
@@ -50,10 +60,6 @@ struct error *invocation_trace(struct console *console, struct invocation *invoc
 
 	AUTO_TRACER struct tracer tracer = { 0 };
 	TRY(tracer_open(&tracer, &job, console));
-	if (invocation->pid && !invocation->duration_ns && console->is_terminal)
-		notice(&console->notices, NOTICE_INFO, "tracing pid %u; Ctrl-C ends", invocation->pid);
-	if (invocation->flags->all && !invocation->duration_ns && console->is_terminal)
-		notice(&console->notices, NOTICE_INFO, "tracing every process; Ctrl-C ends");
 	struct session_result result = { 0 };
 	TRY(invocation->flags->has_profile ? trace_to_picture(&tracer, invocation, &result)
 					   : trace_to_report(&tracer, &invocation->output.paths, &result));

@@ -148,6 +148,7 @@ static struct error *parse(struct invocation *invocation, int argc, char **argv,
 	invocation->flags->has_profile = tool->stacks && wants_profile(invocation);
 	if (!tool->stacks && output->paths.count > 1)
 		return error_usage("%s has one report, so it takes one -o", tool->name);
+	invocation->flags->is_attached = invocation->pid;
 	invocation->flags->thread_ids = output->thread_ids;
 	invocation->flags->no_threads = output->transforms.no_threads;
 	return line.showed_help ? NULL : check_output_options(invocation, &line);
@@ -195,6 +196,8 @@ static struct error *make_script(struct invocation *invocation, struct tool_scri
 {
 	if (invocation->tool->check)
 		return invocation->tool->check(invocation);
+	VEC_FOR (setting, &invocation->settings)
+		invocation->flags->children |= text_equal(*setting, "followchildren");
 	TRY(invocation->tool->choose(invocation->flags, &invocation->arena, script));
 	fill_in(script->text ?: text_of(script->name), script, invocation->flags->all, out);
 	if (script->sequel) {

@@ -17,6 +17,7 @@ struct tool_flags {
 	bool has_profile; /* Stacks go to a file, and are not printed. */
 	bool thread_ids;  /* --tid */
 	bool no_threads;
+	bool is_attached; /* -p */
 	bool children;
 	bool waits; /* For code that is loaded later. */
 	bool failed;

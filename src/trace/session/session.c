@@ -27,6 +27,7 @@ struct error *session_open(const struct session_config *config, struct session *
 	session->notices = config->notices;
 	session->forgives_timers = config->forgives_timers;
 	session->hides_stacks = config->hides_stacks;
+	session->greeting = config->greeting;
 	session->lost_probes.notices.show = show_provider_notice;
 	session->store = stack_store_new(&(struct symbolizer_options){
 		.inlines = config->inlines, .lines = config->lines, .notices = config->notices });

@@ -76,6 +76,7 @@ struct session_config {
 	bool hides_stacks;		    /* So cut ones are not reported. */
 	const struct script_origin *origin; /* NULL for a script that the user wrote. */
 	uint64_t duration_ns;		    /* 0 for no limit. */
+	const char *greeting;		    /* Or NULL. Shown once the probes are live. */
 	bool ends_at_first_signal; /* Otherwise that one is for the launched program: see system/process/run.h. */
 };
 

@@ -35,6 +35,7 @@ struct session {
 	uint64_t end_time;
 	bool forgives_timers;
 	bool hides_stacks;
+	const char *greeting;
 
 	struct kernel_btf btf;
 	struct provider_host provider_host;

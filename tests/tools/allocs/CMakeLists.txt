@@ -17,6 +17,7 @@ set(flags -O2 -fno-builtin -fno-optimize-sibling-calls -D_GNU_SOURCE -Wl,--no-as
 set(cc ${CMAKE_C_COMPILER} ${flags})
 set(cxx g++ -std=c++17 ${flags})
 allocs_fixture(glibc-static functions.c COMMAND ${cc} LINK -static)
+allocs_fixture(glibc-static-stripped functions.c COMMAND ${cc} LINK -static -s)
 allocs_fixture(musl functions.c COMMAND musl-gcc ${flags})
 allocs_fixture(musl-static functions.c COMMAND musl-gcc ${flags} LINK -static)
 allocs_fixture(cxx operators.cpp COMMAND ${cxx})

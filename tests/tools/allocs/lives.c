@@ -137,6 +137,9 @@ static void many(long count)
 int main(int argc, char **argv)
 {
 	CHECK(argc > 1);
+	/* For a tracer to attach. Unlike stdio, this allocates nothing. */
+	if (strcmp(argv[argc - 1], "wait") == 0)
+		CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6 && read(STDIN_FILENO, &(char){ 0 }, 1) == 0);
 	if (strcmp(argv[1], "peak") == 0)
 		peak();
 	if (strcmp(argv[1], "temporary") == 0)
