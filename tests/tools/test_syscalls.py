@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import DOWSE, FIXTURES, TIMEOUT_S, dowse, needs_bpf, run
+from tools.attaching import attach, start
 
 pytestmark = needs_bpf
 
@@ -101,13 +102,8 @@ def test_a_call_that_is_blocked_at_the_end(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     line = 'openat(AT_FDCWD, "fifo", 0, 0) = ? (still blocked; began '
     with ExitStack() as stack:
-        def start(*command, **options):
-            process = stack.enter_context(subprocess.Popen(list(map(str, command)), text=True, **options))
-            stack.callback(process.kill)
-            return process
-
-        target = start("sh", "-c", f"read line; exec {DOINGS} block", stdin=subprocess.PIPE, cwd=tmp_path)
-        tracer = start(DOWSE, "syscalls", "-p", target.pid, stdout=subprocess.PIPE)
+        target = start(stack, "sh", "-c", f"read line; exec {DOINGS} block", stdin=subprocess.PIPE, cwd=tmp_path)
+        tracer = start(stack, DOWSE, "syscalls", "-p", target.pid, stdout=subprocess.PIPE)
         heading = tracer.stdout.readline()
         target.stdin.close()
         wait_until_blocked(target.pid)
@@ -115,6 +111,19 @@ def test_a_call_that_is_blocked_at_the_end(tmp_path):
         blocked = [call for _, call in calls(heading + tracer.stdout.read()) if "blocked" in call]
         assert len(blocked) == 1 and re.fullmatch(re.escape(line) + r"\d+ us into the trace\)", blocked[0])
         assert calls(dowse("syscalls", "-p", target.pid, "-d", "1ms").stdout) == [("-", line + "before the trace)")]
+        rows = dowse("syscalls", "-c", "-p", target.pid, "-d", "1ms").stdout.splitlines()[1:]
+        assert [row.split(None, 6) for row in rows] == [[*"101---", "openat (since before the trace)"]]
+
+
+def test_a_summary_has_a_call_once_if_it_began_while_tracing(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    with ExitStack() as stack:
+        target = start(stack, "sh", "-c", f"read line; exec {DOINGS} block", stdin=subprocess.PIPE, cwd=tmp_path)
+        tracer = attach(stack, target, "syscalls", "-c", "openat")
+        target.stdin.close()
+        wait_until_blocked(target.pid)
+        tracer.terminate()
+        assert [row.split()[2::4] for row in tracer.stdout.read().splitlines()[1:]] == [["1", "openat"]]
 
 
 def test_a_burst_outlasts_a_reader_that_has_stopped(tmp_path):

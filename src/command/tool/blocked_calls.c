@@ -33,12 +33,15 @@ static bool on_printf(struct listener *listener, UNUSED const struct clause_reco
 static bool on_printa(struct listener *listener, UNUSED const char *format, const struct report *report)
 {
 	const struct type_list *keys = &report->columns[0]->aggregation->keys;
+	/* The summary's own table is by call, and not by process and thread. */
+	if (keys->count < 2)
+		return false;
 	VEC_FOR (row, &report->rows) {
 		struct value pid, tid;
 		value_load(value_load(row->key, keys->items[0], &pid), keys->items[1], &tid);
 		note_thread(listener, &tid);
 	}
-	return false;
+	return calls_of(listener)->is_summary;
 }
 
 static bool add_string(struct buf *out, pid_t tid, uint64_t address)
@@ -103,8 +106,12 @@ static void print_process(struct blocked_calls *calls, pid_t pid)
 	error_free(process_threads(pid, &threads));
 	VEC_FOR (tid, &threads) {
 		AUTO_BUF struct buf call = { 0 };
-		if (!table_find(&calls->seen, tid, sizeof(*tid)) && is_live_thread(pid, *tid) &&
-		    describe_call(calls, *tid, &call))
+		if (table_find(&calls->seen, tid, sizeof(*tid)) || !is_live_thread(pid, *tid) ||
+		    !describe_call(calls, *tid, &call))
+			continue;
+		if (calls->is_summary)
+			table_insert(&calls->counts, call.data, strcspn(call.data, "("), NULL)->number++;
+		else
 			LISTENER_PRINT(&calls->listener,
 				       LINE_START
 				       "%#-15S           -  %s = ? (still blocked; began before the trace)\n",
@@ -121,18 +128,25 @@ static void finish(struct listener *listener)
 		print_process(calls_of(listener), family.items[i]);
 		list_children(family.items[i], &family);
 	}
+	TABLE_FOR (entry, &calls_of(listener)->counts) {
+		const struct value count = value_of_integer((int64_t)entry->number), none = value_of_string("-");
+		LISTENER_PRINT(listener, "%10d %8d %10d %12s %10s %10s  %s (since before the trace)\n", count,
+			       value_of_integer(0), count, none, none, none, value_of_string(entry->key));
+	}
 }
 
-void blocked_calls_init(struct blocked_calls *calls, pid_t pid, const bool *is_chosen)
+void blocked_calls_init(struct blocked_calls *calls, pid_t pid, const bool *is_chosen, bool is_summary)
 {
 	*calls = (struct blocked_calls){
 		.listener = { .printf = on_printf, .printa = on_printa, .finish = finish },
 		.pid = pid,
 		.is_chosen = is_chosen,
+		.is_summary = is_summary,
 	};
 }
 
 void blocked_calls_deinit(struct blocked_calls *calls)
 {
 	table_deinit(&calls->seen);
+	table_deinit(&calls->counts);
 }

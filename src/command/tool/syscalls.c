@@ -66,12 +66,19 @@ static const char *describe(struct arena *arena, const bool *is_chosen, const ch
 	return arena_strdup(arena, buf_text(&text));
 }
 
+static bool looks_for_blocked(const struct tool_flags *flags)
+{
+	return flags->is_attached && !flags->failed;
+}
+
 static struct error *choose(const struct tool_flags *flags, struct arena *arena, struct tool_script *out)
 {
 	bool *is_chosen;
 	TRY(choose_calls(&flags->operands, arena, &is_chosen));
+	const bool summary = ((const struct syscalls_flags *)flags)->summary;
 	*out = (struct tool_script){
-		.name = ((const struct syscalls_flags *)flags)->summary ? "syscalls-summary.d" : "syscalls.d",
+		.name = summary ? "syscalls-summary.d" : "syscalls.d",
+		.sequel = summary && looks_for_blocked(flags) ? "threads-seen.d" : NULL,
 		.arguments = { flags->operands.count ? describe(arena, is_chosen, "entry") : "syscall:::entry",
 			       flags->operands.count ? describe(arena, is_chosen, "return") : "syscall:::return",
 			       flags->failed ? "1" : "0" },
@@ -82,12 +89,12 @@ static struct error *choose(const struct tool_flags *flags, struct arena *arena,
 static struct error *run(struct console *console, struct invocation *invocation, int *status)
 {
 	const struct syscalls_flags *flags = (const struct syscalls_flags *)invocation->flags;
-	if (!invocation->pid || flags->summary || flags->common.failed)
+	if (!looks_for_blocked(&flags->common))
 		return invocation_trace(console, invocation, NULL, status);
 	bool *is_chosen;
 	TRY(choose_calls(&flags->common.operands, &invocation->arena, &is_chosen));
 	AUTO(blocked_calls_deinit) struct blocked_calls blocked;
-	blocked_calls_init(&blocked, (pid_t)invocation->pid, is_chosen);
+	blocked_calls_init(&blocked, (pid_t)invocation->pid, is_chosen, flags->summary);
 	return invocation_trace(console, invocation, &blocked.listener, status);
 }
 
