@@ -32,6 +32,10 @@ def test_a_report_is_marked_before_its_totals(tmp_path):
     assert (first["name"], first["msg"]) == ("INCOMPLETE", "1 aggregation drop")
 
 
+def test_a_tool_names_the_remedy_for_its_drops():
+    assert "raise aggsize" in dowse("calls", "-x", "aggsize=128", "work_all", "--", SUBJECT, "calls").stderr
+
+
 def test_plain_d_prints_no_mark_and_can_ask():
     done = dowse(*TWO_DROPS_AND_A_FAULT, "-n", 'END { printf("%d", lost()); trunc(@kept); }')
     assert done.stdout.strip() == "3"

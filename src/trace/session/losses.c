@@ -87,7 +87,7 @@ static struct error *report(struct losses *losses, enum drop_kind kind, unsigned
 	TRY(consumer->flush(consumer));
 	notice(session->notices, NOTICE_WARNING, "%s", message.data);
 	if (is_first && drop_kinds[kind].remedy)
-		notice(session->notices, NOTICE_INFO, "to avoid that: %s", drop_kinds[kind].remedy);
+		notice(session->notices, NOTICE_WARNING, "to avoid that: %s", drop_kinds[kind].remedy);
 	return NULL;
 }
 
