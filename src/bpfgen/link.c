@@ -1,7 +1,7 @@
 /*
  * The linker follows each function's control flow, and settles the branches that depend on link constants alone. What
- * lies behind a branch that is never taken is not resolved: its callees are left out, its maps are not made, and its
- * kernel offsets do not cost a parse of BTF. The verifier settles the same branches, and never looks there either.
+ * lies behind a branch that is never taken is left out: so are its callees, its maps are not made, and its kernel
+ * offsets do not cost a parse of BTF. The verifier would settle the same branches, but only after several passes.
  */
 #include "bpfgen/link.h"
 
@@ -12,6 +12,7 @@ struct linker {
 	const struct bpf_runtime *runtime;
 	const struct program_spec *spec;
 	struct linked_program *image;
+	VEC(bool) is_kept; /* For each instruction of the functions that have been walked. */
 };
 
 /* The registers that hold link constants, within one straight run of code. */
@@ -141,6 +142,16 @@ static unsigned outcomes_of(const struct known *known, struct bpf_insn jump)
 	return (known->values[jump.dst_reg] == (uint64_t)(int64_t)jump.imm) == is_equal ? JUMPS : FALLS_THROUGH;
 }
 
+/* A settled branch becomes a plain jump, or goes. */
+static void keep(struct bpf_insn *instruction, unsigned outcomes, bool *is_kept)
+{
+	is_kept[0] = !is_jump(*instruction) || outcomes & JUMPS;
+	if (is_wide_load(*instruction))
+		is_kept[1] = true;
+	if (outcomes == JUMPS)
+		*instruction = (struct bpf_insn){ .code = BPF_JMP | BPF_JA, .off = instruction->off };
+}
+
 static struct error *walk_from(struct linker *linker, struct walk *walk, uint32_t index)
 {
 	struct known known = { 0 };
@@ -152,8 +163,9 @@ static struct error *walk_from(struct linker *linker, struct walk *walk, uint32_
 		if (step->relocation)
 			TRY(relocate(linker, step->relocation, walk->start + index));
 
-		const struct bpf_insn *instruction = &linker->image->code.items[walk->start + index];
+		struct bpf_insn *instruction = &linker->image->code.items[walk->start + index];
 		unsigned outcomes = is_jump(*instruction) ? outcomes_of(&known, *instruction) : FALLS_THROUGH;
+		keep(instruction, outcomes, &linker->is_kept.items[walk->start + index]);
 		if (outcomes & JUMPS)
 			VEC_PUSH(&walk->pending, index + 1 + instruction->off);
 		if (!(outcomes & FALLS_THROUGH) || instruction->code == (BPF_JMP | BPF_EXIT))
@@ -174,29 +186,72 @@ static struct error *link_function(struct linker *linker, struct linked_function
 	for (size_t i = 0; i < function->code.count; i++) {
 		if (is_jump(function->code.items[i]))
 			steps[i + 1 + function->code.items[i].off].is_target = true;
+		VEC_PUSH(&linker->is_kept, false);
 	}
 
 	struct error *error = walk_from(linker, &walk, 0);
 	while (!error && walk.pending.count)
 		error = walk_from(linker, &walk, walk.pending.items[--walk.pending.count]);
 	vec_deinit(&walk.pending);
-
-	/* The kernel looks for callees, and for helpers that sleep, before it finds which calls are dead. */
-	for (size_t i = 0; i < function->code.count; i++) {
-		if (function->code.items[i].code == (BPF_JMP | BPF_CALL) && !steps[i].visited)
-			linker->image->code.items[linked.start + i] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV };
-	}
 	return error;
+}
+
+static bool refers_to_function(struct bpf_insn instruction)
+{
+	return (instruction.code == (BPF_JMP | BPF_CALL) && instruction.src_reg == BPF_PSEUDO_CALL) ||
+	       (is_wide_load(instruction) && instruction.src_reg == BPF_PSEUDO_FUNC);
+}
+
+/* The kernel takes out a jump to the next instruction by itself, but moves the whole program each time. */
+static void drop_idle_jumps(struct linker *linker)
+{
+	bool *is_kept = linker->is_kept.items;
+	for (size_t i = linker->is_kept.count, next = i; i--;) {
+		struct bpf_insn instruction = linker->image->code.items[i];
+		if (instruction.code == (BPF_JMP | BPF_JA) && instruction.off >= 0 && i + 1 + instruction.off <= next)
+			is_kept[i] = false;
+		if (is_kept[i])
+			next = i;
+	}
+}
+
+static void close_gaps(const struct linker *linker)
+{
+	struct linked_program *image = linker->image;
+	const bool *is_kept = linker->is_kept.items;
+	size_t count = linker->is_kept.count;
+	AUTO_FREE int32_t *places = xcalloc(count + 1, sizeof(*places));
+	for (size_t i = 0; i < count; i++)
+		places[i + 1] = places[i] + is_kept[i];
+	for (size_t i = 0; i < count; i++) {
+		struct bpf_insn instruction = image->code.items[i];
+		if (!is_kept[i])
+			continue;
+		if (is_jump(instruction))
+			instruction.off = (int16_t)(places[i + 1 + instruction.off] - places[i + 1]);
+		else if (refers_to_function(instruction))
+			instruction.imm = places[i + 1 + instruction.imm] - places[i + 1];
+		image->code.items[places[i]] = instruction;
+	}
+	image->code.count = places[count];
+	VEC_FOR (linked, &image->functions)
+		linked->start = places[linked->start];
 }
 
 struct error *program_link(const struct bpf_runtime *runtime, const struct program_spec *spec,
 			   struct linked_program *out)
 {
-	struct linker linker = { runtime, spec, out };
+	struct linker linker = { .runtime = runtime, .spec = spec, .image = out };
 	const struct bpf_function *entry;
 	TRY(find_function(&linker, spec->entry, &entry));
 	place_function(out, entry);
-	for (size_t i = 0; i < out->functions.count; i++)
-		TRY(link_function(&linker, out->functions.items[i]));
-	return NULL;
+	struct error *error = NULL;
+	for (size_t i = 0; !error && i < out->functions.count; i++)
+		error = link_function(&linker, out->functions.items[i]);
+	if (!error) {
+		drop_idle_jumps(&linker);
+		close_gaps(&linker);
+	}
+	vec_deinit(&linker.is_kept);
+	return error;
 }
