@@ -169,11 +169,16 @@ static struct expr *check_kernel_symbol(struct checker *checker, const struct re
 	if (strchr(module, '`'))
 		return FAIL(lang, span, "D_SYM_BADREF", "the symbols of a process cannot be named in an expression");
 
+	/* Reading the kernel's symbols takes tens of milliseconds, which a name in capitals is not worth. */
+	const struct type *type;
+	int64_t value;
+	if (!*module && !strpbrk(name, "abcdefghijklmnopqrstuvwxyz") &&
+	    kernel_enumerator(&lang->types, name, &type, &value))
+		return new_integer(checker, span, type, value);
+
 	uint64_t address = 0;
 	struct error *error = lang->host->kernel_symbol ? lang->host->kernel_symbol(lang->host, module, name, &address)
 							: error_new("Unknown symbol name");
-	const struct type *type;
-	int64_t value;
 	if (error && kernel_enumerator(&lang->types, name, &type, &value)) {
 		error_free(error);
 		return new_integer(checker, span, type, value);
