@@ -42,6 +42,13 @@ typedef int64_t s64;
 	})
 
 #define CONSTANT(name) LINKED(u64, #name)
+/* A constant that chooses between branches. It is loaded where it is tested, so that the linker can settle them. */
+#define SETTING(name)                                                                                                  \
+	({                                                                                                             \
+		u64 setting_;                                                                                          \
+		asm volatile("%0 = " #name " ll" : "=r"(setting_));                                                    \
+		setting_ != 0;                                                                                         \
+	})
 /* A map, for the helpers. */
 #define MAP(name) LINKED(void *, #name)
 /* The element of a one-element array, with no lookup. */

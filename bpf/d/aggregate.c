@@ -20,7 +20,7 @@ INLINE struct aggregate_entry *entry_at(u64 offset)
 /* The two words of what find_entry() has found, or NULL if that was nothing. */
 INLINE u64 *words_of(u64 found)
 {
-	if (!CONSTANT(page_limit) || !(found & IN_PAGE))
+	if (!SETTING(page_limit) || !(found & IN_PAGE))
 		return found ? entry_at(found)->words : NULL;
 	struct aggregate_entry *entry = paged_entry_at(found);
 	return entry ? entry->words : NULL;
@@ -78,12 +78,12 @@ NOINLINE u64 add_entry(u64 key, u64 size, u64 half, u64 hash)
 	u64 used = __sync_fetch_and_add((u64 *)&control()->aggregate_used[half & 1], entry_size);
 	u64 offset = CONSTANT(halves_offset) + half * capacity + used;
 	struct aggregate_entry *entry = entry_at(offset);
-	if (used + entry_size > capacity / (CONSTANT(page_limit) ? 2 : 4))
+	if (used + entry_size > capacity / (SETTING(page_limit) ? 2 : 4))
 		wake_consumer(true);
 	if (used + entry_size > capacity) {
 		if (used < capacity)
 			entry->key_size = 0;
-		return CONSTANT(page_limit) ? 0 : count_drop(DROP_AGGREGATION);
+		return SETTING(page_limit) ? 0 : count_drop(DROP_AGGREGATION);
 	}
 
 	u32 *chain = chain_of(half, hash);
@@ -117,7 +117,7 @@ INLINE u64 search_entry(u64 key, u64 size, u64 half)
 		offset = entry->next;
 	}
 	u64 added = add_entry(key, size, half, hash);
-	return added || !CONSTANT(page_limit) ? added : find_paged_entry(key, size, half, key_hash);
+	return added || !SETTING(page_limit) ? added : find_paged_entry(key, size, half, key_hash);
 }
 
 NOINLINE u64 find_entry(u64 key, u64 size, u64 half)

@@ -11,7 +11,7 @@ enum { LINE_BITS = 6 };
 
 INLINE bool is_long(u64 size)
 {
-	return CONSTANT(has_long_keys) && size > SHORT_KEY_SIZE;
+	return SETTING(has_long_keys) && size > SHORT_KEY_SIZE;
 }
 
 /* NULL if there is no such page. */

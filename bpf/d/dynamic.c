@@ -2,7 +2,8 @@
  * Thread-local variables and associative arrays. An absent one reads as zero.
  *
  * An entry is complete before it enters the list, and is held while its value is copied or changed, so no access ever
- * reaches another key's. A store into one that is being removed counts as having come just before that.
+ * reaches another key's. A store into one that is being removed counts as having come just before that. A whole string
+ * or struct is stored as a new entry that replaces the old, so that nobody reads half of each.
  */
 #include "d/dynamic.h"
 
@@ -30,12 +31,14 @@ NOINLINE u64 search_begin(u64 offset, u64 key_size, u64 value_size)
 {
 	struct dynamic_search *search = search_at(offset);
 	search->key_size = key_size;
-	search->unused = 0;
-	struct dynamic_key *key = key_of(search);
-	key->variable |= size_class_of(NODE_WORDS + (key_size + value_size) / 8);
-	u64 hash = mix(CONSTANT(dynamic_seed), (u64)key->variable << 32 | key->owner);
+	search->previous = search->unused = 0;
+	/* Each part is loaded as it was stored, and the whole stored as it will be loaded, or the CPU would stall. */
+	volatile struct dynamic_key *key = key_of(search);
+	u64 start = (key->variable | size_class_of(NODE_WORDS + (key_size + value_size) / 8)) << 32 | key->owner;
+	*(volatile u64 *)key = start;
+	u64 hash = mix(CONSTANT(dynamic_seed), start);
 	u64 subscripts = offset + sizeof(*search) + sizeof(*key);
-	if (key_size == sizeof(*key) + 8) {
+	if (is_plain_key(key_size)) {
 		hash = mix(hash, *word_at(subscripts));
 	} else {
 		struct hashing hashing = { .key = subscripts, .hash = hash };
@@ -44,7 +47,7 @@ NOINLINE u64 search_begin(u64 offset, u64 key_size, u64 value_size)
 	}
 	hash = mix(hash, 0);
 	search->order = (reverse_bits(hash) | 1) & LAST_ENTRY_ORDER;
-	return (u32)hash;
+	return search->hash = hash;
 }
 
 /* From here on, whatever searches is inlined: a search takes the three levels of calls that are left. */
@@ -73,18 +76,15 @@ NOINLINE u64 let_go(u64 search, u64 entry)
 	return 0;
 }
 
-/* After a search that found nothing. Returns the entry of a rival who was quicker, held, or else 0. */
-INLINE u64 add(u64 search, u64 value, u64 value_size)
+/* With LIST_ADD, returns the entry of a rival who was quicker, held. Otherwise 0. */
+INLINE u64 insert(u64 search, u64 fresh, enum list_action action)
 {
 	u32 hash = search_at(search)->hash, order = search_at(search)->order;
-	u64 fresh = entry_new(search, value, value_size);
-	if (!fresh)
-		return count_drop(DROP_DYNAMIC);
-	u32 bucket = bucket_claim(hash);
+	u32 bucket = SETTING(is_brief) ? 0 : bucket_claim(hash);
 	if (bucket && list_search(search, LIST_PASS, bucket, reverse_bits(bucket), bucket_address(bucket)))
 		__sync_lock_test_and_set(&node_at(search_at(search)->found)->uses, BUCKET_READY);
-	u64 entry = list_search(search, LIST_ADD, hash, order, fresh);
-	if (entry == fresh)
+	u64 entry = list_search(search, action, hash, order, fresh);
+	if (action == LIST_REPLACE || entry == fresh)
 		return 0;
 	let_go(search, fresh);
 	return entry;
@@ -121,11 +121,7 @@ NOINLINE u64 dynamic_fetch(u64 search, u64 key_size, u64 to, u64 size)
 
 NOINLINE u64 entry_write(u64 entry, u64 offset, u64 from, u64 size)
 {
-	volatile u64 *stored = bytes_in_entry(node_at(entry), offset);
-	if (size == sizeof(*stored))
-		*stored = *word_at(from);
-	else
-		bpf_probe_read_kernel((void *)stored, within_entry(size), memory_at(from));
+	copy_into(bytes_in_entry(node_at(entry), offset), from, size);
 	return 0;
 }
 
@@ -138,7 +134,16 @@ NOINLINE u64 dynamic_store(u64 search, u64 key_size, u64 value, u64 value_size, 
 	/* thread_add() has counted the drop. */
 	if (has_no_thread(search))
 		return 0;
-	u64 entry = find(search, key_size, value_size, LIST_HOLD) ?: add(search, value, value_size);
+	u64 hash = search_begin(search, key_size, value_size);
+	/* If there is no room for a replacement, the old entry will have to do. */
+	bool may_tear = SETTING(has_wide_values) && part == value_size && value_size > sizeof(u64);
+	u64 fresh = may_tear ? entry_new(search, value, value_size) : 0;
+	enum list_action action = fresh ? LIST_REPLACE : LIST_ADD;
+	u64 entry = fresh ? 0 : list_search(search, LIST_HOLD, hash, search_at(search)->order, 0);
+	if (!entry && !fresh && !(fresh = entry_new(search, value, value_size)))
+		count_drop(DROP_DYNAMIC);
+	if (fresh)
+		entry = insert(search, fresh, action);
 	if (entry) {
 		entry_write(entry, search_at(search)->key_size + (part >> 32), value + (part >> 32), (u32)part);
 		let_go(search, entry);
@@ -179,11 +184,12 @@ NOINLINE u64 thread_store(u64 thread, u64 offset, u64 value)
 INLINE void remove_found_thread(u64 offset)
 {
 	struct dynamic_search *search = search_at(offset);
-	u64 orphans = node_at(search->found)->uses / NODE_USE - 1;
-	list_search(offset, LIST_REMOVE, search->hash, search->order, 0);
-	if (!orphans)
+	u32 uses = SETTING(threads_own_entries) ? node_at(search->found)->uses / NODE_USE : 0;
+	/* A rival may have removed it already, and given the new task at that address an entry. */
+	list_search(offset, LIST_EXPIRE, search->hash, search->order, 0);
+	if (!SETTING(threads_own_entries) || uses <= 1)
 		return;
-	__sync_fetch_and_add(&dynamic_header()->orphan_count, orphans);
+	__sync_fetch_and_add(&dynamic_header()->orphan_count, uses - 1);
 	if (is_sweep_due(dynamic_header()))
 		dynamic_wake_consumer();
 }
@@ -201,9 +207,8 @@ NOINLINE u64 thread_find(u64 offset, u64 search)
 	if (firing->thread)
 		return firing->thread;
 	firing->thread = find_thread(search, firing->task ?: bpf_get_current_task());
-	/* The kernel can skip thread_freed(). A new task at that address started later, while an exec only goes back.
-	 */
-	if (firing->thread && search_at(search)->value && start_time_of(firing->task) > search_at(search)->value) {
+	/* thread_freed() misses some. A new task at that address started later, while an exec only goes back. */
+	if (!SETTING(is_brief) && firing->thread && start_time_of(firing->task) > search_at(search)->value) {
 		remove_found_thread(search);
 		firing->thread = 0;
 	}
@@ -217,13 +222,19 @@ NOINLINE u64 thread_add(u64 offset, u64 search, u64 is_needed)
 	struct firing *firing = firing_at(offset);
 	if (firing->thread || !is_needed)
 		return firing->thread ?: NO_THREAD;
-	search_at(search)->previous = search_at(search)->found = 0;
-	u64 rival = add(search, CONSTANT(zeros_offset), CONSTANT(thread_size));
-	if (rival)
+	search_at(search)->previous = 0;
+	u64 fresh = entry_new(search, CONSTANT(zeros_offset), CONSTANT(thread_size));
+	if (!fresh) {
+		count_drop(DROP_DYNAMIC);
+		return NO_THREAD;
+	}
+	if (!SETTING(is_brief))
+		thread_store(fresh, 0, start_time_of(firing->task));
+	u64 rival = insert(search, fresh, LIST_ADD);
+	if (SETTING(has_elements) && rival)
 		let_go(search, rival);
 	entries_free(search);
 	firing->thread = search_at(search)->found;
-	thread_store(firing->thread ?: NO_THREAD, 0, start_time_of(firing->task));
 	return firing->thread ?: NO_THREAD;
 }
 
@@ -245,7 +256,7 @@ int thread_freed(struct bpf_raw_tracepoint_args *ctx)
 /* For the consumer to run, with the first and the last order of a slice of the list. */
 int sweep_orphans(struct bpf_raw_tracepoint_args *ctx)
 {
-	list_search(own_search(0), LIST_SWEEP, reverse_bits(ctx->args[0]), ctx->args[1], 0);
+	list_search(own_search(0), LIST_PASS, reverse_bits(ctx->args[0]), ctx->args[1], 0);
 	entries_free(own_search(0));
 	return 0;
 }

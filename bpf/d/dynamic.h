@@ -3,6 +3,9 @@
  *
  * Any access may be interrupted by another, or preempted for long, so none ever waits for one. An entry's memory only
  * ever becomes another entry. That makes it safe to read one that has just gone, and to find that out afterwards.
+ *
+ * The verifier's work is most of a script's start, so what a script cannot need is behind a SETTING(). Without
+ * has_elements, for one, threads have the only entries, and nobody ever holds one.
  */
 #pragma once
 
@@ -36,6 +39,15 @@ INLINE volatile void *bytes_in_entry(volatile struct dynamic_node *entry, u64 of
 	return (volatile char *)key_in(entry) + within_entry(offset);
 }
 
+/* A single word is stored whole. */
+INLINE void copy_into(volatile u64 *stored, u64 from, u64 size)
+{
+	if (size == sizeof(*stored))
+		*stored = *word_at(from);
+	else
+		bpf_probe_read_kernel((void *)stored, within_entry(size), memory_at(from));
+}
+
 INLINE struct dynamic_search *search_at(u64 offset)
 {
 	return memory_at(offset & ~7ULL);
@@ -44,6 +56,14 @@ INLINE struct dynamic_search *search_at(u64 offset)
 INLINE struct dynamic_key *key_of(struct dynamic_search *search)
 {
 	return (void *)(search + 1);
+}
+
+/* Most keys have one word after their start: a number, or a thread's task. In many scripts all do. */
+enum { PLAIN_KEY_SIZE = sizeof(struct dynamic_key) + 8 };
+
+INLINE bool is_plain_key(u64 size)
+{
+	return !SETTING(has_other_keys) || size == PLAIN_KEY_SIZE;
 }
 
 /* What `link` becomes when it is to lead to `next`, which may have LINK_REMOVED too. */
@@ -83,7 +103,9 @@ INLINE void entry_hold(volatile struct dynamic_node *entry)
 INLINE void entry_release(struct dynamic_search *search, volatile struct dynamic_node *entry, u32 address)
 {
 	/* A latecomer can take the count up from 0 and down again, so the swap decides who frees it. */
-	if (__sync_fetch_and_add(&entry->uses, -NODE_USE) != NODE_USE || !SWAPS(&entry->uses, 0, NODE_FREE))
+	if (!SETTING(has_elements))
+		entry->uses = NODE_FREE;
+	else if (__sync_fetch_and_add(&entry->uses, -NODE_USE) != NODE_USE || !SWAPS(&entry->uses, 0, NODE_FREE))
 		return;
 	entry->link = relinked(entry->link, LINK_REMOVED | search->unused);
 	search->unused = address;
@@ -91,12 +113,13 @@ INLINE void entry_release(struct dynamic_search *search, volatile struct dynamic
 
 /* dynamic_list.c */
 enum list_action {
-	LIST_READ, /* Puts the first word of the entry's value in the search. */
-	LIST_HOLD, /* The caller must release an entry that was there already. */
-	LIST_ADD,  /* The same, but it goes on from where the last search ended. */
+	LIST_READ,    /* Puts the first word of the entry's value in the search. */
+	LIST_HOLD,    /* The caller must release an entry that was there already. */
+	LIST_ADD,     /* The same, but it goes on from where the last search ended. */
+	LIST_REPLACE, /* It goes on too, and `fresh` takes the place of an entry that is there. */
 	LIST_REMOVE,
-	LIST_PASS,  /* Looks for no key. */
-	LIST_SWEEP, /* The same, and removes the entries of threads that have gone. */
+	LIST_EXPIRE, /* The same, unless the first word of the value is no longer what the last search found. */
+	LIST_PASS,   /* Looks for no key. With SETTING(sweeps), it removes the entries of threads that have gone. */
 };
 
 /*

@@ -30,6 +30,13 @@ INLINE bool start_at_bucket(struct dynamic_search *search)
 	return true;
 }
 
+INLINE u64 plain_key_differs(struct dynamic_search *search, volatile struct dynamic_node *entry)
+{
+	const volatile u64 *stored = (volatile void *)key_in(entry);
+	const u64 *wanted = (void *)key_of(search);
+	return (stored[0] ^ wanted[0]) | (stored[1] ^ wanted[1]);
+}
+
 /* In the part of the key that is to be compared next. */
 INLINE u64 key_differs(u64 offset, const struct dynamic_search *search, volatile struct dynamic_node *entry)
 {
@@ -78,12 +85,17 @@ INLINE u64 take_out(const struct step *step)
 	return step->search->found == step->address ? LOOP_STOP : LOOP_NEXT;
 }
 
+INLINE void lead_fresh_to(const struct step *step, u32 next)
+{
+	volatile struct dynamic_node *fresh = node_at(step->search->fresh);
+	fresh->link = relinked(fresh->link, next);
+}
+
 INLINE u64 insert_before(const struct step *step)
 {
 	u32 address = step->search->fresh;
 	if (address) {
-		volatile struct dynamic_node *fresh = node_at(address);
-		fresh->link = relinked(fresh->link, step->address);
+		lead_fresh_to(step, step->address);
 		if (!lead_to(step, address))
 			return start_again(step->search);
 	}
@@ -99,19 +111,26 @@ INLINE u64 hold(const struct step *step)
 	return start_again(step->search);
 }
 
-INLINE bool mark(const struct step *step)
+/* The swap that marks an entry also puts its replacement behind it, so the key is never absent. */
+INLINE bool mark(struct step *step)
 {
-	if (!SWAPS(&step->node->link, step->link, relinked(step->link, LINK_REMOVED | (u32)step->link)))
+	struct dynamic_search *search = step->search;
+	u32 next = step->link;
+	if (SETTING(has_wide_values) && search->fresh) {
+		lead_fresh_to(step, next);
+		next = search->fresh;
+	}
+	if (!SWAPS(&step->node->link, step->link, relinked(step->link, LINK_REMOVED | next)))
 		return false;
 	/* All that is left is to see it out of the list. */
-	if (step->search->action == LIST_REMOVE) {
-		step->search->action = LIST_PASS;
-		step->search->found = step->address;
-	}
+	step->link = next;
+	search->action = LIST_PASS;
+	search->fresh = 0;
+	search->found = SETTING(sweeps) ? 0 : step->address;
 	return true;
 }
 
-INLINE u64 act(const struct step *step, u32 order, bool is_wanted)
+INLINE u64 act(struct step *step, u32 order, bool is_wanted)
 {
 	struct dynamic_search *search = step->search;
 	if (!(step->link & LINK_REMOVED)) {
@@ -125,7 +144,7 @@ INLINE u64 act(const struct step *step, u32 order, bool is_wanted)
 		if (search->action == LIST_READ)
 			return finish(search, step->address);
 		if (search->action <= LIST_ADD)
-			return hold(step);
+			return SETTING(has_elements) ? hold(step) : finish(search, step->address);
 		if (!mark(step))
 			return LOOP_NEXT;
 	}
@@ -146,16 +165,18 @@ LOOP_BODY(take_step, UNUSED u64 round, struct walk *walk)
 	step.link = step.node->link;
 	u32 order = step.node->order;
 	bool is_wanted = false;
-	if (search->action == LIST_SWEEP) {
+	if (SETTING(sweeps)) {
 		u32 owner = key_in(step.node)->owner;
 		is_wanted = order & 1 && owner && node_at(owner)->link & LINK_REMOVED;
 	} else if (order == search->order && search->action != LIST_PASS &&
-		   !key_differs(walk->search, search, step.node)) {
-		search->compared += COMPARED_AT_ONCE;
-		if (search->compared < search->key_size)
+		   !(SETTING(has_other_keys) ? key_differs(walk->search, search, step.node)
+					     : plain_key_differs(search, step.node))) {
+		if (SETTING(has_other_keys) && (search->compared += COMPARED_AT_ONCE) < search->key_size)
 			return LOOP_NEXT;
-		search->value = *(volatile u64 *)bytes_in_entry(step.node, search->key_size);
-		is_wanted = true;
+		u64 value = *(volatile u64 *)bytes_in_entry(step.node, search->key_size);
+		if (search->action == LIST_READ)
+			search->value = value;
+		is_wanted = search->action != LIST_EXPIRE || value == search->value;
 	}
 	search->compared = 0;
 
@@ -173,7 +194,7 @@ NOINLINE u64 list_search(u64 offset, u64 action, u64 hash, u64 order, u64 fresh)
 	search->bucket_mask = dynamic_header()->bucket_mask;
 	search->compared = search->found = 0;
 	search->fresh = fresh;
-	if (action != LIST_ADD)
+	if (action != LIST_ADD && action != LIST_REPLACE)
 		search->previous = 0;
 	struct walk walk = { .search = offset };
 	if ((u32)LOOP(MOST_ROUNDS, take_step, &walk) == MOST_ROUNDS)

@@ -5,17 +5,19 @@ enum { WAKE_WORDS = BLOCK_WORDS / 16, SEGMENT_ENTRIES = 2 * SEGMENT_BUCKETS };
 
 NOINLINE volatile struct dynamic_node *node_at(u32 address)
 {
-	u64 *first = MAP_VALUE(u64, dynamic);
-	u64 word = pinned(address) & (BLOCK_WORDS - 1);
-	if (address < BLOCK_WORDS)
-		return (void *)(first + word);
-	const volatile struct dynamic_block *place =
-		&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
-	u32 key = place->chunk;
-	void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
-	key = place->index;
-	u64 *block = chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
-	return (void *)(block ? block + word : first);
+	if (SETTING(has_chunks) && address >= BLOCK_WORDS) {
+		const volatile struct dynamic_block *place =
+			&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
+		u32 key = place->chunk;
+		void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
+		key = place->index;
+		u64 *block = chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
+		if (block)
+			return (void *)(block + (pinned(address) & (BLOCK_WORDS - 1)));
+		/* It is 0, but the verifier does not know that, and so does not follow the caller a third time. */
+		address = dynamic_header()->last.link;
+	}
+	return (void *)(MAP_VALUE(u64, dynamic) + (pinned(address) & (BLOCK_WORDS - 1)));
 }
 
 NOINLINE u64 dynamic_wake_consumer(void)
@@ -30,6 +32,8 @@ NOINLINE u64 memory_reaches(u64 end)
 {
 	if (end > CONSTANT(dynamic_end))
 		return false;
+	if (!SETTING(has_chunks))
+		return true;
 	u32 chunk = dynamic_header()->blocks[pinned((end - 1) >> BLOCK_BITS) & (MOST_BLOCKS - 1)].chunk;
 	return end <= BLOCK_WORDS || bpf_map_lookup_elem(MAP(dynamic_chunks), &chunk);
 }
@@ -41,7 +45,7 @@ NOINLINE u64 take_words(u64 count)
 	if (!memory_reaches(dynamic_header()->used + count))
 		return 0;
 	u64 start = __sync_fetch_and_add(&dynamic_header()->used, count);
-	if (start / WAKE_WORDS != (start + count) / WAKE_WORDS)
+	if (SETTING(has_chunks) && start / WAKE_WORDS != (start + count) / WAKE_WORDS)
 		dynamic_wake_consumer();
 	return memory_reaches(start + count) ? start : 0;
 }
@@ -97,17 +101,20 @@ NOINLINE u64 entry_new(u64 offset, u64 value, u64 value_size)
 		address = take_words(words_in_class(reuse.size_class));
 		if (!address)
 			return 0;
-		count_entry();
+		if (!SETTING(is_brief))
+			count_entry();
 		uses = NODE_USE;
 	}
-	if (key_of(search)->owner)
+	if (SETTING(threads_own_entries) && key_of(search)->owner)
 		entry_hold(node_at(key_of(search)->owner));
 	volatile struct dynamic_node *entry = node_at(address);
 	__sync_fetch_and_add(&entry->uses, uses);
 	entry->order = search->order;
-	bpf_probe_read_kernel((void *)key_in(entry), within_entry(search->key_size), key_of(search));
-	bpf_probe_read_kernel((void *)bytes_in_entry(entry, search->key_size), within_entry(value_size),
-			      memory_at(value));
+	if (is_plain_key(search->key_size))
+		__builtin_memcpy((u64 *)key_in(entry), (u64 *)key_of(search), PLAIN_KEY_SIZE);
+	else
+		bpf_probe_read_kernel((void *)key_in(entry), within_entry(search->key_size), key_of(search));
+	copy_into(bytes_in_entry(entry, search->key_size), value, value_size);
 	return address;
 }
 
@@ -129,7 +136,7 @@ LOOP_BODY(push_free_entry, u64 round, struct freeing *freeing)
 		return LOOP_NEXT;
 	}
 	search->unused = link;
-	if (owner)
+	if (SETTING(threads_own_entries) && owner)
 		entry_release(search, node_at(owner), owner);
 	return search->unused ? LOOP_NEXT : LOOP_STOP;
 }

@@ -62,7 +62,7 @@ def run_user_providers():
 
 def run_sweep():
     """The program that frees the arrays of dead threads is loaded only when there are some."""
-    dowse("-qn", "syscall::getppid:entry /pid == $target/ { self->a[arg1] = 1; }",
+    dowse("-x", "dynvarsize=1m", "-qn", "syscall::getppid:entry /pid == $target/ { self->a[arg1] = 1; }",
           "-c", f"{FIXTURES / 'session-variables'} 500 1 1 100000")
 
 

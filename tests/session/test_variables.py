@@ -40,6 +40,12 @@ def test_a_new_thread_has_no_values_and_a_dying_one_has_its_own():
     check_new_threads(300 if IN_GUEST else 3000)
 
 
+@pytest.mark.parametrize("flags", [[], ["-x", "dynvarsize=64k"]], ids=["cleared", "freed"])
+def test_a_new_thread_has_no_values_where_all_are_numbers(flags):
+    script = "self long n;" + step(0, '@[self->n == arg1 - 1 ? "right" : "wrong"] = count(); self->n = arg1;')
+    assert tally(script, 3000, 1, 3, 2000, flags=flags) == {"right": 9000}
+
+
 def test_values_last_until_a_thread_leaves_its_cpu_for_good():
     script = (OWN + step(0, SET_OWN) + "proc:::lwp-exit /pid == $target && tid != pid/ { exiting[curthread] = tid; }"
               "sched:::off-cpu /exiting[curthread] && curthread->__state == 0x80 /* TASK_DEAD */ /"
@@ -71,6 +77,14 @@ def test_one_key_never_has_the_value_of_another(kind, value, is_own):
                           a[this->key] = {value}; this->seen = a[this->key]; a[this->key] = 0;
                           @[{is_own} ? "own" : "other"] = count();"""))
     assert tally(script, 4, 1, 50000) == {"own": 200000}
+
+
+def test_a_value_is_stored_whole_and_is_never_absent_meanwhile():
+    script = ("struct wide { long first; char gap[2000]; long last; }; this struct wide mine, seen;"
+              "struct wide a[long];" +
+              step(0, """this->mine.first = this->mine.last = arg1; a[1] = this->mine; this->seen = a[1];
+                         @[this->seen.first == this->seen.last && this->seen.last ? "whole" : "torn"] = count();"""))
+    assert tally(script, 4, 1, 50000, flags=["-x", "dynvarsize=1m"]) == {"whole": 200000}
 
 
 def test_threads_that_make_the_same_entries_lose_no_member():
@@ -112,6 +126,13 @@ def test_a_size_that_is_set_is_a_limit():
     assert kept + drops == 200000
     # An entry takes 40 bytes, and the table 8 more.
     assert (5 << 20) // 48 <= kept <= (5 << 20) // 40
+
+
+def test_a_string_can_be_changed_when_there_is_no_room():
+    done = dowse("-x", "dynvarsize=64k", "-qn", step(0, 'a[arg1] = "old";') + step(1, 'a[1] = "new";') +
+                 'END { printf("%s", a[1]); }', "-c", f"{PROGRAM} 1 2 1000")
+    assert done.stdout.strip() == "new"
+    assert "dynamic variable drops" in done.stderr
 
 
 @pytest.mark.guest_only

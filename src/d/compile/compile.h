@@ -39,6 +39,10 @@ struct compiled_script {
 	uint32_t thread_size;	/* Of the value in a thread's entry. */
 	uint32_t deepest_ustack;
 	bool has_thread_locals;
+	bool has_elements;	  /* Some variable is not a word of its thread's entry. */
+	bool threads_own_entries; /* One of those is thread-local. */
+	bool has_other_keys;	  /* Some entry's subscripts are not one word. */
+	bool has_wide_values;	  /* Some entry's value is more than a word. */
 	bool speculates;
 	bool limits_stacks; /* Some stack() or ustack() says how many frames it wants. */
 };

@@ -27,6 +27,12 @@ void place_dynamic_variable(struct compiled_script *script, const struct variabl
 	if (!variable->keys.count && fits_register(variable->type) && script->thread_size < LARGEST_THREAD) {
 		script->variable_places[variable->id] = script->thread_size;
 		script->thread_size += 8;
+	} else {
+		script->has_elements = true;
+		script->threads_own_entries |= variable->scope == SCOPE_THREAD;
+		script->has_other_keys |= variable->keys.count != 1 || !fits_register(variable->keys.items[0]) ||
+					  packed_size(variable->keys.items[0]) != 8;
+		script->has_wide_values |= value_size_of(variable) > 8;
 	}
 	script->has_thread_locals |= variable->scope == SCOPE_THREAD;
 	script->largest_entry =

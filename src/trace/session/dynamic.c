@@ -28,6 +28,7 @@ enum {
 	/* A slice is swept without preemption. */
 	SLICE_ENTRIES = 4096,
 	SWEEP_PAUSE_MS = 10,
+	UNFREED_WORDS = 8192,
 	/* The runtime reads a few words from a bounded offset without asking how many are left. */
 	SMALL_READ = 128,
 };
@@ -114,6 +115,9 @@ static struct error *add_chunk(struct dynamic_space *space, uint32_t count)
 	if (code) {
 		join_publisher(chunk);
 		close_at_scope_end(&chunk->fd);
+		/* The next chunk gets this index, and may have fewer blocks. */
+		for (uint32_t i = 0; i < count; i++)
+			space->header->blocks[space->block_count + i].chunk = 0;
 		return error_errno(code, "failed to get more than %" PRIu64 " MB for dynamic variables",
 				   (uint64_t)space->block_count * BLOCK_SIZE >> 20);
 	}
@@ -279,6 +283,13 @@ static struct error *create_maps(struct dynamic_space *space)
 	return space->options.size.is_set ? reserve(space) : NULL;
 }
 
+static uint64_t end_of(const struct dynamic_options *options)
+{
+	if (options->size.is_set)
+		return MIN(HEADER_WORDS + options->size.value / 8, UINT32_MAX);
+	return options->is_brief ? BLOCK_WORDS : UINT32_MAX;
+}
+
 struct error *dynamic_space_open(const struct dynamic_options *options, struct dynamic_space **out)
 {
 	struct dynamic_space *space = *out = NEW(struct dynamic_space);
@@ -286,7 +297,7 @@ struct error *dynamic_space_open(const struct dynamic_options *options, struct d
 		.options = *options,
 		/* The verifier adds the largest offset in an entry to the largest size. */
 		.block_size = BLOCK_SIZE + 2 * options->script->largest_entry + SMALL_READ,
-		.end = MIN(options->size.is_set ? HEADER_WORDS + options->size.value / 8 : UINT64_MAX, UINT32_MAX),
+		.end = end_of(options),
 		.seed = monotonic_ns(),
 		.made[0] = { .fd = -1, .block_count = 1 },
 		.chunks = -1,
@@ -324,6 +335,7 @@ void dynamic_space_close(struct dynamic_space *space)
 
 void dynamic_space_resolve(const struct dynamic_space *space, const char *name, struct link_value *out)
 {
+	const struct compiled_script *script = space->options.script;
 	const struct {
 		const char *name;
 		struct link_value value;
@@ -333,8 +345,15 @@ void dynamic_space_resolve(const struct dynamic_space *space, const char *name, 
 		{ .name = "dynamic_ring", .value = link_map(space->ring) },
 		{ .name = "dynamic_end", .value = link_constant(space->end) },
 		{ .name = "dynamic_seed", .value = link_constant(space->seed) },
-		{ .name = "largest_entry", .value = link_constant(space->options.script->largest_entry) },
-		{ .name = "thread_size", .value = link_constant(space->options.script->thread_size) },
+		{ .name = "largest_entry", .value = link_constant(script->largest_entry) },
+		{ .name = "thread_size", .value = link_constant(script->thread_size) },
+		{ .name = "has_chunks", .value = link_constant(space->end > BLOCK_WORDS) },
+		{ .name = "has_elements", .value = link_constant(script->has_elements) },
+		{ .name = "has_other_keys", .value = link_constant(script->has_other_keys) },
+		{ .name = "has_wide_values", .value = link_constant(script->has_wide_values) },
+		{ .name = "threads_own_entries", .value = link_constant(script->threads_own_entries) },
+		{ .name = "is_brief", .value = link_constant(space->options.is_brief) },
+		{ .name = "sweeps", .value = link_constant(false) },
 	};
 	for (size_t i = 0; i < ARRAY_LEN(symbols); i++) {
 		if (text_equal(name, symbols[i].name))
@@ -342,11 +361,24 @@ void dynamic_space_resolve(const struct dynamic_space *space, const char *name, 
 	}
 }
 
+bool dynamic_space_needs_freeing(const struct dynamic_space *space)
+{
+	return space->options.size.is_set || space->header->used - HEADER_WORDS > UNFREED_WORDS;
+}
+
+static struct error *resolve_sweeps(UNUSED struct link_resolver *resolver, const char *name, struct link_value *out)
+{
+	if (text_equal(name, "sweeps"))
+		*out = link_constant(true);
+	return NULL;
+}
+
 struct error *dynamic_space_link_sweeper(struct dynamic_space *space, const struct bpf_runtime *runtime,
 					 struct link_resolver *resolver)
 {
 	struct program_spec spec = sweeper_spec;
-	spec.resolvers = (struct link_resolver *[]){ resolver, NULL };
+	struct link_resolver own = { .resolve = resolve_sweeps };
+	spec.resolvers = (struct link_resolver *[]){ &own, resolver, NULL };
 	return program_link(runtime, &spec, &space->sweeper_code);
 }
 

@@ -28,3 +28,5 @@ MUST_USE struct error *dynamic_space_node(struct dynamic_space *space, uint32_t 
 					  const volatile struct dynamic_node **out);
 /* Stops it growing, and says why if it could not grow as far as it had to. */
 void dynamic_space_finish(struct dynamic_space *space, struct notices *notices);
+/* Whether enough is in use, or little enough allowed, for the entries of dead threads to matter. */
+bool dynamic_space_needs_freeing(const struct dynamic_space *space);

@@ -198,10 +198,8 @@ static const struct hook_type thread_freed_hook = {
 static struct error *load_hooks(struct session *session)
 {
 	AUTO_VEC struct hook_list hooks = { 0 };
-	if (!session->hooks.count && session->compiled.has_thread_locals && !session->maps.is_brief) {
-		hook_get(session->catalog.contexts.items, &hooks, &thread_freed_hook, "");
+	if (!session->hooks.count && session->compiled.threads_own_entries && !session->maps.is_brief)
 		TRY(dynamic_space_link_sweeper(session->maps.dynamic, session->runtime, &session->maps.resolver));
-	}
 	for (; session->probes_hooked < session->probes.entries.count; session->probes_hooked++) {
 		const struct enabled_probe *enabled = session->probes.entries.items[session->probes_hooked].pointer;
 		const struct provider *provider = enabled->probe->owner;
@@ -244,6 +242,18 @@ struct error *hooks_add(struct session *session, const struct hook_list *hooks)
 	size_t first = session->hooks.count;
 	TRY(load_all(session, hooks));
 	return attach_hooks(session, first, false);
+}
+
+/* No value depends on it, since a new thread clears what a dead one has left in its place. */
+struct error *hooks_free_threads_when_due(struct session *session)
+{
+	if (session->frees_threads || !session->compiled.has_thread_locals || session->maps.is_brief ||
+	    !dynamic_space_needs_freeing(session->maps.dynamic))
+		return NULL;
+	session->frees_threads = true;
+	AUTO_VEC struct hook_list hooks = { 0 };
+	hook_get(session->catalog.contexts.items, &hooks, &thread_freed_hook, "");
+	return hooks_add(session, &hooks);
 }
 
 struct error *hooks_fire(struct session *session, uint32_t id)

@@ -139,6 +139,7 @@ static struct error *begin(struct tracing *tracing, struct consumer *consumer)
 	TRY(pump_init(&tracing->pump, session, consumer));
 	TRY(watch_ring(tracing));
 	TRY(start_hooks(session));
+	TRY(hooks_free_threads_when_due(session));
 	VEC_FOR (context, &session->catalog.contexts) {
 		if (context->provider->watch)
 			TRY(watch_provider(tracing, context));
@@ -175,6 +176,7 @@ static struct error *take_turn(struct run_work *work)
 		if (run_is_ready(&session->run, entry->fd))
 			refresh(session, entry->context);
 	}
+	TRY(hooks_free_threads_when_due(session));
 	stacks_drain(session->stacks);
 	if (!has_stopped_itself(tracing))
 		TRY(pump_when_due(&tracing->pump));

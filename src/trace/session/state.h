@@ -63,6 +63,7 @@ struct session {
 	struct closer *closer;
 	struct link_resolver pid_level_resolver;
 	bool knows_pid_level;
+	bool frees_threads;
 	uint32_t pid_level;
 };
 
@@ -84,6 +85,8 @@ static inline const struct compiled_clause *compiled_clause_of(const struct sess
 MUST_USE struct error *hooks_start(struct session *session);
 /* The same for hooks that have no probes. */
 MUST_USE struct error *hooks_add(struct session *session, const struct hook_list *hooks);
+/* Starts to free the variables of threads that end. A short trace is spared the time that it takes to load that. */
+MUST_USE struct error *hooks_free_threads_when_due(struct session *session);
 /* `id` is PROBE_BEGIN or PROBE_END. */
 MUST_USE struct error *hooks_fire(struct session *session, uint32_t id);
 /* Starts to detach them all, and returns how many firings the kernel skipped. */
