@@ -48,6 +48,7 @@ this uint64_t block;
 this bool is_refused;
 
 bool is_pool[uint64_t, int];
+bool has_own_memory[uint64_t];
 bool is_launched;
 bool has_allocated[pid_t];
 self bool has_allocated;
@@ -55,6 +56,7 @@ uint64_t requested, mapped;	/* Threads race on these, so they are only compared.
 
 /* A process from one exec to the next. Each exec adds 1. */
 inline uint64_t program = ((uint64_t)pid << 42) + curthread->group_leader->start_time + curthread->self_exec_id;
+inline string executable = d_path(&curthread->mm->exe_file->f_path);
 inline bool FOLLOWS_CHILDREN = $7;
 inline bool is_watched = $4 || has_allocated[pid];
 inline uint64_t product[uint64_t a, uint64_t b] = a && b > -1ULL / a ? -1ULL : a * b;
@@ -155,6 +157,14 @@ $results
 	}
 }
 
+/* Where such an allocator has been inlined, its calls reach no function at all. */
+$results
+/this->block && this->call.wrapper == RUST && !has_own_memory[program]/
+{
+	has_own_memory[program] = 1;
+	printf("Rust's allocator has memory of its own in process %d, %s\n", pid, executable);
+}
+
 /* A new that has failed asks for the handler, and then runs that or throws. */
 pid$target::_ZSt15get_new_handlerv:entry, pid$target::_ZSt15set_new_handlerPFvvE:entry
 /self->wrapper_sp > uregs[R_SP]/
@@ -216,7 +226,7 @@ syscall::mmap:return
 proc:::exec-success
 /is_watched/
 {
-	printf("Process %d runs %s (program %d)\n", pid, d_path(&curthread->mm->exe_file->f_path), program);
+	printf("Process %d runs %s (program %d)\n", pid, executable, program);
 }
 
 /* Only a program that dowse has started waits for the probes in its new children and programs. */

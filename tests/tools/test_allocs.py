@@ -41,7 +41,7 @@ class TestAllocators:
     def test_operators(self, program, preload):
         check_operators(program, preload)
 
-    @pytest.mark.parametrize("variant", ["debian-arena", "newer-wrapper"])
+    @pytest.mark.parametrize("variant", ["debian-arena", "newer-wrapper", "newer-jemalloc"])
     def test_rust(self, variant):
         check_rust(variant)
 
@@ -61,6 +61,7 @@ class TestWhatCannotBeSeen:
         ("jemalloc-stripped", "has jemalloc in it, without the symbols"),
         ("glibc-static-stripped", "has no symbols and is linked statically"),
         ("rust-newer-arena", "has a Rust allocator of its own"),
+        ("rust-newer-hybrid", "has a Rust allocator of its own"),
         ("rust-newer-arena-lto", "has a Rust allocator of its own")])
     def test_a_hidden_allocator_is_named(self, program, words):
         assert re.search(f"(?m)^INCOMPLETE.*allocs-{program} {words}", allocs(program=program))

@@ -53,15 +53,20 @@ static bool imports(const struct elf_file *elf, const char *name)
 	return false;
 }
 
-/*
- * Rust's default allocator, and one that wraps it, needs posix_memalign(). Any other is inlined into the crate that
- * names it, unless the compiler is old enough to keep both __rust_alloc and __rg_alloc.
+/* Rust's default allocator, and one that wraps it, needs posix_memalign(). The others are those of watched libraries.
  */
-static bool has_inlined_rust_allocator(struct symbolizer *symbolizer, struct elf_file *elf)
+static bool calls_watched_allocator(struct symbolizer *symbolizer, struct elf_file *elf)
+{
+	return imports(elf, "posix_memalign") || has_function(symbolizer, elf, "posix_memalign") ||
+	       imports(elf, "mallocx") || imports(elf, "mi_malloc_aligned") || imports(elf, "tc_memalign");
+}
+
+/* A global allocator is inlined into the crate that names it, unless the compiler is old enough to keep both of these.
+ */
+static bool may_inline_rust_allocator(struct symbolizer *symbolizer, struct elf_file *elf)
 {
 	return has_mark(elf, (struct mark){ .start = "memory allocation", .end = " of " }) &&
-	       has_mark(elf, (struct mark){ .start = "/rustc", .end = "/" }) && !imports(elf, "posix_memalign") &&
-	       !has_function(symbolizer, elf, "posix_memalign") &&
+	       has_mark(elf, (struct mark){ .start = "/rustc", .end = "/" }) &&
 	       !(has_function(symbolizer, elf, "__rg_alloc") && has_function(symbolizer, elf, "__rust_alloc"));
 }
 
@@ -73,7 +78,7 @@ static bool is_static_and_stripped(struct symbolizer *symbolizer, struct elf_fil
 	       !has_function(symbolizer, elf, "_dl_*");
 }
 
-static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *elf)
+static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *elf, bool has_own_memory)
 {
 	if (elf_find_section(elf, ".go.buildinfo"))
 		return "Go's heap, which dowse does not watch";
@@ -83,7 +88,8 @@ static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *
 	}
 	if (is_static_and_stripped(symbolizer, elf))
 		return "no symbols and is linked statically, so its allocator is not seen";
-	return has_inlined_rust_allocator(symbolizer, elf)
+	return may_inline_rust_allocator(symbolizer, elf) &&
+			       (has_own_memory || !calls_watched_allocator(symbolizer, elf))
 		       ? "a Rust allocator of its own, whose inlined calls are not seen"
 		       : NULL;
 }
@@ -97,7 +103,7 @@ static int open_executable(pid_t pid, const char *path)
 	return fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
-const char *allocs_find_hidden(pid_t pid, const char *path)
+const char *allocs_find_hidden(pid_t pid, const char *path, bool has_own_memory)
 {
 	int fd = open_executable(pid, path);
 	if (fd < 0)
@@ -108,7 +114,7 @@ const char *allocs_find_hidden(pid_t pid, const char *path)
 	if (!elf)
 		return NULL;
 	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
-	const char *words = find_in_file(symbolizer, elf);
+	const char *words = find_in_file(symbolizer, elf, has_own_memory);
 	symbolizer_free(symbolizer);
 	return words;
 }

@@ -167,12 +167,12 @@ static struct amount add_up_leaks(const struct allocs_report *report, const stru
 	return total;
 }
 
-static void check_executable(struct allocs_report *report, pid_t pid, const char *path)
+static void check_executable(struct allocs_report *report, pid_t pid, const char *path, bool has_own_memory)
 {
 	bool is_new;
 	struct table_entry *entry = table_insert(&report->hidden, path, strlen(path), &is_new);
-	if (is_new)
-		entry->pointer = (void *)allocs_find_hidden(pid, path);
+	if (is_new || (has_own_memory && !entry->pointer))
+		entry->pointer = (void *)allocs_find_hidden(pid, path, has_own_memory);
 }
 
 static void show_hidden(struct allocs_report *report)
@@ -196,9 +196,11 @@ static bool on_printf(struct listener *listener, const struct clause_record *rec
 	} else if (text_starts_with(format, "Exit")) {
 		end_program(report, values[0].integer);
 	} else if (text_starts_with(format, "Process")) {
-		check_executable(report, (pid_t)values[0].integer, values[1].bytes);
+		check_executable(report, (pid_t)values[0].integer, values[1].bytes, false);
 		end_program(report, values[2].integer - 1);
 		program_set_insert(&report->replaced, values[2].integer - 1, NULL);
+	} else if (text_starts_with(format, "Rust")) {
+		check_executable(report, (pid_t)values[0].integer, values[1].bytes, true);
 	} else if (text_starts_with(format, "Start")) {
 		report->start_ns = record->header->timestamp;
 	} else if (text_starts_with(format, "Peak")) {
@@ -238,7 +240,7 @@ static void on_start(struct listener *listener, pid_t target)
 		recorder_start(listener->recorder, RECORDING_COUNTS, 0, "bytes");
 	AUTO_FREE char *link = xasprintf("/proc/%d/exe", target);
 	AUTO_FREE char *path = realpath(link, NULL);
-	check_executable(report, target, path ?: link);
+	check_executable(report, target, path ?: link, false);
 }
 
 struct listener *allocs_report_new(bool shows_live, size_t top)

@@ -51,5 +51,7 @@ foreach(compiler newer debian)
 endforeach()
 allocs_fixture(rust-newer-lto global.rs COMMAND ${newer} --edition=2021 -O -Clto)
 allocs_fixture(rust-newer-arena-lto global.rs COMMAND ${newer} --edition=2021 -O -Clto --cfg arena)
+allocs_fixture(rust-newer-hybrid global.rs COMMAND ${newer} --edition=2021 -O --cfg hybrid)
+allocs_fixture(rust-newer-jemalloc global.rs COMMAND ${newer} --edition=2021 -O --cfg jemalloc)
 # Without optimisation nothing is inlined.
 allocs_fixture(rust-newer-arena-debug global.rs COMMAND ${newer} --edition=2021 --cfg arena)

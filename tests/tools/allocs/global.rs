@@ -1,4 +1,5 @@
 //! Uses Rust's default allocator, one that wraps it (`--cfg wrapper`), or one with memory of its own (`--cfg arena`).
+//! `--cfg hybrid` has its own for all but huge blocks, and `--cfg jemalloc` calls that library.
 #![allow(dead_code, unexpected_cfgs, unknown_lints)]
 
 use std::alloc::{alloc, alloc_zeroed, dealloc, realloc, GlobalAlloc, Layout, System};
@@ -36,6 +37,49 @@ unsafe impl GlobalAlloc for Arena {
         KEPT.store(block, SeqCst);
     }
 }
+
+struct Hybrid;
+
+unsafe impl GlobalAlloc for Hybrid {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > 1 << 16 {
+            return System.alloc(layout);
+        }
+        Arena.alloc(layout)
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+
+#[cfg(jemalloc)]
+mod jemalloc {
+    use super::{GlobalAlloc, Layout};
+
+    #[link(name = "jemalloc")]
+    extern "C" {
+        fn mallocx(size: usize, flags: i32) -> *mut u8;
+        fn dallocx(block: *mut u8, flags: i32);
+    }
+
+    struct Jemalloc;
+
+    unsafe impl GlobalAlloc for Jemalloc {
+        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            mallocx(layout.size(), layout.align().trailing_zeros() as i32)
+        }
+
+        unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+            dallocx(block, 0);
+        }
+    }
+
+    #[global_allocator]
+    static GLOBAL: Jemalloc = Jemalloc;
+}
+
+#[cfg(hybrid)]
+#[global_allocator]
+static GLOBAL: Hybrid = Hybrid;
 
 #[cfg(wrapper)]
 #[global_allocator]
