@@ -1,11 +1,12 @@
 """`dowse calls`, and what it and D say of names that have no code to probe."""
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, dowse, needs_bpf, run
+from support import BUILD, FIXTURES, dowse, needs_bpf, run
 
 HERE = Path(__file__).parent
 SUBJECT, CALLS = FIXTURES / "tool-subject", FIXTURES / "tool-calls"
@@ -243,3 +244,15 @@ class TestNames:
 
     def test_an_async_block_makes_no_async_function(self, futures):
         assert Times(futures, pattern="calls::blocking").total["calls::blocking"] >= NAP_US
+
+
+@needs_bpf
+def test_the_times_of_goroutines_are_marked(tmp_path):
+    program = tmp_path / "goroutines"
+    run("go", "build", "-o", program, HERE / "goroutines.go", status=0,
+        env=os.environ | {"GOCACHE": str(BUILD / "go-cache"), "GOPROXY": "off", "GOFLAGS": ""})
+    counts = dowse("calls", "main.yield", "--", program).stdout
+    assert table(counts) == {"main.yield": [4]} and "INCOMPLETE" not in counts
+    for option in "--time", "--flow":
+        text = dowse("calls", option, "main.yield", "--", program).stdout
+        assert text.count("INCOMPLETE, so the numbers may be wrong: goroutines is in Go") == 1

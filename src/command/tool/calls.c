@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "command/tool/arguments.h"
+#include "command/tool/calls_goroutines.h"
 #include "command/tool/calls_unfinished.h"
 
 struct calls_flags {
@@ -40,9 +41,11 @@ static struct error *choose(const struct tool_flags *flags, struct arena *arena,
 
 static struct error *run(struct console *console, struct invocation *invocation, int *status)
 {
-	return ((const struct calls_flags *)invocation->flags)->time
-		       ? calls_trace_times(console, invocation, status)
-		       : invocation_trace(console, invocation, NULL, status);
+	const struct calls_flags *flags = (const struct calls_flags *)invocation->flags;
+	if (flags->time)
+		return calls_trace_times(console, invocation, status);
+	struct listener flow = { .finish = calls_mark_goroutines };
+	return invocation_trace(console, invocation, flags->flow ? &flow : NULL, status);
 }
 
 const struct tool tool_calls = {

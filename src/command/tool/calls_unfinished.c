@@ -1,7 +1,7 @@
 #include "command/tool/calls_unfinished.h"
 
 #include "base/text.h"
-#include "trace/output/listener.h"
+#include "command/tool/calls_goroutines.h"
 
 /* These two are the script's call_t and thread_t, and their keys. */
 struct open_call {
@@ -185,6 +185,7 @@ static bool take_totals(struct listener *listener, const char *format, const str
 	struct times *times = CONTAINER_OF(listener, struct times, listener);
 	if (!text_equal(format, "%.0s"))
 		return false;
+	calls_mark_goroutines(listener);
 	times->error = read_arrays(times);
 	end_calls(times);
 	count_untimed(times, report);

@@ -137,6 +137,12 @@ static bool is_go_function(const struct user_probe *user)
 	return user->module->is_go && strchr(symbol, '.') && !text_ends_with(symbol, ".abi0");
 }
 
+bool pid_runs_in_goroutines(const struct probe *probe)
+{
+	const struct user_probe *user = probe->data;
+	return user->module->is_go && strchr(user->function->name, '.');
+}
+
 /* Only x86-64 has instructions that an entry probe moves past. */
 static void lose_changed_arguments(struct hook *hook, struct site *site, const struct instruction *passed)
 {

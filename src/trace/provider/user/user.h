@@ -60,6 +60,8 @@ MUST_USE struct error *pid_provide(struct provider_context *context, const struc
 MUST_USE struct error *pid_provide_downloaded(struct provider_context *context, const struct place *place,
 					      const struct probe_pattern *pattern);
 void pid_enable(struct hook *hook, const struct probe *probe);
+/* For a probe of the pid provider. */
+bool pid_runs_in_goroutines(const struct probe *probe);
 
 /* The pattern's provider is without the process id. */
 void usdt_provide(struct provider_context *context, const struct place *place, const struct probe_pattern *pattern);

@@ -1,0 +1,7 @@
+/* The scripts of `calls --time` and `--flow` know a call by its thread and stack pointer. A goroutine keeps neither. */
+#pragma once
+
+#include "trace/output/listener.h"
+
+/* Marks the report if it is of Go's functions. */
+void calls_mark_goroutines(struct listener *listener);
