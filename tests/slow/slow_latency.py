@@ -33,7 +33,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def trace_while_planting(plant, *arguments):
+def trace_while_planting(plant, *arguments, losses=()):
     """Nothing tells when tracing has begun, so it plants again and again. Returns the report and the longest round."""
     longest = 0
     with tempfile.TemporaryFile("w+") as report:
@@ -45,7 +45,7 @@ def trace_while_planting(plant, *arguments):
                 time.sleep(0.2)
         report.seek(0)
         text = report.read()
-    assert tracer.returncode == 0 and "INCOMPLETE" not in text
+    assert tracer.returncode == 0 and re.findall(r"INCOMPLETE.*?: (.*)", text) == list(losses)
     return text, longest
 
 
@@ -106,7 +106,8 @@ def test_postgresql(postgres):
         text, longest = trace_while_planting(
             lambda: run(tools / "psql", "-Xc", holding, *address, status=0),
             "--over", "200ms", "--children", "--label", "copyinstr(arg0)",
-            "postgresql$target:::query-start", "postgresql$target:::query-done", "-p", server.pid)
+            "postgresql$target:::query-start", "postgresql$target:::query-done", "-p", server.pid,
+            losses=[f"lost probes (new children of pid {server.pid} ran before their probes were live)"])
 
     ended = [call for call in calls(text) if not call.is_in_progress]
     holders = [call for call in ended if call.title == holding]

@@ -108,6 +108,25 @@ def test_a_running_process_gains_libraries_and_providers():
             assert tell_until_seen(tracing, puppet, "ready") == number
 
 
+@pytest.mark.parametrize("probe, option, order, loss", [
+    ("dowsepuppet$target:::start", "-xfollowchildren", "fork", "new children of pid"),
+    ("dowsepuppet$target:::start", "-xfollowchildren", "spawn", "new children of pid"),
+    (f"dowsepuppet$target:{PUPPET}::start", "-xfollowchildren", "fork", "new children of pid"),
+    ("dowseplugin$target:::work", "-Z", f"load={PLUGIN}", f"{PLUGIN.name} was loaded before"),
+    ("dowsepuppet$target:::start", "-xfollowchildren", f"load={PLUGIN}", None),
+    ("dowsepuppet$target:::start", "-Z", "fork", None),
+    ("dowseplugin$target:::work", "-xfollowchildren", "fork", None),
+    (f"dowseplugin$target:{PLUGIN}::work", "-Z", f"load={PLUGIN}", None),
+], ids=["fork", "spawn", "fork-by-path", "library", "other-library", "unfollowed", "no-probes", "library-by-path"])
+def test_code_that_is_ahead_of_its_probes_is_a_loss(probe, option, order, loss, capfd):
+    script = f"{probe} {{ seen = 1; }} END {{ trace(lost()); }}"
+    with running(PUPPET) as puppet, tracer(script, option, "-p", puppet.pid) as tracing:
+        tell(puppet, order)
+        assert finish(tracing) == ["1" if loss else "0"]
+    errors = capfd.readouterr().err
+    assert errors.startswith(f"dowse: {loss}") if loss else not errors
+
+
 def test_a_provider_made_at_run_time_is_in_no_folder():
     with running(PUPPET) as puppet:
         tell(puppet, "provide")

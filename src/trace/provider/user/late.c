@@ -33,10 +33,19 @@ static bool has_mapped(const struct process_set *set, const char *name)
 	return false;
 }
 
-void late_note_description(struct late_code *late, const struct process_set *set, const char *module_glob)
+void late_note_description(struct late_code *late, const struct process_set *set, const struct probe_pattern *pattern)
 {
-	if (set->pid != EVERY_PROCESS && !is_launched(set))
+	struct provider_host *host = set->all->host;
+	const bool is_held = set->pid == EVERY_PROCESS ? host->launched.count > 0 : is_launched(set);
+	if (!is_held && !set->all->watch)
+		ARENA_PUSH(host->arena, &late->unheld,
+			   { .set = set,
+			     .pattern = { .provider = arena_strdup(host->arena, pattern->provider),
+					  .module = arena_strdup(host->arena, pattern->module),
+					  .function = arena_strdup(host->arena, pattern->function) } });
+	if (!is_held)
 		return;
+	const char *module_glob = pattern->module;
 	late->can_match = true;
 	late->awaits_library = late->awaits_library || set->pid == EVERY_PROCESS || !*module_glob ||
 			       strpbrk(module_glob, "*?[!") || !has_mapped(set, module_glob);
@@ -268,6 +277,63 @@ static uint64_t count_unannounced(const struct process_sets *sets)
 			count += (*member)->is_unannounced;
 	}
 	return count;
+}
+
+static bool would_match(const struct probe_pattern *pattern, struct module *module)
+{
+	if (!module_matches(module, pattern->module))
+		return false;
+	if (text_equal(pattern->provider, "pid")) {
+		AUTO_VEC struct function_matches functions = { 0 };
+		module_match_functions(module, pattern->function, &functions);
+		return functions.count;
+	}
+	VEC_FOR (note, module_notes(module)) {
+		if (pattern_field_matches(pattern->provider, note->provider))
+			return true;
+	}
+	return false;
+}
+
+/* What came just before the end has not been matched, and never will be. */
+static const struct module *find_probed(const struct user_state *state, const struct process_set *set,
+					const struct module_list *modules, bool counts_paths)
+{
+	const struct module_list unmatched = { .items = set->modules.items + set->first_new,
+					       .count = set->modules.count - set->first_new };
+	VEC_FOR (module, modules) {
+		if (sites_are_in(state, set, *module, counts_paths))
+			return *module;
+		VEC_FOR (described, &state->late.unheld) {
+			if (described->set == set && module_list_has(&unmatched, *module) &&
+			    would_match(&described->pattern, *module))
+				return *module;
+		}
+	}
+	return NULL;
+}
+
+void late_report_unheld(struct user_state *state)
+{
+	struct process_sets *sets = &state->sets;
+	if (!sets->watch)
+		return;
+	process_sets_refresh(sets);
+	VEC_FOR (set, &sets->list) {
+		if ((*set)->pid == EVERY_PROCESS || is_launched(*set))
+			continue;
+		if (find_probed(state, *set, &(*set)->newcomers_modules, true))
+			notice(sets->host->notices, NOTICE_WARNING,
+			       "new children of pid %d ran before their probes were live; to see their first moments, "
+			       "start the program with dowse",
+			       (*set)->pid);
+		const struct module *module = find_probed(state, *set, &(*set)->later_modules, false);
+		if (module)
+			notice(sets->host->notices, NOTICE_WARNING,
+			       "%s was loaded before its probes were live; to see its first moments, name it by its "
+			       "path, or start the program with dowse",
+			       module->name);
+	}
 }
 
 void late_finish(struct late_code *late)

@@ -11,10 +11,18 @@
 #include "system/process/holder.h"
 #include "trace/provider/user/process_set.h"
 
+struct user_state;
+
+struct described {
+	const struct process_set *set;
+	struct probe_pattern pattern; /* Its provider is without the process id. */
+};
+
 /* Zeroed, it does nothing. */
 struct late_code {
-	bool can_match;	     /* Some description is about files that it does not name by path. */
-	bool awaits_library; /* One of those may match a library that is not loaded. */
+	bool can_match;		      /* Some description is about files that it does not name by path. */
+	bool awaits_library;	      /* One of those may match a library that is not loaded. */
+	VEC(struct described) unheld; /* The descriptions of processes that dowse did not start. In the arena. */
 
 	struct process_sets *sets;
 	struct holder *holder; /* NULL unless traps are needed. */
@@ -26,7 +34,7 @@ struct late_code {
 };
 
 /* To be told of each description, whenever they are matched. */
-void late_note_description(struct late_code *late, const struct process_set *set, const char *module_glob);
+void late_note_description(struct late_code *late, const struct process_set *set, const struct probe_pattern *pattern);
 
 /* When tracing starts, and before the processes are watched. */
 MUST_USE struct error *late_start(struct late_code *late, struct provider_context *context, struct process_sets *sets,
@@ -37,3 +45,5 @@ bool late_refresh(struct late_code *late, struct process_sets *sets);
 void late_release(struct late_code *late);
 /* Lets all go for good, and says if any probes came late. */
 void late_finish(struct late_code *late);
+/* Says if a process that dowse did not start, and so does not hold, has had code before that had its probes. */
+void late_report_unheld(struct user_state *state);

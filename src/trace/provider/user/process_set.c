@@ -38,6 +38,8 @@ void process_sets_deinit(struct process_sets *sets)
 			member_free(sets, *member);
 		vec_deinit(&(*set)->members);
 		vec_deinit(&(*set)->modules);
+		vec_deinit(&(*set)->newcomers_modules);
+		vec_deinit(&(*set)->later_modules);
 		free(*set);
 	}
 	vec_deinit(&sets->list);
@@ -68,7 +70,7 @@ static struct set_member *get_member(struct process_set *set, pid_t pid)
 	if (member)
 		return member;
 	member = NEW(struct set_member);
-	*member = (struct set_member){ .pid = pid, .has_changed = true };
+	*member = (struct set_member){ .pid = pid, .is_newcomer = set->has_been_read, .has_changed = true };
 	return *VEC_PUSH(&set->members, member);
 }
 
@@ -145,6 +147,9 @@ static void add_module(struct process_set *set, struct set_member *member, struc
 	member->has_changed = true;
 	if (!module_list_has(&set->modules, module))
 		VEC_PUSH(&set->modules, module);
+	struct module_list *arrivals = member->is_newcomer ? &set->newcomers_modules : &set->later_modules;
+	if (set->has_been_read && !module_list_has(arrivals, module))
+		VEC_PUSH(arrivals, module);
 }
 
 static void add_image(struct process_set *set, struct set_member *member, const struct image *image)

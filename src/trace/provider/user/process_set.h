@@ -25,6 +25,7 @@ struct lent_link {
 struct set_member {
 	pid_t pid; /* The set of every process has one member, EVERY_PROCESS. */
 	struct module_list modules;
+	bool is_newcomer; /* It came after the set was first read. */
 	bool has_lost_first_thread;
 	bool has_changed; /* Since probes were last attached to it. */
 	VEC(struct attached_batch) attached;
@@ -49,6 +50,8 @@ struct process_set {
 	size_t first_new;	    /* The modules before this one need not be matched again. */
 	size_t matched_count;	    /* How many there were at the last refresh. */
 	size_t ended_unannounced_count;
+	struct module_list newcomers_modules; /* All that those have had. */
+	struct module_list later_modules;     /* What the other members have loaded since the set was first read. */
 	bool has_been_read;
 };
 

@@ -302,6 +302,17 @@ void sites_attach_to_changed(struct provider_context *context)
 	}
 }
 
+bool sites_are_in(const struct user_state *state, const struct process_set *set, const struct module *module,
+		  bool counts_paths)
+{
+	VEC_FOR (batch, &state->batches) {
+		if ((*batch)->set == set && (*batch)->module == module && !(*batch)->is_learned &&
+		    (counts_paths || !(*batch)->is_by_path))
+			return true;
+	}
+	return false;
+}
+
 /* Adds the probes that have not been named before. */
 static void add_moved_probes(struct batch *batch, const struct held *move, struct table *probes)
 {

@@ -40,4 +40,7 @@ MUST_USE bool sites_attach_learned(struct batch *batch, size_t site, pid_t pid);
 void sites_attach_to_changed(struct provider_context *context);
 /* Says which probes are lost with the code that a process has moved. */
 void sites_report_move(struct provider_context *context, const struct held *move);
+/* Whether the set has probes in the module. Those that name it by path are in place before it is loaded. */
+bool sites_are_in(const struct user_state *state, const struct process_set *set, const struct module *module,
+		  bool counts_paths);
 void sites_deinit(struct user_state *state);

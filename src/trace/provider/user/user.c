@@ -91,8 +91,7 @@ static struct error *provide_in_process(struct provider_context *context, pid_t 
 {
 	struct process_set *set = process_sets_get(sets_of(context), pid);
 	TRY(process_set_read(set));
-	if (context->host->launched.count)
-		late_note_description(&((struct user_state *)context->state)->late, set, pattern->module);
+	late_note_description(&((struct user_state *)context->state)->late, set, pattern);
 	for (size_t i = set->first_new; i < set->modules.count; i++) {
 		if (module_matches(set->modules.items[i], pattern->module))
 			TRY(provide_in(context, &(struct place){ set, set->modules.items[i] }, pattern));
@@ -290,6 +289,9 @@ static void unwatch(struct provider_context *context)
 	struct user_state *state = context->state;
 	landings_finish(&state->landings, context->host->notices);
 	late_finish(&state->late);
+	if (state->is_tracing)
+		late_report_unheld(state);
+	state->is_tracing = false;
 }
 
 static void deinit(struct provider_context *context)
