@@ -112,13 +112,16 @@ static void *compete(void *unused)
 	return unused;
 }
 
-/* Among fast calls, one sleeps, one computes, and one shares its CPU. */
+/*
+ * Among fast calls, one sleeps, one computes, and one shares its CPU. Under emulation the probes and the reading of the
+ * clocks get tens of milliseconds' worth of a call's samples, so it computes for far longer than that.
+ */
 static void mixed(void)
 {
 	for (long id = 10; id < 30; id++)
 		request(id, 0, 0, "fast");
 	request(1, 60, 0, "sleeps \033[2J");
-	request(2, 0, 60, "computes");
+	request(2, 0, 460, "computes");
 	cpu_set_t one;
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);

@@ -94,10 +94,8 @@ def test_slow_calls_are_split_explained_and_drawn(operands, graph):
     assert sum(profile.values()) == running + runnable + blocked
     assert (weight(profile, "[runnable]"), weight(profile, "[blocked]")) == (runnable, blocked)
     assert weight(profile, "serve", "nap", "[blocked]") >= 0.95 * listed[1].split[2]
-    # Under emulation the probes take many milliseconds of a call, and their samples have that share of its time.
-    frames = ["serve"] if IN_GUEST else ["serve", "spin"]
-    waited = weight(profile, *frames, "[runnable]") + weight(profile, *frames, "[blocked]")
-    assert weight(profile, *frames) - waited >= 0.9 * 100 * MS
+    waited = weight(profile, "serve", "spin", "[runnable]") + weight(profile, "serve", "spin", "[blocked]")
+    assert weight(profile, "serve", "spin") - waited >= 0.9 * 500 * MS
     # A sample that comes while the kernel enters a probe finds the program counter past the breakpoint.
     assert weight(profile, "[truncated]") == weight(profile, "[truncated]", "exc_int3_[k]")
 
@@ -108,6 +106,18 @@ def test_top_and_a_label():
     assert {call.title for call in calls(text)} == {
         "serve fast", r"serve sleeps \x1b[2J", "serve computes", "serve competes"}
     assert len(calls(text)) == 22 and "and 1 more" in text
+
+
+@needs_bpf
+@pytest.mark.parametrize("flags, message", [
+    (["--label", "exename"], "--label 'exename': failed to resolve exename: Unknown variable name\ndid you mean"),
+    (["--key", "arg0 +"], "--key 'arg0 +': syntax error"),
+    (["--key", "nope", "--label", "arg0"], "--key 'nope': failed to resolve nope"),
+    (["--key", "arg0", "--label", "copyinstr()"], "--label 'copyinstr()': copyinstr( ) prototype mismatch"),
+])
+def test_an_error_names_the_users_expression(flags, message):
+    text = dowse("latency", *flags, *PROBES, "--", SUBJECT, "nap", status=2).stderr
+    assert text.startswith(f"dowse: {message}") and "latency.d" not in text and "this->" not in text
 
 
 @needs_bpf

@@ -120,6 +120,38 @@ static struct error *choose(const struct tool_flags *common, struct arena *arena
 	return NULL;
 }
 
+static const char *after_lines(const char *text, unsigned long count)
+{
+	for (; count && *text; text++)
+		count -= *text == '\n';
+	return text;
+}
+
+/*
+ * The script compiles unless the user's expressions are wrong. Of the error (see d/lang/diagnostic.c) this keeps the
+ * cause and the hints, and not the three lines that quote the script. Each use of the key is first made before the
+ * label.
+ */
+static struct error *blame_expression(struct error *error, const struct latency_flags *flags, const char *script)
+{
+	static const char start[] = "failed to compile script latency.d: ";
+	const char *line = error && text_starts_with(error->message, start) ? strstr(error->message, "line ") : NULL;
+	if (!line || (!flags->key && !flags->label))
+		return error;
+	char *cause;
+	const char *rest = after_lines(script, strtoul(line + strlen("line "), &cause, 10));
+	const bool is_label = flags->label && (!flags->key || !strstr(rest, "\tthis->label = "));
+	cause += strspn(cause, ": ");
+	if (text_starts_with(cause, "in action list: "))
+		cause += strlen("in action list: ");
+	struct error *plain = error_usage("--%s '%s': %.*s", is_label ? "label" : "key",
+					  is_label ? flags->label : flags->key, (int)strcspn(cause, "\n"), cause);
+	if (*after_lines(cause, 4))
+		plain = error_hint(plain, "%s", after_lines(cause, 4));
+	error_free(error);
+	return plain;
+}
+
 static struct error *run(struct console *console, struct invocation *invocation, int *status)
 {
 	const struct latency_flags *flags = (const struct latency_flags *)invocation->flags;
@@ -131,7 +163,7 @@ static struct error *run(struct console *console, struct invocation *invocation,
 	if (error && !latency_is_function(flags) && text_starts_with(error->message, "no probe matches :"))
 		return error_hint(error, "Two operands are the probes at the start and at the end. For several "
 					 "functions, give one pattern.");
-	return error ?: later;
+	return blame_expression(error, flags, invocation->script.text) ?: later;
 }
 
 const struct tool tool_latency = {
