@@ -81,7 +81,7 @@ def test_no_result_is_lost_while_probes_go_into_busy_processes():
         assert tracing.stdout.readline() == "child\n"
         assert tell(process, "") == "done"
         # The one loss is of the child's first calls.
-        assert finish(tracing) == ["open", "0", "lost", "1"]
+        assert tracing.stdout.read().split() == ["open", "0", "lost", "1"] and tracing.wait() == 0
 
 
 def test_a_program_goes_on_while_dowse_is_stopped():
