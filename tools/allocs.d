@@ -49,7 +49,6 @@ this bool is_refused;
 
 bool is_pool[uint64_t, int];
 bool has_own_memory[uint64_t];
-bool is_launched;
 bool has_allocated[pid_t];
 self bool has_allocated;
 uint64_t requested, mapped;	/* Threads race on these, so they are only compared. */
@@ -229,19 +228,10 @@ proc:::exec-success
 	printf("Process %d runs %s (program %d)\n", pid, executable, program);
 }
 
-/* Only a program that dowse has started waits for the probes in its new children and programs. */
-proc:::create,
-proc:::exec-success
-/is_watched/
+proc:::create
+/is_watched && !FOLLOWS_CHILDREN/
 {
-	if (pid == $target && progenyof($pid)) {
-		is_launched = 1;
-	}
-	if (probename == "create" && !FOLLOWS_CHILDREN) {
-		@children = count();
-	} else if (!is_launched) {
-		@late = count();
-	}
+	@children = count();
 }
 
 proc:::exit
@@ -259,8 +249,6 @@ END
 	printf("Report\n");
 	printa("INCOMPLETE, so the numbers may be wrong: the results of %@d calls were not seen\n", @unfinished);
 	printa("INCOMPLETE, so the numbers may be wrong: %@d copied strings were too long to measure\n", @long_strings);
-	printa("INCOMPLETE, so the numbers may be wrong: the first calls after %@d forks and execs may be missing, as "
-	    "dowse did not start the program\n", @late);
 	if (mapped > requested && mapped >= 1 << 20) {
 		printa("INCOMPLETE, so the numbers may be wrong: %@d bytes were mapped directly, or by an unseen allocator\n",
 		    @mapped);

@@ -98,9 +98,12 @@ class TestAttached:
         assert "100000 bytes in 1 allocations in all" in text and "INCOMPLETE" not in text
         assert "2 child processes were started, and are not counted without --children" in text
 
-    @pytest.mark.parametrize("job, flags, count", [("family", ["--children"], 3), ("exec", ["--leaks"], 1)])
-    def test_what_starts_before_its_probes_is_marked(self, job, flags, count):
-        assert re.search(f"(?m)^INCOMPLETE.* after {count} forks and execs", self.report(job, *flags))
+    def test_children_that_start_before_their_probes_are_marked(self):
+        assert re.search("(?m)^INCOMPLETE.*new children", self.report("family", "--children"))
+
+    def test_an_exec_that_keeps_the_allocator_loses_nothing(self):
+        text = self.report("exec", "--leaks")
+        assert "150000 bytes in 1 blocks are not freed" in text and "INCOMPLETE" not in text
 
 
 @needs_bpf
