@@ -104,6 +104,15 @@ NOINLINE u64 stack_read_vma(u64 slot, u64 vma, u64 address)
 	return VMA_FOUND;
 }
 
+/* A gap cannot vouch for itself, and a writer that is rebalancing the tree leaves false ones for a moment. */
+INLINE enum vma_search judge_gap(u64 mm)
+{
+	enum { RWSEM_WRITER_LOCKED = 1 };
+	u64 count_at = KERNEL_OFFSET_OPTIONAL(mm_struct, mmap_lock.count);
+	bool has_writer = count_at == NO_SUCH_MEMBER || KERNEL_READ(u64, mm + count_at) & RWSEM_WRITER_LOCKED;
+	return has_writer ? VMA_UNSURE : VMA_HOLE;
+}
+
 NOINLINE u64 stack_find_vma(u64 slot, u64 address)
 {
 	struct stack_scratch *scratch = scratch_at(slot);
@@ -116,7 +125,7 @@ NOINLINE u64 stack_find_vma(u64 slot, u64 address)
 			break;
 		node = stack_descend(slot, node, address);
 		if (type == MAPLE_LEAF)
-			return node ? stack_read_vma(slot, node, address) : VMA_HOLE;
+			return node ? stack_read_vma(slot, node, address) : judge_gap(scratch->mm);
 	}
 	return VMA_UNSURE;
 }
