@@ -202,10 +202,11 @@ sched:::sleep, sched:::preempt, profile-$8
 	threads[self->thread] = this->thread;
 }
 
-sched:::wakeup
-/explains && woken[args[0]->pr_lwpid] == 1/
+/* The kernel's run_delay starts here. sched:::wakeup is earlier, by the time that an idle CPU takes to answer. */
+sdt:vmlinux::sched_wakeup
+/explains && woken[this->woken = xlate <lwpsinfo_t *> (args[0])->pr_lwpid] == 1/
 {
-	woken[args[0]->pr_lwpid] = timestamp;
+	woken[this->woken] = timestamp;
 }
 
 /* If no waking was seen, it was preempted, or woken while it was leaving: it was runnable throughout. */
