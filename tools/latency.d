@@ -40,6 +40,7 @@ typedef struct {
 
 thread_t threads[uint64_t], processes[uint64_t];
 uint64_t woken[pid_t]; /* 1 while it is blocked. */
+uint64_t chosen[pid_t]; /* 1 until a CPU turns to it. */
 self uint64_t thread, open, waits, last_slow;
 this uint64_t paused, outer_count;
 this call_t call;
@@ -196,6 +197,7 @@ sched:::sleep, sched:::preempt, profile-$8
 		this->thread.left = this->now;
 		this->thread.waits = ++self->waits;
 		woken[tid] = probename == "sleep";
+		chosen[tid] = explains;
 	} else if (explains) {
 		printf("sample %d %d%k%k", self->thread, this->now, this->user, this->kernel);
 	}
@@ -209,16 +211,24 @@ sdt:vmlinux::sched_wakeup
 	woken[this->woken] = timestamp;
 }
 
+/* And it ends here, as the switch itself is charged to the thread that comes in. */
+sched:::off-cpu
+/explains && chosen[args[0]->pr_lwpid] == 1/
+{
+	chosen[args[0]->pr_lwpid] = timestamp;
+}
+
 /* If no waking was seen, it was preempted, or woken while it was leaving: it was runnable throughout. */
 sched:::on-cpu
 /self->open && threads[self->thread].left/
 {
 	this->thread = threads[self->thread];
 	if (explains) {
-		printf("wait %d %d%k%k number %d from %d, woken %d\n", self->thread, timestamp, this->thread.user,
-		    this->thread.kernel, this->thread.waits, this->thread.left, woken[tid]);
+		printf("wait %d %d%k%k number %d from %d, woken %d\n", self->thread,
+		    chosen[tid] > 1 ? chosen[tid] : timestamp, this->thread.user, this->thread.kernel,
+		    this->thread.waits, this->thread.left, woken[tid]);
 	}
-	woken[tid] = 0;
+	woken[tid] = chosen[tid] = 0;
 	this->thread.left = 0;
 	this->thread.seen = timestamp;
 	threads[self->thread] = this->thread;
