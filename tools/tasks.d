@@ -47,9 +47,12 @@ sched:::on-cpu
 	}
 }
 
-/* The profile probe finds threads that keep their CPU for the whole time. */
+/*
+ * The profile probe finds threads that keep their CPU for the whole time. It leaves one that is exiting alone, where
+ * it could interrupt this same clause.
+ */
 sched:::sleep, sched:::preempt, proc:::lwp-exit, profile-97
-/self->running_since || is_followed/
+/(self->running_since && probeprov != "profile") || is_followed/
 {
 	/* A thread has one row, under its latest name, and its latest id: an exec gives it its process's. */
 	if (!self->first_seen) {

@@ -32,3 +32,13 @@ def test_threads_that_share_an_id_have_a_row_each():
     totals = dowse("tasks", "--", "sh", "-c", again * 3 + ":").stdout.split("\n\n")[1]
     tids = [line.split()[4] for line in totals.splitlines() if line.endswith("tool-doings")]
     assert len(tids) == 15 > len(set(tids))
+
+
+@needs_bpf
+def test_a_sample_during_an_exit_gives_no_second_row(tmp_path):
+    script = tmp_path / "tasks.d"
+    text = dowse("tasks", "--show").stdout
+    assert "profile-97" in text
+    script.write_text(text.replace("profile-97", "profile-4999"))
+    report = dowse("-s", script, "-c", f"{FIXTURES / 'tool-doings'} threads 10000").stdout
+    assert len(report.split("\n\n")[1].splitlines()[1:]) == 10000 + 1
