@@ -23,3 +23,11 @@ with running(puppet) as first, running(puppet) as second:
         tell(first, "provide")
         assert tell_until_seen(tracing, first, "ready") == "1"
         assert finish(tracing) == []
+
+# A file that is new to dowse is ahead of its probes, unless dowse has started the program.
+script = "dowsepuppet*:::start, dowseplugin*:::work { seen = 1; } END { trace(lost()); }"
+for order, lost in ("tick", "0"), (f"load={plugin}", "1"):
+    with running(puppet) as first, tracer(script, "-Z") as tracing, running(puppet) as future:
+        tell(future, order)
+        assert finish(tracing) == [lost], order
+assert dowse("-qZ", "-n", script, "-c", f"{puppet} load={plugin}").stdout.split()[-1] == "0"

@@ -37,7 +37,7 @@ void late_note_description(struct late_code *late, const struct process_set *set
 {
 	struct provider_host *host = set->all->host;
 	const bool is_held = set->pid == EVERY_PROCESS ? host->launched.count > 0 : is_launched(set);
-	if (!is_held && !set->all->watch)
+	if (!is_launched(set) && !set->all->watch)
 		ARENA_PUSH(host->arena, &late->unheld,
 			   { .set = set,
 			     .pattern = { .provider = arena_strdup(host->arena, pattern->provider),
@@ -313,6 +313,19 @@ static const struct module *find_probed(const struct user_state *state, const st
 	return NULL;
 }
 
+/* The set of every process has the modules of the launched programs too, and those were held. */
+static void list_unheld(const struct late_code *late, const struct process_set *set, struct module_list *out)
+{
+	VEC_FOR (module, &set->later_modules) {
+		bool was_held = false;
+		VEC_FOR (other, &set->all->list)
+			was_held |= set->pid == EVERY_PROCESS && late->kinds && is_launched(*other) &&
+				    module_list_has(&(*other)->modules, *module);
+		if (!was_held)
+			VEC_PUSH(out, *module);
+	}
+}
+
 void late_report_unheld(struct user_state *state)
 {
 	struct process_sets *sets = &state->sets;
@@ -320,14 +333,16 @@ void late_report_unheld(struct user_state *state)
 		return;
 	process_sets_refresh(sets);
 	VEC_FOR (set, &sets->list) {
-		if ((*set)->pid == EVERY_PROCESS || is_launched(*set))
+		if (is_launched(*set))
 			continue;
 		if (find_probed(state, *set, &(*set)->newcomers_modules, true))
 			notice(sets->host->notices, NOTICE_WARNING,
 			       "new children of pid %d ran before their probes were live; to see their first moments, "
 			       "start the program with dowse",
 			       (*set)->pid);
-		const struct module *module = find_probed(state, *set, &(*set)->later_modules, false);
+		AUTO_VEC struct module_list unheld = { 0 };
+		list_unheld(&state->late, *set, &unheld);
+		const struct module *module = find_probed(state, *set, &unheld, false);
 		if (module)
 			notice(sets->host->notices, NOTICE_WARNING,
 			       "%s was loaded before its probes were live; to see its first moments, name it by its "
