@@ -17,7 +17,9 @@ pid$target::je_aligned_alloc:entry, pid$target::_rjem_memalign:entry, pid$target
 pid$target::tc_memalign:entry, pid$target::mi_memalign:entry, pid$target::mi_aligned_alloc:entry,
 pid$target::mi_heap_malloc:entry, pid$target::mi_heap_malloc_small:entry, pid$target::mi_heap_malloc_aligned:entry,
 pid$target::mi_heap_malloc_aligned_at:entry, pid$target::mi_heap_zalloc:entry, pid$target::mi_heap_zalloc_aligned:entry,
-pid$target::mi_heap_zalloc_aligned_at:entry, pid$target::mi_heap_zalloc_small:entry
+pid$target::mi_heap_zalloc_aligned_at:entry, pid$target::mi_heap_zalloc_small:entry, pid$target::mi_theap_malloc:entry,
+pid$target::mi_theap_malloc_small:entry, pid$target::mi_theap_malloc_aligned:entry, pid$target::mi_theap_zalloc:entry,
+pid$target::mi_theap_zalloc_small:entry
 {
 	this->call.size = arg1;
 }
@@ -30,7 +32,7 @@ pid$target::mi_mallocn:entry, pid$target::mi_ucalloc:entry
 }
 
 pid$target::mi_heap_calloc:entry, pid$target::mi_heap_calloc_aligned:entry, pid$target::mi_heap_calloc_aligned_at:entry,
-pid$target::mi_heap_mallocn:entry
+pid$target::mi_heap_mallocn:entry, pid$target::mi_theap_calloc:entry
 {
 	this->call.size = product[arg1, arg2];
 }
@@ -79,7 +81,8 @@ pid$target::mi_aligned_recalloc:entry, pid$target::mi_aligned_offset_recalloc:en
 
 pid$target::mi_heap_realloc:entry, pid$target::mi_heap_reallocf:entry, pid$target::mi_heap_realloc_aligned:entry,
 pid$target::mi_heap_realloc_aligned_at:entry, pid$target::mi_heap_rezalloc:entry,
-pid$target::mi_heap_rezalloc_aligned:entry, pid$target::mi_heap_rezalloc_aligned_at:entry
+pid$target::mi_heap_rezalloc_aligned:entry, pid$target::mi_heap_rezalloc_aligned_at:entry,
+pid$target::mi_theap_realloc:entry
 {
 	this->call.old = arg1;
 	this->call.size = arg2;

@@ -11,6 +11,7 @@
 #pragma D option strsize=16k
 
 enum wrapper { NO_WRAPPER, CXX, RUST };
+enum source { UNKNOWN, FROM_CALLS, OWN_MEMORY };	/* Of a wrapper's blocks. */
 
 typedef struct {
 	uint64_t sp;		/* The stack pointer, by which its result is known. 0 if there is no call. */
@@ -48,9 +49,11 @@ this uint64_t block;
 this bool is_refused;
 
 bool is_pool[uint64_t, int];
-bool has_own_memory[uint64_t];
+int source[uint64_t, int];
 bool has_allocated[pid_t];
 self bool has_allocated;
+self int starting;
+self uint64_t file_end;
 uint64_t requested, mapped;	/* Threads race on these, so they are only compared. */
 
 /* A process from one exec to the next. Each exec adds 1. */
@@ -156,12 +159,13 @@ $results
 	}
 }
 
-/* Where such an allocator has been inlined, its calls reach no function at all. */
+/* Where a wrapper that has memory of its own has been inlined, its calls reach no function at all. */
 $results
-/this->block && this->call.wrapper == RUST && !has_own_memory[program]/
+/this->call.wrapper && !this->is_refused &&
+    source[program, this->call.wrapper] < (this->source = this->block ? OWN_MEMORY : FROM_CALLS)/
 {
-	has_own_memory[program] = 1;
-	printf("Rust's allocator has memory of its own in process %d, %s\n", pid, executable);
+	source[program, this->call.wrapper] = this->source;
+	printf("Wrapper %d has source %d in process %d, %s\n", this->call.wrapper, this->source, pid, executable);
 }
 
 /* A new that has failed asks for the handler, and then runs that or throws. */
@@ -205,11 +209,30 @@ syscall::rt_sigreturn:entry
 	self->is_refused = this->interrupted.is_refused;
 }
 
-/* An allocator that cannot be seen still has to map its memory: writable, private and anonymous, and not as a stack. */
-syscall::mmap:entry
-/arg2 & 2 && (arg3 & 0x20023) == 0x22 && is_watched && !self->sp && !self->wrapper_sp/
+/* jemalloc and mimalloc map their tables in constructors. */
+pid$target::malloc_init_hard:entry, pid$target::mi_process_init:entry
 {
-	self->mapping = arg1;
+	self->starting++;
+}
+
+pid$target::malloc_init_hard:return, pid$target::mi_process_init:return
+/self->starting/
+{
+	self->starting--;
+}
+
+/*
+ * An allocator that cannot be seen still has to map its memory: writable, private and anonymous, and not as a stack.
+ * The loader maps a library's zeroed variables so too, but at the end of its mapping of the file.
+ */
+syscall::mmap:entry
+/is_watched/
+{
+	if (arg2 & 2 && (arg3 & 0x20023) == 0x22 && !self->sp && !self->wrapper_sp && !self->starting &&
+	    !(arg0 && arg0 == self->file_end)) {
+		self->mapping = arg1;
+	}
+	self->file_end = arg0 && !(arg3 & 0x20) ? arg0 + arg1 : 0;
 }
 
 syscall::mmap:return

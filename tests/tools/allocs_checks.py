@@ -78,5 +78,4 @@ def check_rust(variant):
     text = allocs("--leaks", program=program)
     assert by_function(text, r"case_\w+") == leaked(program)
     assert by_function(allocs(program=program), r"case_\w+") == allocated(program)
-    # Nothing in the program shows that no call was inlined.
-    assert ("INCOMPLETE" in text) == (variant == "newer-arena-debug")
+    assert "INCOMPLETE" not in text

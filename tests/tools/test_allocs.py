@@ -41,7 +41,7 @@ class TestAllocators:
     def test_operators(self, program, preload):
         check_operators(program, preload)
 
-    @pytest.mark.parametrize("variant", ["debian-arena", "newer-wrapper", "newer-jemalloc"])
+    @pytest.mark.parametrize("variant", ["debian-arena", "newer-wrapper", "newer-jemalloc", "newer-buffer-lto"])
     def test_rust(self, variant):
         check_rust(variant)
 
@@ -62,9 +62,19 @@ class TestWhatCannotBeSeen:
         ("glibc-static-stripped", "has no symbols and is linked statically"),
         ("rust-newer-arena", "has a Rust allocator of its own"),
         ("rust-newer-hybrid", "has a Rust allocator of its own"),
-        ("rust-newer-arena-lto", "has a Rust allocator of its own")])
+        ("rust-newer-arena-lto", "has a Rust allocator of its own"),
+        ("rust-newer-hybrid-lto", "has room for a pool"),
+        ("inlined-pool", "has an operator new of its own"),
+        ("inlined-pool-debug", "has an operator new of its own"),
+        ("inlined-pool-stripped", "has an operator new of its own")])
     def test_a_hidden_allocator_is_named(self, program, words):
         assert re.search(f"(?m)^INCOMPLETE.*allocs-{program} {words}", allocs(program=program))
+
+    def test_one_call_that_is_not_inlined_shows_where_a_new_gets_its_memory(self):
+        assert re.search("(?m)^INCOMPLETE.*operator new", allocs(program="inlined-pool", job=["call"]))
+        text = allocs(program="inlined-malloc", job=["call"])
+        assert by_function(text, "inlined|main") == {"inlined": (40000, 1000), "main": (8, 1)}
+        assert "INCOMPLETE" not in text
 
     def test_a_profile_is_marked_after_an_exec(self):
         result = dowse("allocs", "--format=folded", "-o-", "--", "env", FIXTURES / "allocs-jemalloc-stripped")
@@ -75,6 +85,12 @@ class TestWhatCannotBeSeen:
         assert by_function(text, "unseen") == {"unseen": (10, 1)}
         assert re.search("INCOMPLETE.*: 2 blocks were freed", text)
         assert re.search(f"INCOMPLETE.*: {8 << 20} bytes were mapped", text)
+
+    @pytest.mark.parametrize("command", [[FIXTURES / "allocs-lives-jemalloc"],
+                                         ["env", "LD_PRELOAD=libjemalloc.so.2", LIVES]], ids=["tables", "variables"])
+    def test_what_a_watched_allocator_maps_to_start_is_no_sign(self, command):
+        text = dowse("allocs", "--", *command, "third").stdout
+        assert by_function(text, SITES) == {"third": (150000, 1)} and "INCOMPLETE" not in text
 
     @pytest.mark.parametrize("flags", [[], ["--peak"]])
     def test_seeing_nothing_is_not_a_clean_result(self, flags):

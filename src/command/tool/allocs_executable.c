@@ -5,11 +5,13 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "binary/object/elf.h"
+#include "binary/object/dwarf.h"
 #include "binary/symbol/symbolizer.h"
 
 /* Of the code of a function that only jumps to another. */
 enum { LONGEST_JUMP = 16 };
+/* Few variables are this large, unless they are pools. */
+enum { SMALLEST_POOL = 64 << 10 };
 
 /* A message that is in every build, and that stripping leaves. It is in halves, or dowse would find it in itself. */
 struct mark {
@@ -78,8 +80,93 @@ static bool is_static_and_stripped(struct symbolizer *symbolizer, struct elf_fil
 	       !has_function(symbolizer, elf, "_dl_*");
 }
 
-static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *elf, bool has_own_memory)
+static struct stock_wrappers find_stock_wrappers(const struct elf_file *elf)
 {
+	struct stock_wrappers stock = { 0 };
+	bool has_own_rust = false;
+	struct elf_symbols symbols = { .file = elf };
+	for (struct elf_symbol symbol; elf_next_symbol(&symbols, &symbol);) {
+		stock.cxx |= symbol.type == STT_FILE && text_equal(symbol.name, "new_op.o");
+		/* The linker drops the default allocator if there is another, unless it is told to keep dead code. */
+		stock.rust |= text_ends_with(symbol.name, "__rdl_alloc");
+		has_own_rust |= text_equal(symbol.name, "__rg_alloc") ||
+				(text_ends_with(symbol.name, "__rust_alloc") && symbol.size > LONGEST_JUMP);
+	}
+	stock.rust &= !has_own_rust;
+	return stock;
+}
+
+/* The script notices a pool that is mapped, and counts one that comes from malloc(). This is the third kind. */
+static bool has_room_for_pool(const struct elf_file *elf)
+{
+	const struct elf_section *zeros = elf_find_section(elf, ".bss");
+	if (!elf_find_section(elf, ".symtab"))
+		return zeros && zeros->size >= SMALLEST_POOL;
+	struct elf_symbols symbols = { .file = elf };
+	for (struct elf_symbol symbol; elf_next_symbol(&symbols, &symbol);) {
+		const struct elf_section *section =
+			symbol.section < elf->sections.count ? &elf->sections.items[symbol.section] : NULL;
+		if (symbol.size >= SMALLEST_POOL && section && section->flags & SHF_WRITE &&
+		    !text_starts_with(section->name, ".data.rel.ro"))
+			return true;
+	}
+	return false;
+}
+
+/* What the DWARF says of a wrapper's functions. Without DWARF for them, all is false. */
+struct copies {
+	struct dwarf_visitor visitor;
+	bool has_function;
+	bool has_inlined;
+	bool has_inlined_stock;
+};
+
+static void take_copy(struct dwarf_visitor *visitor, const struct dwarf_frame *frame, const struct dwarf_frame *host)
+{
+	struct copies *copies = CONTAINER_OF(visitor, struct copies, visitor);
+	const char *symbol = frame->linkage_name ?: frame->name ?: "";
+	const bool is_placement = !fnmatch("_Zn?mPv", symbol, 0) || !fnmatch("_Zd?PvS_", symbol, 0);
+	if ((!fnmatch("_Z[nd][wla]*", symbol, 0) && !is_placement) || !fnmatch("*__rust_alloc", symbol, 0) ||
+	    !fnmatch("*__rust_alloc_zeroed", symbol, 0) || !fnmatch("*__rust_[dr]ealloc", symbol, 0))
+		*(host ? &copies->has_inlined : &copies->has_function) = true;
+	copies->has_inlined_stock |= host && text_ends_with(symbol, "__rdl_alloc");
+}
+
+/* `word` is in the names of the wrapper's functions. */
+static bool may_be_inlined(struct symbolizer *symbolizer, struct elf_file *elf, const char *word)
+{
+	struct copies copies = { .visitor = { .word = word, .visit = take_copy } };
+	symbolizer_visit_dwarf(symbolizer, elf, 0, &copies.visitor);
+	return !copies.has_inlined_stock && (copies.has_inlined || !copies.has_function);
+}
+
+/* A wrapper that was inlined at every call has shown nothing of its source. */
+static bool may_have_own_memory(const struct allocs_executable *executable, enum wrapper wrapper)
+{
+	const enum block_source source = executable->sources[wrapper];
+	return source == SOURCE_OWN_MEMORY || (source == SOURCE_UNKNOWN && has_room_for_pool(executable->elf));
+}
+
+static const char *find_inlined(struct symbolizer *symbolizer, const struct allocs_executable *executable)
+{
+	struct elf_file *elf = executable->elf;
+	const struct stock_wrappers stock = find_stock_wrappers(elf);
+	if (!stock.cxx && has_function(symbolizer, elf, "_Zn[wa]m") && may_have_own_memory(executable, WRAPPER_CXX) &&
+	    may_be_inlined(symbolizer, elf, "operator "))
+		return "an operator new of its own, whose inlined calls are not seen";
+	if (stock.rust || !may_inline_rust_allocator(symbolizer, elf))
+		return NULL;
+	const bool is_certain =
+		executable->sources[WRAPPER_RUST] == SOURCE_OWN_MEMORY || !calls_watched_allocator(symbolizer, elf);
+	if (!(is_certain || may_have_own_memory(executable, WRAPPER_RUST)) || !may_be_inlined(symbolizer, elf, "__r"))
+		return NULL;
+	return is_certain ? "a Rust allocator of its own, whose inlined calls are not seen"
+			  : "room for a pool, and nothing to show that its Rust allocator does not use that";
+}
+
+static const char *find_in_file(struct symbolizer *symbolizer, const struct allocs_executable *executable)
+{
+	struct elf_file *elf = executable->elf;
 	if (elf_find_section(elf, ".go.buildinfo"))
 		return "Go's heap, which dowse does not watch";
 	for (size_t i = 0; i < ARRAY_LEN(allocators); i++) {
@@ -88,10 +175,17 @@ static const char *find_in_file(struct symbolizer *symbolizer, struct elf_file *
 	}
 	if (is_static_and_stripped(symbolizer, elf))
 		return "no symbols and is linked statically, so its allocator is not seen";
-	return may_inline_rust_allocator(symbolizer, elf) &&
-			       (has_own_memory || !calls_watched_allocator(symbolizer, elf))
-		       ? "a Rust allocator of its own, whose inlined calls are not seen"
-		       : NULL;
+	return find_inlined(symbolizer, executable);
+}
+
+const char *allocs_find_hidden(const struct allocs_executable *executable)
+{
+	if (!executable->elf)
+		return NULL;
+	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
+	const char *words = find_in_file(symbolizer, executable);
+	symbolizer_free(symbolizer);
+	return words;
 }
 
 /* The process's root may not be dowse's, and the file may have been deleted. */
@@ -103,20 +197,16 @@ static int open_executable(pid_t pid, const char *path)
 	return fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
-const char *allocs_find_hidden(pid_t pid, const char *path, bool has_own_memory)
+struct elf_file *allocs_open_executable(pid_t pid, const char *path)
 {
 	int fd = open_executable(pid, path);
-	if (fd < 0)
-		return NULL;
-	AUTO_ELF struct elf_file *elf = NULL;
+	struct elf_file *elf = NULL;
 	/* A file that cannot be read tells nothing, and the script still notices what it maps. */
-	error_free(elf_file_from_fd(fd, path, &elf));
-	if (!elf)
-		return NULL;
-	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
-	const char *words = find_in_file(symbolizer, elf, has_own_memory);
-	symbolizer_free(symbolizer);
-	return words;
+	if (fd >= 0)
+		error_free(elf_file_from_fd(fd, path, &elf));
+	if (elf)
+		elf_file_close_fd(elf);
+	return elf;
 }
 
 struct stock_wrappers allocs_find_stock_wrappers(const char *path)
@@ -124,16 +214,5 @@ struct stock_wrappers allocs_find_stock_wrappers(const char *path)
 	AUTO_ELF struct elf_file *elf = NULL;
 	/* Without the answer every wrapper is probed, which is only slower. */
 	error_free(elf_file_open(path, &elf));
-	struct stock_wrappers stock = { 0 };
-	bool has_own_rust = false;
-	struct elf_symbols symbols = { .file = elf };
-	for (struct elf_symbol symbol; elf && elf_next_symbol(&symbols, &symbol);) {
-		stock.cxx |= symbol.type == STT_FILE && text_equal(symbol.name, "new_op.o");
-		/* The linker drops the default allocator if there is another, unless it is told to keep dead code. */
-		stock.rust |= text_ends_with(symbol.name, "__rdl_alloc");
-		has_own_rust |= text_equal(symbol.name, "__rg_alloc") ||
-				(text_ends_with(symbol.name, "__rust_alloc") && symbol.size > LONGEST_JUMP);
-	}
-	stock.rust &= !has_own_rust;
-	return stock;
+	return elf ? find_stock_wrappers(elf) : (struct stock_wrappers){ 0 };
 }

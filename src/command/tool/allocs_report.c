@@ -41,7 +41,7 @@ struct allocs_report {
 	struct program_set replaced;
 	struct amount total, peak;
 	uint64_t peak_number, peak_ns, start_ns;
-	struct table hidden; /* From each executable's path to what it hides, or NULL. */
+	struct table executables; /* From a path to its struct allocs_executable. */
 };
 
 static struct allocs_report *report_of(struct listener *listener)
@@ -167,22 +167,33 @@ static struct amount add_up_leaks(const struct allocs_report *report, const stru
 	return total;
 }
 
-static void check_executable(struct allocs_report *report, pid_t pid, const char *path, bool has_own_memory)
+static struct allocs_executable *note_executable(struct allocs_report *report, pid_t pid, const char *path)
 {
 	bool is_new;
-	struct table_entry *entry = table_insert(&report->hidden, path, strlen(path), &is_new);
-	if (is_new || (has_own_memory && !entry->pointer))
-		entry->pointer = (void *)allocs_find_hidden(pid, path, has_own_memory);
+	struct table_entry *entry = table_insert(&report->executables, path, strlen(path), &is_new);
+	if (is_new) {
+		struct allocs_executable *executable = entry->pointer = NEW(struct allocs_executable);
+		executable->elf = allocs_open_executable(pid, path);
+	}
+	return entry->pointer;
+}
+
+static void note_source(struct allocs_report *report, const struct value *values)
+{
+	struct allocs_executable *executable = note_executable(report, (pid_t)values[2].integer, values[3].bytes);
+	enum block_source *source = &executable->sources[values[0].integer];
+	*source = MAX(*source, (enum block_source)values[1].integer);
 }
 
 static void show_hidden(struct allocs_report *report)
 {
-	TABLE_FOR (entry, &report->hidden) {
-		if (!entry->pointer)
+	TABLE_FOR (entry, &report->executables) {
+		const char *words = allocs_find_hidden(entry->pointer);
+		if (!words)
 			continue;
-		report->listener.loss = entry->pointer;
+		report->listener.loss = words;
 		LISTENER_PRINT(&report->listener, INCOMPLETE "%s has %s\n", value_of_string(path_basename(entry->key)),
-			       value_of_string(entry->pointer));
+			       value_of_string(words));
 	}
 }
 
@@ -196,11 +207,11 @@ static bool on_printf(struct listener *listener, const struct clause_record *rec
 	} else if (text_starts_with(format, "Exit")) {
 		end_program(report, values[0].integer);
 	} else if (text_starts_with(format, "Process")) {
-		check_executable(report, (pid_t)values[0].integer, values[1].bytes, false);
+		note_executable(report, (pid_t)values[0].integer, values[1].bytes);
 		end_program(report, values[2].integer - 1);
 		program_set_insert(&report->replaced, values[2].integer - 1, NULL);
-	} else if (text_starts_with(format, "Rust")) {
-		check_executable(report, (pid_t)values[0].integer, values[1].bytes, true);
+	} else if (text_starts_with(format, "Wrapper")) {
+		note_source(report, values);
 	} else if (text_starts_with(format, "Start")) {
 		report->start_ns = record->header->timestamp;
 	} else if (text_starts_with(format, "Peak")) {
@@ -240,7 +251,7 @@ static void on_start(struct listener *listener, pid_t target)
 		recorder_start(listener->recorder, RECORDING_COUNTS, 0, "bytes");
 	AUTO_FREE char *link = xasprintf("/proc/%d/exe", target);
 	AUTO_FREE char *path = realpath(link, NULL);
-	check_executable(report, target, path ?: link, false);
+	note_executable(report, target, path ?: link);
 }
 
 struct listener *allocs_report_new(bool shows_live, size_t top)
@@ -261,6 +272,10 @@ void allocs_report_free(struct listener *listener)
 	programs_deinit(&report->programs);
 	program_set_deinit(&report->replaced);
 	held_by_stack_deinit(&report->stacks);
-	table_deinit(&report->hidden);
+	TABLE_FOR (entry, &report->executables) {
+		elf_file_unref(((struct allocs_executable *)entry->pointer)->elf);
+		free(entry->pointer);
+	}
+	table_deinit(&report->executables);
 	free(report);
 }

@@ -1,5 +1,6 @@
 //! Uses Rust's default allocator, one that wraps it (`--cfg wrapper`), or one with memory of its own (`--cfg arena`).
 //! `--cfg hybrid` has its own for all but huge blocks, and `--cfg jemalloc` calls that library.
+//! `--cfg buffer` uses the pool's memory for something else.
 #![allow(dead_code, unexpected_cfgs, unknown_lints)]
 
 use std::alloc::{alloc, alloc_zeroed, dealloc, realloc, GlobalAlloc, Layout, System};
@@ -98,7 +99,7 @@ macro_rules! case {
     ($name:ident, $size:expr, $align:expr, $allocate:expr) => {
         #[inline(never)]
         unsafe fn $name() {
-            let layout = Layout::from_size_align_unchecked($size, $align);
+            let layout = Layout::from_size_align_unchecked(opaque($size), opaque($align));
             for i in 0..opaque(3) {
                 let block = opaque($allocate(layout));
                 if opaque(i) > 0 {
@@ -111,6 +112,8 @@ macro_rules! case {
 }
 
 fn main() {
+    #[cfg(buffer)]
+    opaque(std::ptr::addr_of_mut!(MEMORY));
     unsafe {
         case!(case_alloc_100, 100, 8, alloc);
         case!(case_zeroed_110, 110, 8, alloc_zeroed);

@@ -64,6 +64,18 @@ extern "C" FRAME void free_sized(void *, size_t)
 {
 }
 
+/* mimalloc 3, which Debian does not have. */
+extern "C" FRAME void *mi_theap_calloc(void *, size_t count, size_t size)
+{
+	return take(count * size);
+}
+
+extern "C" FRAME __attribute__((constructor)) void mi_process_init()
+{
+	CHECK(mmap(nullptr, 2 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
+CASE(mi_theap, 140, mi_theap_calloc(nullptr, 2, n / 2), je_free(p))
 CASE(je_malloc, 100, je_malloc(n), je_free(p))
 CASE(rjem_malloc, 110, _rjem_malloc(n), _rjem_sdallocx(p, n, 0))
 CASE(free_sized, 120, _rjem_malloc(n), free_sized(p, n))
