@@ -112,6 +112,8 @@ TEST(x86_instructions)
 	assert_false(X86("\xc5\xf9\x7e\x07").can_be_passed);			   /* vmovd %xmm0, (%rdi) */
 	assert_int_equal(X86("\xc5\xf9\x7e\xc7").changed_registers, 1 << X86_RDI); /* vmovd %xmm0, %edi */
 	assert_non_null(X86("\xf0\xff\x0f").refusal);				   /* lock decl (%rdi) */
+	assert_false(X86("\xf0\xff\x0f").can_be_passed);
+	assert_true(X86("\xf0\xff\x0d\0\0\0\0").can_be_passed); /* lock decl 0(%rip) */
 }
 
 TEST(arm64_instructions)

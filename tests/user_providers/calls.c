@@ -82,6 +82,8 @@ FUNCTION(square_if_odd, "test $1, %dil; jnz square; mov $-1, %rax; ret");
 FUNCTION(square_if_large, "cmp $6, %rdi; jg square; mov $-1, %rax; ret");
 FUNCTION(count_down, "1: dec %rdi; jg 1b; mov $42, %eax; ret");
 FUNCTION(unprobeable, "lock incl (%rdi); ret");
+FUNCTION(starts_with_count, "lock incq call_count(%rip); lock xadd %rsi, call_count(%rip); ret");
+long call_count;
 FUNCTION(starts_with_vector, "vmovq %xmm0, %rsi; ret");
 FUNCTION(privileged, "cli; ret");
 #else
@@ -116,6 +118,8 @@ int main(void)
 	}
 #ifdef __x86_64__
 	void starts_with_vector(long first, long second);
+	void starts_with_count(long first, long second);
+	starts_with_count(5, 6);
 	if (__builtin_cpu_supports("avx"))
 		starts_with_vector(5, 6);
 #endif

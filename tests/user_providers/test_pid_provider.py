@@ -1,5 +1,6 @@
 """The pid provider: exact counts and values, for functions of every shape."""
 import os
+import platform
 import pty
 import re
 import shutil
@@ -146,6 +147,13 @@ def test_a_site_that_the_kernel_refuses_does_not_take_the_others_with_it():
 def test_an_entry_moves_past_a_vector_instruction():
     assert lines("pid$target::starts_with_vector:entry { trace(arg0); }", CALLS) == ["5"]
     assert "cannot read arg1" in trace("pid$target::starts_with_vector:entry { trace(arg1); }", CALLS, status=1).stderr
+
+
+if platform.machine() == "x86_64":
+    def test_an_entry_moves_past_an_atomic_count():
+        probe = "pid$target::starts_with_count:entry"
+        assert lines(probe + " { trace(arg0); }", CALLS) == ["5"]
+        assert "cannot read arg1" in trace(probe + " { trace(arg1); }", CALLS, status=1).stderr
 
 
 def test_every_function_of_libc_leaves_the_program_unharmed():

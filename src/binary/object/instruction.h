@@ -38,7 +38,8 @@ struct instruction {
 	bool reads_reference; /* So what is there is data. */
 
 	const char *refusal; /* Why a uprobe cannot go here, or NULL. */
-	bool can_be_passed;  /* It is refused, but changes no memory, and of the integer registers only these: */
+	/* It is refused, but changes no memory except an atomic global, and of the integer registers only these: */
+	bool can_be_passed;
 	uint32_t changed_registers;
 	bool keeps_result; /* It is refused, but runs on, and leaves a call's result and the stack pointer alone. */
 	bool is_nop;

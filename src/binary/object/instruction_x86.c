@@ -102,13 +102,17 @@ static void describe_reference(const ZydisDecodedInstruction *instruction, struc
 	}
 }
 
-static bool changes_only_registers(struct decoded *decoded, uint32_t *integer_registers)
+/* Whether it writes no memory, unless that is a global variable and `may_write_global`. */
+static bool can_be_passed(struct decoded *decoded, bool may_write_global, uint32_t *integer_registers)
 {
 	if (!decode_operands(decoded))
 		return false;
 	for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded->operands[i];
 		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		if (may_write_global && operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    operand->mem.base == ZYDIS_REGISTER_RIP)
 			continue;
 		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
 			return false;
@@ -144,7 +148,7 @@ static void describe_refusal(struct decoded *decoded, struct instruction *out)
 	if (instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY) {
 		/* It judges these by their opcode byte alone, as if they were the old instruction of that number. */
 		out->refusal = "a vector instruction, which uprobes cannot step safely";
-		out->can_be_passed = changes_only_registers(decoded, &out->changed_registers);
+		out->can_be_passed = can_be_passed(decoded, false, &out->changed_registers);
 	} else if (instruction->meta.category == ZYDIS_CATEGORY_INTERRUPT ||
 		   instruction->mnemonic == ZYDIS_MNEMONIC_HLT) {
 		out->refusal = "a trap instruction";
@@ -155,10 +159,13 @@ static void describe_refusal(struct decoded *decoded, struct instruction *out)
 	}
 	for (size_t i = 0; i < instruction->raw.prefix_count; i++) {
 		uint8_t prefix = instruction->raw.prefixes[i].value;
-		if (prefix == 0xf0)
+		if (prefix == 0xf0) {
+			/* Many functions start by counting their calls so. */
 			out->refusal = "uprobes cannot step an instruction with a lock prefix";
-		else if (prefix == 0x26 || prefix == 0x2e || prefix == 0x36 || prefix == 0x3e)
+			out->can_be_passed = can_be_passed(decoded, true, &out->changed_registers);
+		} else if (prefix == 0x26 || prefix == 0x2e || prefix == 0x36 || prefix == 0x3e) {
 			out->refusal = "uprobes cannot step an instruction with a segment prefix";
+		}
 	}
 	out->keeps_result = out->refusal && keeps_result(decoded);
 }
