@@ -42,7 +42,7 @@ pid$target:$6:__rust_dealloc:entry, pid$target:$6:__rg_dealloc:entry, pid$target
 
 /* On entry, since another thread may be given the same address before the call returns. */
 $entries
-/this->call.old && !(this->call.wrapper && is_pool[program, this->call.wrapper])/
+/this->call.old && !this->call.passes_old_on && !(this->call.wrapper && is_pool[program, this->call.wrapper])/
 {
 	this->program = program;
 	this->gone = blocks[this->program, this->call.old];
@@ -71,7 +71,10 @@ $results
 		this->added.thread = tid;
 		this->address = this->block;
 		this->gone = blocks[this->program, this->block];
-		if (this->gone.thread) {
+		if (this->call.passes_old_on && (!this->gone.thread || this->block == this->call.old)) {
+			this->gone = blocks[this->program, this->call.old];
+			blocks[this->program, this->call.old] = 0;
+		} else if (this->gone.thread) {
 			@reused = count();
 		}
 	}

@@ -163,4 +163,5 @@ pid$target:$6:__rust_realloc:entry, pid$target:$6:__rg_realloc:entry, pid$target
 	this->call.wrapper = RUST;
 	this->call.old = arg0;
 	this->call.size = arg3;
+	this->call.passes_old_on = !has_own_memory[program, RUST];
 }

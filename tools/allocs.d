@@ -23,6 +23,7 @@ typedef struct {
 	uint32_t id;
 	uint8_t wrapper;
 	bool always_frees;	/* The old block, even if it fails. */
+	bool passes_old_on;	/* It is expected to free the old block by a call, perhaps after it has a new one. */
 } call_t;
 
 /* Most calls need only the words here, which are much quicker than a struct. */
@@ -49,7 +50,8 @@ this uint64_t block;
 this bool is_refused;
 
 bool is_pool[uint64_t, int];
-int source[uint64_t, int];
+bool has_own_memory[uint64_t, int];
+int source[uint64_t, int];	/* By probe, and so by module. */
 bool has_allocated[pid_t];
 self bool has_allocated;
 self int starting;
@@ -58,7 +60,6 @@ uint64_t requested, mapped;	/* Threads race on these, so they are only compared.
 
 /* A process from one exec to the next. Each exec adds 1. */
 inline uint64_t program = ((uint64_t)pid << 42) + curthread->group_leader->start_time + curthread->self_exec_id;
-inline string executable = d_path(&curthread->mm->exe_file->f_path);
 inline bool FOLLOWS_CHILDREN = $7;
 inline bool is_watched = $4 || has_allocated[pid];
 inline uint64_t product[uint64_t a, uint64_t b] = a && b > -1ULL / a ? -1ULL : a * b;
@@ -162,10 +163,13 @@ $results
 /* Where a wrapper that has memory of its own has been inlined, its calls reach no function at all. */
 $results
 /this->call.wrapper && !this->is_refused &&
-    source[program, this->call.wrapper] < (this->source = this->block ? OWN_MEMORY : FROM_CALLS)/
+    source[program, id] < (this->source = this->block ? OWN_MEMORY : FROM_CALLS)/
 {
-	source[program, this->call.wrapper] = this->source;
-	printf("Wrapper %d has source %d in process %d, %s\n", this->call.wrapper, this->source, pid, executable);
+	source[program, id] = this->source;
+	if (this->block) {
+		has_own_memory[program, this->call.wrapper] = 1;
+	}
+	printf("Wrapper %d has source %d in %s\n", this->call.wrapper, this->source, probemod);
 }
 
 /* A new that has failed asks for the handler, and then runs that or throws. */
@@ -248,7 +252,7 @@ syscall::mmap:return
 proc:::exec-success
 /is_watched/
 {
-	printf("Process %d runs %s (program %d)\n", pid, executable, program);
+	printf("Process %d is now program %d\n", pid, program);
 }
 
 proc:::create

@@ -70,6 +70,12 @@ class TestWhatCannotBeSeen:
     def test_a_hidden_allocator_is_named(self, program, words):
         assert re.search(f"(?m)^INCOMPLETE.*allocs-{program} {words}", allocs(program=program))
 
+    @pytest.mark.parametrize("library, is_hidden", [("inlined-pool", True), ("rust-hybrid", True),
+                                                    ("rust-default", False)])
+    def test_so_is_one_in_a_library(self, library, is_hidden):
+        text = allocs("-x", f"setenv=LD_PRELOAD={FIXTURES}/allocs-{library}.so", program="lives", job=["third"])
+        assert re.findall(r"(?m)^INCOMPLETE.*?: (\S+)", text) == [f"allocs-{library}.so"] * is_hidden
+
     def test_one_call_that_is_not_inlined_shows_where_a_new_gets_its_memory(self):
         assert re.search("(?m)^INCOMPLETE.*operator new", allocs(program="inlined-pool", job=["call"]))
         text = allocs(program="inlined-malloc", job=["call"])
@@ -154,6 +160,11 @@ class TestLives:
         assert by_function(result.stdout, f"{SITES}|main") == {"first": (200000, 2), "second": (700000, 1)}
         when = re.search(r"900000 bytes in 3 blocks were live at the peak, (\d+) ms after", result.stdout)
         assert int(when[1]) >= int(result.stderr) - 1
+
+    @pytest.mark.parametrize("variant, size", [("newer", 300000), ("newer-wrapper-debug", 400000)])
+    def test_a_realloc_that_copies_has_both_blocks(self, variant, size):
+        text = allocs("--peak", program=f"rust-{variant}")
+        assert by_function(text, "grow")["grow"][0] == size and "INCOMPLETE" not in text
 
     def test_the_peak_of_several_threads(self):
         assert folded("--peak", job=["crowd"]) == {"first": 200000}

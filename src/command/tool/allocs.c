@@ -1,7 +1,7 @@
 /* `dowse allocs`. */
 #include "base/embedded.h"
 #include "base/text.h"
-#include "command/tool/allocs_executable.h"
+#include "command/tool/allocs_modules.h"
 #include "command/tool/allocs_report.h"
 #include "command/tool/arguments.h"
 #include "command/tool/invocation.h"

@@ -1,9 +1,11 @@
 #include "command/tool/allocs_report.h"
 
 #include "base/text.h"
-#include "command/tool/allocs_executable.h"
+#include "command/tool/allocs_modules.h"
 #include "stack/recorder.h"
 #include "trace/output/editor.h"
+#include "trace/provider/user/user.h"
+#include "trace/session/session.h"
 
 #define INCOMPLETE "INCOMPLETE, so the numbers may be wrong: "
 
@@ -16,7 +18,7 @@ struct amount {
  * A new peak may come with every call, so it copies nothing. A stack notes what it had at the latest peak only when
  * that first changes.
  */
-struct held {
+struct holding {
 	struct amount now;
 	struct amount at_peak;
 	uint64_t peak_number; /* That `at_peak` is for. */
@@ -27,11 +29,12 @@ struct stack_row {
 	struct amount amount;
 };
 
-DEFINE_MAP(held_by_stack, const struct named_stack *, struct held, map_hash_bytes, map_equal_bytes);
+DEFINE_MAP(held_by_stack, const struct named_stack *, struct holding, map_hash_bytes, map_equal_bytes);
 DEFINE_MAP(amounts, const struct named_stack *, struct amount, map_hash_bytes, map_equal_bytes);
 /* A program is a process from one exec to the next, by the number that the script gives it. */
 DEFINE_MAP(programs, uint64_t, struct amounts, map_hash_bytes, map_equal_bytes);
 DEFINE_MAP(program_set, uint64_t, struct map_no_value, map_hash_bytes, map_equal_bytes);
+DEFINE_MAP(sources_by_module, const struct module *, struct block_sources, map_hash_bytes, map_equal_bytes);
 
 struct allocs_report {
 	struct listener listener;
@@ -41,7 +44,7 @@ struct allocs_report {
 	struct program_set replaced;
 	struct amount total, peak;
 	uint64_t peak_number, peak_ns, start_ns;
-	struct table executables; /* From a path to its struct allocs_executable. */
+	struct sources_by_module sources;
 };
 
 static struct allocs_report *report_of(struct listener *listener)
@@ -57,9 +60,9 @@ static void add(struct amount *to, struct amount amount)
 
 static void change(struct allocs_report *report, const struct named_stack *stack, struct amount amount)
 {
-	struct held *held = &held_by_stack_insert(&report->stacks, stack, NULL)->value;
+	struct holding *held = &held_by_stack_insert(&report->stacks, stack, NULL)->value;
 	if (held->peak_number != report->peak_number)
-		*held = (struct held){ .now = held->now, .at_peak = held->now, .peak_number = report->peak_number };
+		*held = (struct holding){ .now = held->now, .at_peak = held->now, .peak_number = report->peak_number };
 	add(&held->now, amount);
 	add(&report->total, amount);
 }
@@ -140,7 +143,7 @@ static void show_peak(struct allocs_report *report)
 {
 	AUTO(amounts_deinit) struct amounts stacks = { 0 };
 	MAP_FOR (entry, &report->stacks) {
-		const struct held *held = &entry->value;
+		const struct holding *held = &entry->value;
 		amounts_insert(&stacks, entry->key, NULL)->value =
 			held->peak_number == report->peak_number ? held->at_peak : held->now;
 	}
@@ -167,32 +170,24 @@ static struct amount add_up_leaks(const struct allocs_report *report, const stru
 	return total;
 }
 
-static struct allocs_executable *note_executable(struct allocs_report *report, pid_t pid, const char *path)
+static void note_source(struct allocs_report *report, const struct probe *probe, const struct value *values)
 {
-	bool is_new;
-	struct table_entry *entry = table_insert(&report->executables, path, strlen(path), &is_new);
-	if (is_new) {
-		struct allocs_executable *executable = entry->pointer = NEW(struct allocs_executable);
-		executable->elf = allocs_open_executable(pid, path);
-	}
-	return entry->pointer;
-}
-
-static void note_source(struct allocs_report *report, const struct value *values)
-{
-	struct allocs_executable *executable = note_executable(report, (pid_t)values[2].integer, values[3].bytes);
-	enum block_source *source = &executable->sources[values[0].integer];
+	const struct user_probe *user = probe->data;
+	enum block_source *source =
+		&sources_by_module_insert(&report->sources, user->module, NULL)->value.of[values[0].integer];
 	*source = MAX(*source, (enum block_source)values[1].integer);
 }
 
 static void show_hidden(struct allocs_report *report)
 {
-	TABLE_FOR (entry, &report->executables) {
-		const char *words = allocs_find_hidden(entry->pointer);
+	TABLE_FOR (entry, &user_modules(session_catalog(report->listener.session))->by_identity) {
+		struct module *module = entry->pointer;
+		const char *words =
+			allocs_find_hidden(module, sources_by_module_insert(&report->sources, module, NULL)->value);
 		if (!words)
 			continue;
 		report->listener.loss = words;
-		LISTENER_PRINT(&report->listener, INCOMPLETE "%s has %s\n", value_of_string(path_basename(entry->key)),
+		LISTENER_PRINT(&report->listener, INCOMPLETE "%s has %s\n", value_of_string(module->name),
 			       value_of_string(words));
 	}
 }
@@ -207,11 +202,10 @@ static bool on_printf(struct listener *listener, const struct clause_record *rec
 	} else if (text_starts_with(format, "Exit")) {
 		end_program(report, values[0].integer);
 	} else if (text_starts_with(format, "Process")) {
-		note_executable(report, (pid_t)values[0].integer, values[1].bytes);
-		end_program(report, values[2].integer - 1);
-		program_set_insert(&report->replaced, values[2].integer - 1, NULL);
+		end_program(report, values[1].integer - 1);
+		program_set_insert(&report->replaced, values[1].integer - 1, NULL);
 	} else if (text_starts_with(format, "Wrapper")) {
-		note_source(report, values);
+		note_source(report, record->probe, values);
 	} else if (text_starts_with(format, "Start")) {
 		report->start_ns = record->header->timestamp;
 	} else if (text_starts_with(format, "Peak")) {
@@ -244,14 +238,10 @@ static bool on_printa(struct listener *listener, const char *format, const struc
 	return false;
 }
 
-static void on_start(struct listener *listener, pid_t target)
+static void on_start(struct listener *listener, UNUSED pid_t target)
 {
-	struct allocs_report *report = report_of(listener);
 	if (listener->recorder && listener->draws_alone)
 		recorder_start(listener->recorder, RECORDING_COUNTS, 0, "bytes");
-	AUTO_FREE char *link = xasprintf("/proc/%d/exe", target);
-	AUTO_FREE char *path = realpath(link, NULL);
-	note_executable(report, target, path ?: link);
 }
 
 struct listener *allocs_report_new(bool shows_live, size_t top)
@@ -272,10 +262,6 @@ void allocs_report_free(struct listener *listener)
 	programs_deinit(&report->programs);
 	program_set_deinit(&report->replaced);
 	held_by_stack_deinit(&report->stacks);
-	TABLE_FOR (entry, &report->executables) {
-		elf_file_unref(((struct allocs_executable *)entry->pointer)->elf);
-		free(entry->pointer);
-	}
-	table_deinit(&report->executables);
+	sources_by_module_deinit(&report->sources);
 	free(report);
 }

@@ -26,6 +26,7 @@ allocs_fixture(own own.cpp COMMAND ${cxx} -g)
 allocs_fixture(inlined-pool inlined.cpp COMMAND ${cxx} -DPOOL)
 allocs_fixture(inlined-pool-debug inlined.cpp COMMAND ${cxx} -DPOOL -g)
 allocs_fixture(inlined-pool-stripped inlined.cpp COMMAND ${cxx} -DPOOL -s)
+allocs_fixture(inlined-pool.so inlined.cpp COMMAND ${cxx} -DPOOL -shared -fPIC -fno-semantic-interposition)
 allocs_fixture(inlined-malloc inlined.cpp COMMAND ${cxx})
 
 set(jemalloc jemalloc)
@@ -59,6 +60,9 @@ allocs_fixture(rust-newer-arena-lto global.rs COMMAND ${newer} --edition=2021 -O
 allocs_fixture(rust-newer-hybrid global.rs COMMAND ${newer} --edition=2021 -O --cfg hybrid)
 allocs_fixture(rust-newer-hybrid-lto global.rs COMMAND ${newer} --edition=2021 -O -Clto --cfg hybrid)
 allocs_fixture(rust-newer-buffer-lto global.rs COMMAND ${newer} --edition=2021 -O -Clto --cfg buffer)
+allocs_fixture(rust-hybrid.so global.rs COMMAND ${newer} --edition=2021 -O --cfg hybrid --cfg library --crate-type cdylib)
+allocs_fixture(rust-default.so global.rs COMMAND ${newer} --edition=2021 -O --cfg library --crate-type cdylib -Cstrip=symbols)
+allocs_fixture(rust-newer-wrapper-debug global.rs COMMAND ${newer} --edition=2021 --cfg wrapper)
 allocs_fixture(rust-newer-jemalloc global.rs COMMAND ${newer} --edition=2021 -O --cfg jemalloc)
 # Without optimisation nothing is inlined.
 allocs_fixture(rust-newer-arena-debug global.rs COMMAND ${newer} --edition=2021 -g --cfg arena)

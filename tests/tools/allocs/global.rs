@@ -1,6 +1,6 @@
 //! Uses Rust's default allocator, one that wraps it (`--cfg wrapper`), or one with memory of its own (`--cfg arena`).
 //! `--cfg hybrid` has its own for all but huge blocks, and `--cfg jemalloc` calls that library.
-//! `--cfg buffer` uses the pool's memory for something else.
+//! `--cfg buffer` uses the pool's memory for something else. With `--cfg library` it runs when it is loaded.
 #![allow(dead_code, unexpected_cfgs, unknown_lints)]
 
 use std::alloc::{alloc, alloc_zeroed, dealloc, realloc, GlobalAlloc, Layout, System};
@@ -14,9 +14,8 @@ struct Wrapper;
 
 unsafe impl GlobalAlloc for Wrapper {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let block = System.alloc(layout);
         USED.fetch_add(layout.size(), SeqCst);
-        block
+        System.alloc(layout)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -111,7 +110,20 @@ macro_rules! case {
     };
 }
 
+#[cfg(library)]
+#[used]
+#[link_section = ".init_array"]
+static ON_LOAD: fn() = main;
+
+#[inline(never)]
+fn grow() {
+    let mut bytes = opaque(Vec::<u8>::with_capacity(100_000));
+    bytes.reserve_exact(300_000);
+    opaque(bytes);
+}
+
 fn main() {
+    grow();
     #[cfg(buffer)]
     opaque(std::ptr::addr_of_mut!(MEMORY));
     unsafe {

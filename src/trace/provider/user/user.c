@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "d/option/options.h"
 #include "system/kernel/uprobe.h"
+#include "trace/provider/catalog.h"
 #include "trace/provider/user/hidden.h"
 #include "trace/provider/user/sites.h"
 
@@ -318,3 +319,8 @@ const struct provider provider_user = {
 	.resume = resume,
 	.unwatch = unwatch,
 };
+
+const struct modules *user_modules(struct probe_catalog *catalog)
+{
+	return &sets_of(catalog_context(catalog, &provider_user))->modules;
+}

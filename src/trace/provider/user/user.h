@@ -44,6 +44,9 @@ struct user_state {
 	int loop_map; /* 0 until it is made. */
 };
 
+/* All that the processes which are probed have mapped so far. */
+const struct modules *user_modules(struct probe_catalog *catalog);
+
 /* uprobe_multi_works(), asked once: it loads a program. */
 bool user_has_multi_links(struct provider_context *context);
 

@@ -1,12 +1,9 @@
-#include "command/tool/allocs_executable.h"
+#include "command/tool/allocs_modules.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "binary/object/dwarf.h"
-#include "binary/symbol/symbolizer.h"
 
 /* Of the code of a function that only jumps to another. */
 enum { LONGEST_JUMP = 16 };
@@ -36,9 +33,9 @@ static bool has_mark(const struct elf_file *elf, struct mark mark)
 	       memmem(bytes.at, reader_left(&bytes), text, strlen(text));
 }
 
-static bool has_function(struct symbolizer *symbolizer, struct elf_file *elf, const char *glob)
+static bool has_function(struct module *module, const char *glob)
 {
-	VEC_FOR (function, symbolizer_functions(symbolizer, elf)) {
+	VEC_FOR (function, symbolizer_functions(module->symbolizer, module->elf)) {
 		if (fnmatch(glob, function->name, 0) == 0)
 			return true;
 	}
@@ -57,27 +54,28 @@ static bool imports(const struct elf_file *elf, const char *name)
 
 /* Rust's default allocator, and one that wraps it, needs posix_memalign(). The others are those of watched libraries.
  */
-static bool calls_watched_allocator(struct symbolizer *symbolizer, struct elf_file *elf)
+static bool calls_watched_allocator(struct module *module)
 {
-	return imports(elf, "posix_memalign") || has_function(symbolizer, elf, "posix_memalign") ||
-	       imports(elf, "mallocx") || imports(elf, "mi_malloc_aligned") || imports(elf, "tc_memalign");
+	return imports(module->elf, "posix_memalign") || has_function(module, "posix_memalign") ||
+	       imports(module->elf, "mallocx") || imports(module->elf, "mi_malloc_aligned") ||
+	       imports(module->elf, "tc_memalign");
 }
 
 /* A global allocator is inlined into the crate that names it, unless the compiler is old enough to keep both of these.
  */
-static bool may_inline_rust_allocator(struct symbolizer *symbolizer, struct elf_file *elf)
+static bool may_inline_rust_allocator(struct module *module)
 {
-	return has_mark(elf, (struct mark){ .start = "memory allocation", .end = " of " }) &&
-	       has_mark(elf, (struct mark){ .start = "/rustc", .end = "/" }) &&
-	       !(has_function(symbolizer, elf, "__rg_alloc") && has_function(symbolizer, elf, "__rust_alloc"));
+	return has_mark(module->elf, (struct mark){ .start = "memory allocation", .end = " of " }) &&
+	       has_mark(module->elf, (struct mark){ .start = "/rustc", .end = "/" }) &&
+	       !(has_function(module, "__rg_alloc") && has_function(module, "__rust_alloc"));
 }
 
 /* A program that has a loader gets malloc() from a library, whose exported names stripping leaves. A loader has
  * such names itself. */
-static bool is_static_and_stripped(struct symbolizer *symbolizer, struct elf_file *elf)
+static bool is_static_and_stripped(struct module *module)
 {
-	return !elf->interpreter && !elf_find_section(elf, ".symtab") && !has_function(symbolizer, elf, "*alloc*") &&
-	       !has_function(symbolizer, elf, "_dl_*");
+	return module->is_executable && !module->elf->interpreter && module_is_stripped(module) &&
+	       !has_function(module, "*alloc*") && !has_function(module, "_dl_*");
 }
 
 static struct stock_wrappers find_stock_wrappers(const struct elf_file *elf)
@@ -133,80 +131,53 @@ static void take_copy(struct dwarf_visitor *visitor, const struct dwarf_frame *f
 }
 
 /* `word` is in the names of the wrapper's functions. */
-static bool may_be_inlined(struct symbolizer *symbolizer, struct elf_file *elf, const char *word)
+static bool may_be_inlined(struct module *module, const char *word)
 {
 	struct copies copies = { .visitor = { .word = word, .visit = take_copy } };
-	symbolizer_visit_dwarf(symbolizer, elf, 0, &copies.visitor);
+	symbolizer_visit_dwarf(module->symbolizer, module->elf, 0, &copies.visitor);
 	return !copies.has_inlined_stock && (copies.has_inlined || !copies.has_function);
 }
 
 /* A wrapper that was inlined at every call has shown nothing of its source. */
-static bool may_have_own_memory(const struct allocs_executable *executable, enum wrapper wrapper)
+static bool may_have_own_memory(const struct module *module, enum block_source source)
 {
-	const enum block_source source = executable->sources[wrapper];
-	return source == SOURCE_OWN_MEMORY || (source == SOURCE_UNKNOWN && has_room_for_pool(executable->elf));
+	return source == SOURCE_OWN_MEMORY || (source == SOURCE_UNKNOWN && has_room_for_pool(module->elf));
 }
 
-static const char *find_inlined(struct symbolizer *symbolizer, const struct allocs_executable *executable)
+/* The callers of a C++ library, or of a library that is an allocator, are in other modules. */
+static bool hides_new(struct module *module, enum block_source source)
 {
-	struct elf_file *elf = executable->elf;
-	const struct stock_wrappers stock = find_stock_wrappers(elf);
-	if (!stock.cxx && has_function(symbolizer, elf, "_Zn[wa]m") && may_have_own_memory(executable, WRAPPER_CXX) &&
-	    may_be_inlined(symbolizer, elf, "operator "))
-		return "an operator new of its own, whose inlined calls are not seen";
-	if (stock.rust || !may_inline_rust_allocator(symbolizer, elf))
+	if (!module->is_executable && (module_matches(module, "lib*c++*") || has_function(module, "malloc")))
+		return false;
+	return has_function(module, "_Zn[wa]m") && may_have_own_memory(module, source) &&
+	       may_be_inlined(module, "operator ");
+}
+
+static const char *find_rust_allocator(struct module *module, enum block_source source)
+{
+	if (!may_inline_rust_allocator(module))
 		return NULL;
-	const bool is_certain =
-		executable->sources[WRAPPER_RUST] == SOURCE_OWN_MEMORY || !calls_watched_allocator(symbolizer, elf);
-	if (!(is_certain || may_have_own_memory(executable, WRAPPER_RUST)) || !may_be_inlined(symbolizer, elf, "__r"))
+	const bool is_certain = source == SOURCE_OWN_MEMORY || !calls_watched_allocator(module);
+	if (!(is_certain || may_have_own_memory(module, source)) || !may_be_inlined(module, "__r"))
 		return NULL;
 	return is_certain ? "a Rust allocator of its own, whose inlined calls are not seen"
 			  : "room for a pool, and nothing to show that its Rust allocator does not use that";
 }
 
-static const char *find_in_file(struct symbolizer *symbolizer, const struct allocs_executable *executable)
+const char *allocs_find_hidden(struct module *module, struct block_sources sources)
 {
-	struct elf_file *elf = executable->elf;
-	if (elf_find_section(elf, ".go.buildinfo"))
+	if (module->is_go)
 		return "Go's heap, which dowse does not watch";
 	for (size_t i = 0; i < ARRAY_LEN(allocators); i++) {
-		if (has_mark(elf, allocators[i].mark))
-			return has_function(symbolizer, elf, allocators[i].function) ? NULL : allocators[i].words;
+		if (has_mark(module->elf, allocators[i].mark))
+			return has_function(module, allocators[i].function) ? NULL : allocators[i].words;
 	}
-	if (is_static_and_stripped(symbolizer, elf))
+	if (is_static_and_stripped(module))
 		return "no symbols and is linked statically, so its allocator is not seen";
-	return find_inlined(symbolizer, executable);
-}
-
-const char *allocs_find_hidden(const struct allocs_executable *executable)
-{
-	if (!executable->elf)
-		return NULL;
-	struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
-	const char *words = find_in_file(symbolizer, executable);
-	symbolizer_free(symbolizer);
-	return words;
-}
-
-/* The process's root may not be dowse's, and the file may have been deleted. */
-static int open_executable(pid_t pid, const char *path)
-{
-	AUTO_FREE char *link = xasprintf("/proc/%d/exe", pid);
-	AUTO_FREE char *present = realpath(link, NULL);
-	int fd = present && !text_equal(present, path) ? -1 : open(link, O_RDONLY | O_CLOEXEC);
-	return fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-}
-
-struct elf_file *allocs_open_executable(pid_t pid, const char *path)
-{
-	int fd = open_executable(pid, path);
-	struct elf_file *elf = NULL;
-	/* A file that cannot be read tells nothing, and the script still notices what it maps. */
-	if (fd >= 0)
-		error_free(elf_file_from_fd(fd, path, &elf));
-	if (elf)
-		elf_file_close_fd(elf);
-	return elf;
+	const struct stock_wrappers stock = find_stock_wrappers(module->elf);
+	if (!stock.cxx && hides_new(module, sources.of[WRAPPER_CXX]))
+		return "an operator new of its own, whose inlined calls are not seen";
+	return stock.rust ? NULL : find_rust_allocator(module, sources.of[WRAPPER_RUST]);
 }
 
 struct stock_wrappers allocs_find_stock_wrappers(const char *path)
