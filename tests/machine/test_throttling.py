@@ -1,4 +1,5 @@
 """Under a low kernel.perf_event_max_sample_rate, what is sampled and what is reported lost add up to the time spent."""
+import os
 import signal
 from pathlib import Path
 
@@ -26,6 +27,9 @@ def cpu_seconds(process):
                          ids=["bpf", "perf", "sleeps-while-throttled"])
 def test_flame(tmp_path, sampler, step):
     with waiting_worker("wait", step, "wait") as worker:
+        # perf's clock and the scheduler's change threads at two points of a switch, and a guest can stall in between.
+        if sampler == "perf":
+            os.sched_setscheduler(worker.pid, os.SCHED_FIFO, os.sched_param(1))
         arguments = "--sampler", sampler, "-F", FLAME_RATE, "-p", worker.pid
         with sampling(tmp_path, *arguments) as flame:
             before = cpu_seconds(worker)
