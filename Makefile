@@ -3,6 +3,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 SANITIZED = $(BUILD)-sanitized
 PYTEST = PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3 -m pytest
+IN_PARALLEL = -n 2 --dist loadfile
 CONFIGURE = cmake --log-level=WARNING $(if $(shell command -v ninja),-G Ninja)
 SANITIZED_TESTS = tests/unit tests/d tests/harm/test_late_code.py tests/harm/sanitized_churn.py
 TEST_PACKAGES = $(filter-out tests/install/% tests/slow/%,$(wildcard tests/*/packages.txt))
@@ -55,12 +56,12 @@ tests: setup
 	@cmake --build $(BUILD)
 
 test: tests
-	DOWSE_BUILD=$(BUILD) $(PYTEST) -n 2 --dist loadfile $(TESTS)
+	DOWSE_BUILD=$(BUILD) $(PYTEST) $(IN_PARALLEL) $(TESTS)
 
 # The next two are slow, and their files' names keep them out of `make test`.
 test-install: package
 	@scripts/setup scripts/packages/test.txt tests/install/packages.txt
-	DOWSE_BUILD=$(BUILD) $(PYTEST) -o python_files='slow_*.py' $(or $(TESTS),tests/install)
+	DOWSE_BUILD=$(BUILD) $(PYTEST) $(IN_PARALLEL) -o python_files='slow_*.py' $(or $(TESTS),tests/install)
 
 test-slow: tests
 	@scripts/setup tests/slow/packages.txt
@@ -73,7 +74,7 @@ sanitized: setup
 	@cmake --build $(SANITIZED)
 
 test-sanitized: tests sanitized
-	DOWSE_BUILD=$(SANITIZED) DOWSE_FIXTURES=$(BUILD)/fixtures $(PYTEST) $(or $(TESTS),$(SANITIZED_TESTS))
+	DOWSE_BUILD=$(SANITIZED) DOWSE_FIXTURES=$(BUILD)/fixtures $(PYTEST) $(IN_PARALLEL) $(or $(TESTS),$(SANITIZED_TESTS))
 
 fuzz: sanitized
 	scripts/fuzz $(SANITIZED) $(FUZZ_SECONDS)
