@@ -1,13 +1,29 @@
 /*
  * Two functions that realign the stack and call their argument, described as OpenSSL's and the loader's assembly is.
- * And an entry point that says only after its first instruction that it has no caller, as one with endbr64 does.
+ * An entry point that says only after its first instruction that it has no caller, as one with endbr64 does.
+ * And an endless loop with no description, which is entered past the part that changes a saved register.
  */
 
 #define FUNCTION(name, body)                                                                                           \
 	__asm__(".text\n.globl " name "\n.type " name ", %function\n" name ":\n.cfi_startproc\n" body                  \
 		".cfi_endproc\n.size " name ", . - " name "\n")
 
+#define BARE_FUNCTION(name, body)                                                                                      \
+	__asm__(".text\n.globl " name "\n.type " name ", %function\n" name ":\n" body ".size " name ", . - " name "\n")
+
 #ifdef __x86_64__
+
+BARE_FUNCTION("rejoins", "push %rbp\n"
+			 "push %rbx\n"
+			 "push %rax\n"
+			 "mov %rdi, %rbx\n"
+			 "jmp 2f\n"
+			 "1: xor %ebp, %ebp\n"
+			 "call *%rbx\n"
+			 "2: mov $1000000, %eax\n"
+			 "3: dec %eax\n"
+			 "jnz 3b\n"
+			 "jmp 1b\n");
 
 FUNCTION("stored_cfa", "mov %rsp, %rax\n"
 		       ".cfi_def_cfa_register %rax\n"
@@ -36,6 +52,15 @@ FUNCTION("register_cfa", "push %rbx\n"
 FUNCTION("early_start", "nop\n.cfi_undefined %rip\njmp _start\n");
 
 #else
+
+BARE_FUNCTION("rejoins", "stp x19, x30, [sp, #-16]!\n"
+			 "mov x19, x0\n"
+			 "b 2f\n"
+			 "1: blr x19\n"
+			 "2: mov x0, #0x100000\n"
+			 "3: subs x0, x0, #1\n"
+			 "b.ne 3b\n"
+			 "b 1b\n");
 
 FUNCTION("stored_cfa", "stp x29, x30, [sp, #-16]!\n"
 		       ".cfi_def_cfa_offset 16\n"

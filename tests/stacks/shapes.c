@@ -115,6 +115,22 @@ FRAME void shape_noreturn(void)
 	never_returns();
 }
 
+void rejoins(void (*between_rounds)(void));
+
+FRAME void exit_when_done(void)
+{
+	if (cpu_ms() >= budget_ms)
+		_exit(0);
+}
+
+/* Its frame is found by its frame pointer. */
+FRAME void shape_rejoin(void)
+{
+	use(alloca(100 + rand() % 1000));
+	rejoins(exit_when_done);
+	STAY();
+}
+
 static volatile sig_atomic_t awaited;
 
 FRAME void handler(UNUSED int number)
@@ -317,6 +333,7 @@ static const struct {
 	{ "callback", shape_callback },
 	{ "alloca", shape_alloca },
 	{ "noreturn", shape_noreturn },
+	{ "rejoin", shape_rejoin },
 	{ "signal", shape_signal },
 	{ "altstack", shape_altstack },
 	{ "signals", shape_signals },

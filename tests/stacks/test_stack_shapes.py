@@ -22,6 +22,7 @@ SHAPES = {
     "vdso": "shape_vdso clock_gettime|__clock_gettime ? *",
     "alloca": "shape_alloca variable realigned|use hot|use",
     "noreturn": "shape_noreturn never_returns hot",
+    "rejoin": "shape_rejoin rejoins|use *",
     "signal": "shape_signal interrupted ? handler",
     "altstack": "shape_altstack interrupted ? handler",
     "big": "shape_big big big|use big|use hot|use",

@@ -37,6 +37,7 @@ struct path {
 	struct value registers[TRACK_OTHER];
 	struct value saved_at[TRACK_OTHER];    /* Where the register's starting value has been stored. */
 	bool is_saved[TRACK_OTHER];	       /* It has been, even if the place is unknown. */
+	bool is_restored[TRACK_OTHER];	       /* It has been loaded back since. */
 	struct value last_slot[TRACK_OTHER];   /* Where the register was last stored, */
 	struct value last_stored[TRACK_OTHER]; /* and what it held then. */
 	struct value sp_at_call;	       /* At the latest call. */
@@ -79,6 +80,7 @@ static void apply_effect(struct path *path, const struct effect *effect)
 	else if (effect->kind == EFFECT_LOAD)
 		value.is_loaded = true;
 	path->registers[effect->subject] = value;
+	path->is_restored[effect->subject] |= effect->kind == EFFECT_LOAD && is_untouched(path, effect->subject);
 }
 
 /* A breadth-first run through the code, which visits each instruction once. */
@@ -217,11 +219,16 @@ static bool rule_from_entry(const struct path *path, struct unwind_rule *out)
 		return false;
 	*out = cfa_rule(has_frame_pointer ? TRACK_FP : TRACK_SP, CALL_PUSHES - base.offset);
 	for (enum tracked name = TRACK_FP; name <= (CALL_PUSHES ? TRACK_FP : TRACK_LR); name++) {
-		if (is_untouched(path, name))
+		const struct value slot = path->saved_at[name];
+		const bool has_slot = is_address(slot) && slot.base == TRACK_SP;
+		const bool is_slot_live =
+			has_slot && !path->is_restored[name] && slot.offset >= (is_address(sp) ? sp : base).offset;
+		/* Another path to the place may have changed the register, so a slot that is still in use wins. */
+		if (is_untouched(path, name) && !is_slot_live)
 			continue;
-		if (!is_address(path->saved_at[name]) || path->saved_at[name].base != TRACK_SP)
+		if (!has_slot)
 			return false;
-		set_saved(out, name, path->saved_at[name].offset - CALL_PUSHES);
+		set_saved(out, name, slot.offset - CALL_PUSHES);
 	}
 	return true;
 }
