@@ -9,7 +9,7 @@ pid$target::mi_valloc:entry, pid$target::mi_pvalloc:entry, pid$target::mi_umallo
 pid$target::mi_umalloc_small:entry, pid$target::mi_umalloc_aligned:entry, pid$target::mi_uzalloc_small:entry,
 pid$target::mi_uzalloc_aligned:entry
 {
-	this->call.size = arg0;
+	this->size = arg0;
 }
 
 pid$target::memalign:entry, pid$target::aligned_alloc:entry, pid$target::je_memalign:entry,
@@ -21,27 +21,27 @@ pid$target::mi_heap_zalloc_aligned_at:entry, pid$target::mi_heap_zalloc_small:en
 pid$target::mi_theap_malloc_small:entry, pid$target::mi_theap_malloc_aligned:entry, pid$target::mi_theap_zalloc:entry,
 pid$target::mi_theap_zalloc_small:entry
 {
-	this->call.size = arg1;
+	this->size = arg1;
 }
 
 pid$target::calloc:entry, pid$target::je_calloc:entry, pid$target::_rjem_calloc:entry, pid$target::tc_calloc:entry,
 pid$target::mi_calloc:entry, pid$target::mi_calloc_aligned:entry, pid$target::mi_calloc_aligned_at:entry,
 pid$target::mi_mallocn:entry, pid$target::mi_ucalloc:entry
 {
-	this->call.size = product[arg0, arg1];
+	this->size = product[arg0, arg1];
 }
 
 pid$target::mi_heap_calloc:entry, pid$target::mi_heap_calloc_aligned:entry, pid$target::mi_heap_calloc_aligned_at:entry,
 pid$target::mi_heap_mallocn:entry, pid$target::mi_theap_calloc:entry
 {
-	this->call.size = product[arg1, arg2];
+	this->size = product[arg1, arg2];
 }
 
 pid$target::posix_memalign:entry, pid$target::je_posix_memalign:entry, pid$target::_rjem_posix_memalign:entry,
 pid$target::tc_posix_memalign:entry, pid$target::mi_posix_memalign:entry
 {
-	this->call.out = arg0;
-	this->call.size = arg2;
+	this->out = arg0;
+	this->size = arg2;
 }
 
 /* Other allocators leave strings to the C library, which calls malloc(). */
@@ -54,8 +54,8 @@ pid$target::mi_strdup:entry, pid$target::mi_strndup:entry, pid$target::mi_heap_s
 pid$target::mi_heap_strndup:entry
 /this->text && !self->sp/
 {
-	this->call.size = 1 + strlen(copyinstr(this->text, this->longest));
-	if (this->call.size >= 16384) {
+	this->size = 1 + strlen(copyinstr(this->text, this->longest));
+	if (this->size >= 16384) {
 		@long_strings = count();
 	}
 }
@@ -67,16 +67,16 @@ pid$target::mi_realloc_aligned:entry, pid$target::mi_realloc_aligned_at:entry, p
 pid$target::mi_rezalloc_aligned:entry, pid$target::mi_rezalloc_aligned_at:entry, pid$target::mi_expand:entry,
 pid$target::mi_urealloc:entry
 {
-	this->call.old = arg0;
-	this->call.size = arg1;
+	this->old = arg0;
+	this->size = arg1;
 }
 
 pid$target::reallocarray:entry, pid$target::mi_reallocarray:entry, pid$target::mi_reallocn:entry,
 pid$target::mi_recalloc:entry, pid$target::mi_recalloc_aligned:entry, pid$target::mi_recalloc_aligned_at:entry,
 pid$target::mi_aligned_recalloc:entry, pid$target::mi_aligned_offset_recalloc:entry
 {
-	this->call.old = arg0;
-	this->call.size = product[arg1, arg2];
+	this->old = arg0;
+	this->size = product[arg1, arg2];
 }
 
 pid$target::mi_heap_realloc:entry, pid$target::mi_heap_reallocf:entry, pid$target::mi_heap_realloc_aligned:entry,
@@ -84,84 +84,25 @@ pid$target::mi_heap_realloc_aligned_at:entry, pid$target::mi_heap_rezalloc:entry
 pid$target::mi_heap_rezalloc_aligned:entry, pid$target::mi_heap_rezalloc_aligned_at:entry,
 pid$target::mi_theap_realloc:entry
 {
-	this->call.old = arg1;
-	this->call.size = arg2;
+	this->old = arg1;
+	this->size = arg2;
 }
 
 pid$target::mi_heap_reallocn:entry, pid$target::mi_heap_recalloc:entry, pid$target::mi_heap_recalloc_aligned:entry,
 pid$target::mi_heap_recalloc_aligned_at:entry
 {
-	this->call.old = arg1;
-	this->call.size = product[arg2, arg3];
+	this->old = arg1;
+	this->size = product[arg2, arg3];
 }
 
 pid$target::reallocf:entry, pid$target::mi_reallocf:entry, pid$target::mi_heap_reallocf:entry
 {
-	this->call.always_frees = 1;
+	this->always_frees = 1;
 }
 
 pid$target::xallocx:entry, pid$target::je_xallocx:entry, pid$target::_rjem_xallocx:entry
 {
-	this->call.old = arg0;
-	this->call.size = arg1;
-	this->call.most = arg1 + arg2 < (uint64_t)arg1 ? -1 : arg1 + arg2;
-}
-
-/* Every new and new[] but the placement ones. A module whose wrappers only call malloc() is left out, for speed. */
-pid$target:$5:_Zn[wa]m:entry, pid$target:$5:_Zn[wa]mRKSt9nothrow_t:entry,
-pid$target:$5:_Zn[wa]mSt11align_val_t:entry, pid$target:$5:_Zn[wa]mSt11align_val_tRKSt9nothrow_t:entry,
-pid$target::tc_new:entry, pid$target::tc_new_nothrow:entry, pid$target::tc_new_aligned:entry,
-pid$target::tc_new_aligned_nothrow:entry, pid$target::tc_newarray:entry, pid$target::tc_newarray_nothrow:entry,
-pid$target::tc_newarray_aligned:entry, pid$target::tc_newarray_aligned_nothrow:entry, pid$target::mi_new:entry,
-pid$target::mi_new_nothrow:entry, pid$target::mi_new_aligned:entry, pid$target::mi_new_aligned_nothrow:entry
-{
-	this->call.wrapper = CXX;
-	this->call.size = arg0;
-}
-
-pid$target::mi_new_realloc:entry
-{
-	this->call.wrapper = CXX;
-	this->call.old = arg0;
-	this->call.size = arg1;
-}
-
-pid$target::mi_new_reallocn:entry
-{
-	this->call.wrapper = CXX;
-	this->call.old = arg0;
-	this->call.size = product[arg1, arg2];
-}
-
-pid$target::mi_new_n:entry
-{
-	this->call.wrapper = CXX;
-	this->call.size = product[arg0, arg1];
-}
-
-pid$target::mi_heap_alloc_new:entry
-{
-	this->call.wrapper = CXX;
-	this->call.size = arg1;
-}
-
-pid$target::mi_heap_alloc_new_n:entry
-{
-	this->call.wrapper = CXX;
-	this->call.size = product[arg1, arg2];
-}
-
-pid$target:$6:__rust_alloc:entry, pid$target:$6:__rust_alloc_zeroed:entry, pid$target:$6:__rg_alloc:entry,
-pid$target:$6:__rg_alloc_zeroed:entry, pid$target:$6:_R*___rust_alloc:entry, pid$target:$6:_R*___rust_alloc_zeroed:entry
-{
-	this->call.wrapper = RUST;
-	this->call.size = arg0;
-}
-
-pid$target:$6:__rust_realloc:entry, pid$target:$6:__rg_realloc:entry, pid$target:$6:_R*___rust_realloc:entry
-{
-	this->call.wrapper = RUST;
-	this->call.old = arg0;
-	this->call.size = arg3;
-	this->call.passes_old_on = !has_own_memory[program, RUST];
+	this->old = arg0;
+	this->size = arg1;
+	this->most = arg1 + arg2 < (uint64_t)arg1 ? -1 : arg1 + arg2;
 }

@@ -13,163 +13,229 @@
 enum wrapper { NO_WRAPPER, CXX, RUST };
 enum source { UNKNOWN, FROM_CALLS, OWN_MEMORY };	/* Of a wrapper's blocks. */
 
-typedef struct {
-	uint64_t sp;		/* The stack pointer, by which its result is known. 0 if there is no call. */
-	uint64_t size;
-	uint64_t old;		/* The block that it resizes. */
-	uint64_t out;		/* Where it stores the block, if it returns an error number. */
-	uint64_t most;		/* The largest size that it may give, if it resizes in place and returns the size. */
-	_ustack stack;
-	uint32_t id;
-	uint8_t wrapper;
-	bool always_frees;	/* The old block, even if it fails. */
-	bool passes_old_on;	/* It is expected to free the old block by a call, perhaps after it has a new one. */
-} call_t;
+/* The call that a firing is about. Calls are kept in separate words, which are much quicker than a struct. */
+this uint64_t sp;		/* The stack pointer, by which its result is known. 0 if there is no call. */
+this uint64_t size;
+this uint64_t old;		/* The block that it resizes. */
+this uint64_t out;		/* Where it stores the block, if it returns an error number. */
+this uint64_t most;		/* The largest size that it may give, if it resizes in place and returns the size. */
+this uint64_t block;
+this _ustack stack;
+this int wrapper;
+this bool is_sampled;		/* So it has a stack. Without --sample, every call is. */
+this bool always_frees;		/* The old block, even if it fails. */
+this bool passes_old_on;	/* It is expected to free the old block by a call, perhaps after it has a new one. */
+this bool is_outermost, has_block, is_refused;
 
-/* Most calls need only the words here, which are much quicker than a struct. */
-self uint64_t sp;		/* Of the outermost call, or 0. */
-self call_t call;
-self uint64_t wrapper_sp;	/* The same for the innermost wrapper. */
-self call_t wrapper;
-self uint64_t retried_sp;	/* And for a new that is in its new_handler. */
-self call_t retried;
-self uint64_t inner, inner_size;	/* The block that the wrapper got from a call. */
-self bool is_refused;		/* A call of the wrapper's has failed. */
+/* The outermost call, if `sp` is not 0. */
+self uint64_t sp, id, size, old, out, most;
+self _ustack stack;
+self bool is_sampled;
+
+/* The same for the innermost wrapper. */
+self uint64_t wrapper_sp, wrapper_size, wrapper_old;
+self _ustack wrapper_stack;
+self int wrapper;
+self bool wrapper_is_sampled, passes_old_on;
+self uint64_t inner, inner_size;	/* The block that it got from a call. */
+self bool is_refused;			/* A call of its own has failed. */
+
+/* And for a new that is in its new_handler. */
+self uint64_t retried_sp, retried_size, retried_old;
+self _ustack retried_stack;
+self bool retried_is_sampled;
 
 typedef struct {
-	uint64_t sp, wrapper_sp, inner, inner_size;
-	call_t call, wrapper;
-	bool is_refused;
+	uint64_t sp, id, size, old, out, most;
+	uint64_t wrapper_sp, wrapper_size, wrapper_old, inner, inner_size;
+	_ustack stack, wrapper_stack;
+	int wrapper;
+	bool is_sampled, wrapper_is_sampled, passes_old_on, is_refused;
 } interrupted_t;
 
 self interrupted_t interrupted[int];
 self int signals;
-this interrupted_t interrupted;
-this call_t call;
-this uint64_t block;
-this bool is_refused;
+this interrupted_t saved;
 
 bool is_pool[uint64_t, int];
-bool has_own_memory[uint64_t, int];
+bool has_pools;
+bool rust_has_own_memory[uint64_t];
 int source[uint64_t, int];	/* By probe, and so by module. */
+self uint64_t noted;		/* The probe and source that the thread has last looked up there. */
 bool has_allocated[pid_t];
 self bool has_allocated;
 self int starting;
 self uint64_t file_end;
 uint64_t requested, mapped;	/* Threads race on these, so they are only compared. */
 
-/* A process from one exec to the next. Each exec adds 1. */
-inline uint64_t program = ((uint64_t)pid << 42) + curthread->group_leader->start_time + curthread->self_exec_id;
+/* A program is a process from one exec to the next. Each exec adds 1. A thread works out these two once in each. */
+self uint64_t program;
+self pid_t thread;
+inline uint64_t program_now = ((uint64_t)pid << 42) + curthread->group_leader->start_time + curthread->self_exec_id;
+inline uint64_t program = self->program ? self->program : (self->program = program_now);
+inline pid_t thread = self->thread ? self->thread : (self->thread = tid);
+
 inline bool FOLLOWS_CHILDREN = $7;
 inline bool is_watched = $4 || has_allocated[pid];
+inline bool is_pooled = this->wrapper && has_pools && is_pool[program, this->wrapper];
 inline uint64_t product[uint64_t a, uint64_t b] = a && b > -1ULL / a ? -1ULL : a * b;
 
+$sampling
 /* The functions that allocate. je_ and _rjem_ are jemalloc's prefixes, tc_ is tcmalloc's, and mi_ is mimalloc's. */
 $allocators
 $entries
 {
-	this->call.sp = uregs[R_SP];
-	this->call.id = id;
+	this->sp = uregs[R_SP];
+	this->is_outermost = !self->sp;
 
 	/* A call at the same stack pointer is a tail call, or another name for the same code. */
-	if (self->sp && (this->call.sp > self->sp || (this->call.sp == self->sp && id == self->call.id))) {
+	if (!this->is_outermost && (this->sp > self->sp || (this->sp == self->sp && id == self->id))) {
 		@unfinished = count();
 		self->sp = 0;
+		this->is_outermost = 1;
 	}
 
-	if (!self->sp) {
-		/* A wrapper has found the stack already, for the first call that it makes. */
-		if (this->call.sp <= self->wrapper_sp && !this->call.wrapper && !self->inner && !self->is_refused) {
-			this->call.stack = self->wrapper.stack;
-		} else {
-			this->call.stack = ustack();
+	if (this->is_outermost) {
+		/* A wrapper has found the stack already, for the first call that it makes. A draw is only good for its size. */
+		if (this->sp <= self->wrapper_sp && !this->wrapper && !self->inner && !self->is_refused &&
+		    (!INTERVAL || (this->size == self->wrapper_size && !this->most))) {
+			this->is_sampled = self->wrapper_is_sampled;
+			this->stack = self->wrapper_stack;
+		} else if (this->is_sampled = is_drawn[this->size] || this->most) {
+			this->stack = ustack();
 		}
-		if (this->call.sp >= self->wrapper_sp) {
+		if (self->wrapper_sp && this->sp >= self->wrapper_sp) {
 			self->wrapper_sp = 0;
 		}
-		if (this->call.sp >= self->retried_sp) {
+		if (self->retried_sp && this->sp >= self->retried_sp) {
 			self->retried_sp = 0;
 		}
-		if (this->call.wrapper) {
-			self->wrapper_sp = this->call.sp;
-			self->wrapper = this->call;
-			self->inner = self->is_refused = 0;
-		} else {
-			self->sp = this->call.sp;
-			self->call = this->call;
+		if (!this->wrapper) {
+			self->sp = this->sp;
+			self->id = id;
+			self->size = this->size;
+			self->old = this->old;
+			self->out = this->out;
+			self->most = this->most;
+			self->stack = this->stack;
+			self->is_sampled = this->is_sampled;
 		}
 	}
 }
 
-/* Leaves this->call, and this->block if that is a new one. Unlike return, result follows tail calls. */
-$results
+$wrapper_entries
+/this->is_outermost/
 {
-	this->sp = uregs[R_SP];
-	if (this->sp == self->sp) {
-		this->call = self->call;
-		self->sp = 0;
-	} else if (this->sp == self->wrapper_sp) {
-		this->call = self->wrapper;
+	self->wrapper_sp = this->sp;
+	self->wrapper_size = this->size;
+	self->wrapper_old = this->old;
+	self->wrapper_stack = this->stack;
+	self->wrapper = this->wrapper;
+	self->wrapper_is_sampled = this->is_sampled;
+	self->passes_old_on = this->passes_old_on;
+	self->inner = self->is_refused = 0;
+}
+
+/*
+ * Unlike return, result follows tail calls, so one return may fire several. Only these read memory, which would keep
+ * the others' probes from moving to cheaper instructions. So the others leave such a call to these.
+ */
+pid$target::posix_memalign:result, pid$target::je_posix_memalign:result, pid$target::_rjem_posix_memalign:result,
+pid$target::tc_posix_memalign:result, pid$target::mi_posix_memalign:result
+/uregs[R_SP] == self->sp && (this->out = self->out)/
+{
+	self->out = 0;
+	this->has_block = 1;
+	this->block = (int)arg1 ? 0 : *(uint64_t *)copyin(this->out, 8);
+}
+
+/* These two leave the call in `this`, with this->block if that is a new one. */
+$results
+/uregs[R_SP] == self->sp && !self->out/
+{
+	this->sp = self->sp;
+	self->sp = 0;
+	this->size = self->size;
+	this->old = self->old;
+	this->stack = self->stack;
+	this->is_sampled = self->is_sampled;
+	if (this->most = self->most) {
+		this->block = arg1 < this->size ? 0 : this->old;
+		this->size = arg1 < this->most ? arg1 : this->most;
+		this->is_sampled = is_drawn[this->size];
+	} else if (!this->has_block) {
+		this->block = arg1;
+	}
+
+	/* realloc() to no bytes may free the block, and return NULL. */
+	if (this->is_refused = !this->block && this->size) {
+		@refused = count();
+	}
+	if (self->wrapper_sp || self->retried_sp) {
+		self->is_refused |= this->is_refused;
+		if (this->block && (!self->inner || this->size >= self->wrapper_size)) {
+			self->inner = this->block;
+			self->inner_size = this->size;
+		}
+	}
+}
+
+$wrapper_results
+/!this->sp && ((this->returns_at = uregs[R_SP]) == self->wrapper_sp || this->returns_at == self->retried_sp)/
+{
+	this->sp = this->returns_at;
+	if (this->sp == self->wrapper_sp) {
 		self->wrapper_sp = 0;
-	} else if (this->sp == self->retried_sp) {
-		this->call = self->retried;
+		this->size = self->wrapper_size;
+		this->old = self->wrapper_old;
+		this->stack = self->wrapper_stack;
+		this->wrapper = self->wrapper;
+		this->is_sampled = self->wrapper_is_sampled;
+		this->passes_old_on = self->passes_old_on;
+	} else {
 		self->retried_sp = 0;
 		self->is_refused = 1;
+		this->size = self->retried_size;
+		this->old = self->retried_old;
+		this->stack = self->retried_stack;
+		this->wrapper = CXX;
+		this->is_sampled = self->retried_is_sampled;
 	}
 
-	if (this->call.sp) {
-		if (this->call.out) {
-			this->block = (int)arg1 ? 0 : *(uint64_t *)copyin(this->call.out, 8);
-		} else if (this->call.most) {
-			this->block = arg1 < this->call.size ? 0 : this->call.old;
-			this->call.size = arg1 < this->call.most ? arg1 : this->call.most;
-		} else {
-			this->block = arg1;
+	this->is_refused = !arg1 && this->size;
+	if (this->is_refused && !self->is_refused) {
+		@refused = count();
+	}
+	if (self->inner && arg1 - self->inner <= self->inner_size) {
+		/* A pool that cuts up large blocks is counted by those, as any other pool is. */
+		if (self->inner_size > 2 * this->size + 4096) {
+			has_pools = is_pool[program, this->wrapper] = 1;
 		}
-
-		/* realloc() to no bytes may free the block, and return NULL. */
-		this->is_refused = !this->block && this->call.size;
-		if (this->is_refused && !(this->call.wrapper && self->is_refused)) {
-			@refused = count();
-		}
+	} else if (!is_pooled) {
+		this->block = arg1;
 	}
 
-	if (this->call.wrapper) {
-		if (self->inner && this->block - self->inner <= self->inner_size) {
-			/* A pool that cuts up large blocks is counted by those, as any other pool is. */
-			if (self->inner_size > 2 * this->call.size + 4096) {
-				is_pool[program, this->call.wrapper] = 1;
+	/* Where a wrapper that has memory of its own has been inlined, its calls reach no function at all. */
+	this->source = this->block ? OWN_MEMORY : FROM_CALLS;
+	if (!this->is_refused && self->noted != (this->noted = (uint64_t)id << 2 | this->source)) {
+		self->noted = this->noted;
+		if (source[program, id] < this->source) {
+			source[program, id] = this->source;
+			if (this->block && this->wrapper == RUST) {
+				rust_has_own_memory[program] = 1;
 			}
-			this->block = 0;
-		} else if (is_pool[program, this->call.wrapper]) {
-			this->block = 0;
-		}
-	} else if (this->call.sp && (self->wrapper_sp || self->retried_sp)) {
-		self->is_refused |= this->is_refused;
-		if (this->block && (!self->inner || this->call.size >= self->wrapper.size)) {
-			self->inner = this->block;
-			self->inner_size = this->call.size;
-		}
-	}
-
-	if (this->block) {
-		requested += this->call.size;
-		if (!self->has_allocated) {
-			self->has_allocated = has_allocated[pid] = is_seen = 1;
+			printf("Wrapper %d has source %d in %s\n", this->wrapper, this->source, probemod);
 		}
 	}
 }
 
-/* Where a wrapper that has memory of its own has been inlined, its calls reach no function at all. */
 $results
-/this->call.wrapper && !this->is_refused &&
-    source[program, id] < (this->source = this->block ? OWN_MEMORY : FROM_CALLS)/
+/this->block/
 {
-	source[program, id] = this->source;
-	if (this->block) {
-		has_own_memory[program, this->call.wrapper] = 1;
+	requested += this->size;
+	if (!self->has_allocated) {
+		self->has_allocated = has_allocated[pid] = is_seen = 1;
 	}
-	printf("Wrapper %d has source %d in %s\n", this->call.wrapper, this->source, probemod);
 }
 
 /* A new that has failed asks for the handler, and then runs that or throws. */
@@ -180,7 +246,10 @@ pid$target::_ZSt15get_new_handlerv:entry, pid$target::_ZSt15set_new_handlerPFvvE
 		@refused = count();
 	}
 	self->retried_sp = self->wrapper_sp;
-	self->retried = self->wrapper;
+	self->retried_size = self->wrapper_size;
+	self->retried_old = self->wrapper_old;
+	self->retried_stack = self->wrapper_stack;
+	self->retried_is_sampled = self->wrapper_is_sampled;
 	self->wrapper_sp = 0;
 }
 
@@ -188,29 +257,51 @@ pid$target::_ZSt15get_new_handlerv:entry, pid$target::_ZSt15set_new_handlerPFvvE
 proc:::signal-handle
 /(uintptr_t)args[2] > 1 && (self->sp || self->wrapper_sp || self->signals)/
 {
-	this->interrupted.sp = self->sp;
-	this->interrupted.call = self->call;
-	this->interrupted.wrapper_sp = self->wrapper_sp;
-	this->interrupted.wrapper = self->wrapper;
-	this->interrupted.inner = self->inner;
-	this->interrupted.inner_size = self->inner_size;
-	this->interrupted.is_refused = self->is_refused;
-	self->interrupted[++self->signals] = this->interrupted;
+	this->saved.sp = self->sp;
+	this->saved.id = self->id;
+	this->saved.size = self->size;
+	this->saved.old = self->old;
+	this->saved.out = self->out;
+	this->saved.most = self->most;
+	this->saved.stack = self->stack;
+	this->saved.is_sampled = self->is_sampled;
+	this->saved.wrapper_sp = self->wrapper_sp;
+	this->saved.wrapper_size = self->wrapper_size;
+	this->saved.wrapper_old = self->wrapper_old;
+	this->saved.wrapper_stack = self->wrapper_stack;
+	this->saved.wrapper = self->wrapper;
+	this->saved.wrapper_is_sampled = self->wrapper_is_sampled;
+	this->saved.passes_old_on = self->passes_old_on;
+	this->saved.inner = self->inner;
+	this->saved.inner_size = self->inner_size;
+	this->saved.is_refused = self->is_refused;
+	self->interrupted[++self->signals] = this->saved;
 	self->sp = self->wrapper_sp = 0;
 }
 
 syscall::rt_sigreturn:entry
 /self->signals/
 {
-	this->interrupted = self->interrupted[self->signals];
+	this->saved = self->interrupted[self->signals];
 	self->interrupted[self->signals--] = 0;
-	self->sp = this->interrupted.sp;
-	self->call = this->interrupted.call;
-	self->wrapper_sp = this->interrupted.wrapper_sp;
-	self->wrapper = this->interrupted.wrapper;
-	self->inner = this->interrupted.inner;
-	self->inner_size = this->interrupted.inner_size;
-	self->is_refused = this->interrupted.is_refused;
+	self->sp = this->saved.sp;
+	self->id = this->saved.id;
+	self->size = this->saved.size;
+	self->old = this->saved.old;
+	self->out = this->saved.out;
+	self->most = this->saved.most;
+	self->stack = this->saved.stack;
+	self->is_sampled = this->saved.is_sampled;
+	self->wrapper_sp = this->saved.wrapper_sp;
+	self->wrapper_size = this->saved.wrapper_size;
+	self->wrapper_old = this->saved.wrapper_old;
+	self->wrapper_stack = this->saved.wrapper_stack;
+	self->wrapper = this->saved.wrapper;
+	self->wrapper_is_sampled = this->saved.wrapper_is_sampled;
+	self->passes_old_on = this->saved.passes_old_on;
+	self->inner = this->saved.inner;
+	self->inner_size = this->saved.inner_size;
+	self->is_refused = this->saved.is_refused;
 }
 
 /* jemalloc and mimalloc map their tables in constructors. */
@@ -252,7 +343,13 @@ syscall::mmap:return
 proc:::exec-success
 /is_watched/
 {
-	printf("Process %d is now program %d\n", pid, program);
+	printf("Process %d is now program %d\n", pid, program_now);
+}
+
+proc:::exec-success
+/self->program/
+{
+	self->program = self->thread = self->noted = 0;
 }
 
 proc:::create

@@ -17,7 +17,7 @@ def allocs(*arguments, program, preload=None, job=()):
 def by_function(text, names):
     """The two numbers of each stack, added up under its innermost function that is one of `names`."""
     first, second = Counter(), Counter()
-    for one, other, frames in re.findall(r"(?m)^(\d+) \D+ (\d+) .* from\n((?:    .*\n)+)", text):
+    for one, other, frames in re.findall(r"(?m)^(?:about )?(\d+) \D+ (\d+) .* from\n((?:    .*\n)+)", text):
         if found := re.search(rf"[`:]({names})(\.cold)?\+", frames):
             first[found[1]] += int(one)
             second[found[1]] += int(other)
@@ -63,9 +63,9 @@ def check_each_call_counts_once(program):
     assert by_function(report_of_functions(program), r"case_\w+|refuse") == allocated(program)
 
 
-def check_operators(program, preload):
+def check_operators(program, preload, *arguments):
     throws = preload != "mimalloc"
-    text = allocs("--leaks", program=program, preload=preload, job=["throw"] * throws)
+    text = allocs("--leaks", *arguments, program=program, preload=preload, job=["throw"] * throws)
     after = {"after_throw": (187, 2), "in_handler": (77, 1)} if throws else {}
     assert by_function(text, r"case_\w+|after_throw|in_handler|fail") == {**leaked(program), **after}
     # Three news fail. The one that has a handler is refused again after it, in a call that tcmalloc does not make.

@@ -150,12 +150,12 @@ static bool hides_new(struct module *module, enum block_source source)
 	if (!module->is_executable && (module_matches(module, "lib*c++*") || has_function(module, "malloc")))
 		return false;
 	return has_function(module, "_Zn[wa]m") && may_have_own_memory(module, source) &&
-	       may_be_inlined(module, "operator ");
+	       !find_stock_wrappers(module->elf).cxx && may_be_inlined(module, "operator ");
 }
 
 static const char *find_rust_allocator(struct module *module, enum block_source source)
 {
-	if (!may_inline_rust_allocator(module))
+	if (!may_inline_rust_allocator(module) || find_stock_wrappers(module->elf).rust)
 		return NULL;
 	const bool is_certain = source == SOURCE_OWN_MEMORY || !calls_watched_allocator(module);
 	if (!(is_certain || may_have_own_memory(module, source)) || !may_be_inlined(module, "__r"))
@@ -174,10 +174,9 @@ const char *allocs_find_hidden(struct module *module, struct block_sources sourc
 	}
 	if (is_static_and_stripped(module))
 		return "no symbols and is linked statically, so its allocator is not seen";
-	const struct stock_wrappers stock = find_stock_wrappers(module->elf);
-	if (!stock.cxx && hides_new(module, sources.of[WRAPPER_CXX]))
+	if (hides_new(module, sources.of[WRAPPER_CXX]))
 		return "an operator new of its own, whose inlined calls are not seen";
-	return stock.rust ? NULL : find_rust_allocator(module, sources.of[WRAPPER_RUST]);
+	return find_rust_allocator(module, sources.of[WRAPPER_RUST]);
 }
 
 struct stock_wrappers allocs_find_stock_wrappers(const char *path)

@@ -1,8 +1,8 @@
-/* The parts of the report of `dowse allocs` that D cannot make: what was live, at the end or at the peak. */
+/* The parts of the report of `dowse allocs` that D cannot make: what was live, estimates, and hidden allocators. */
 #pragma once
 
-#include "trace/output/listener.h"
+#include "command/tool/allocs_stacks.h"
 
-/* Without `shows_live` it only looks for hidden allocators. A text has the `top` heaviest stacks. */
-NEVER_NULL struct listener *allocs_report_new(bool shows_live, size_t top);
-void allocs_report_free(struct listener *listener);
+NEVER_NULL struct listener *allocs_report_new(const struct allocs_view *view);
+/* Returns what kept it from reporting, if anything. */
+MUST_USE struct error *allocs_report_free(struct listener *listener);

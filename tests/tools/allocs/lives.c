@@ -17,6 +17,12 @@ SITE(first)
 SITE(second)
 SITE(third)
 SITE(fourth)
+SITE(fifth)
+
+FRAME static void *grow(void *block, size_t size)
+{
+	return OPAQUE(realloc(block, size));
+}
 
 static void *release(void *block)
 {
@@ -134,6 +140,40 @@ static void many(long count)
 	free(blocks);
 }
 
+static void *in_brief_thread(void *unused)
+{
+	fifth(1000);
+	return unused;
+}
+
+/*
+ * A period allocates 4,096 bytes, so a sample at each 4,096 would always fall on the same call. The blocks of
+ * `first` and `second` are temporary. Those of `grow` last until the peak.
+ */
+static void periodic(void)
+{
+	enum { PERIODS = 4000, BRIEF_THREADS = 1000 };
+	static void *resized[PERIODS];
+	for (int i = 0; i < PERIODS; i++) {
+		free(first(1000));
+		resized[i] = grow(second(96), 3000);
+	}
+	for (int i = 0; i < BRIEF_THREADS; i++)
+		in_thread(in_brief_thread, NULL);
+	fourth(1 << 20);
+	for (int i = 0; i < PERIODS; i++)
+		free(resized[i]);
+}
+
+static void tiny(void)
+{
+	for (int i = 0; i < OPAQUE(4000); i++) {
+		first(0);
+		second(1);
+		third(5);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	CHECK(argc > 1);
@@ -152,6 +192,10 @@ int main(int argc, char **argv)
 		family(argv[0]);
 	if (strcmp(argv[1], "many") == 0)
 		many(atol(argv[2]));
+	if (strcmp(argv[1], "periodic") == 0)
+		periodic();
+	if (strcmp(argv[1], "tiny") == 0)
+		tiny();
 	if (strcmp(argv[1], "third") == 0)
 		third(150000);
 	if (strcmp(argv[1], "exec") == 0 && first(1000))
