@@ -6,7 +6,7 @@
 #include "abi/tail_call.h"
 #include "abi/user_site.h"
 #include "loop.h"
-#include "provider/registers.h"
+#include "provider/shift.h"
 
 #define PATIENCE_NS 2000000000ULL
 
@@ -53,7 +53,7 @@ INLINE struct call_key call_key(const struct site_row *row)
 {
 	const struct user_site *site = site_data(row);
 	const bool is_in_caller = site->kind == SITE_LANDING || site->kind == SITE_CALL;
-	return (struct call_key){ .stack_pointer = registers()->sp - (is_in_caller ? CALL_PUSHES : 0),
+	return (struct call_key){ .stack_pointer = shifted_sp(site) - (is_in_caller ? CALL_PUSHES : 0),
 				  .pid = bpf_get_current_pid_tgid() >> 32,
 				  .probe_id = row->probe_id };
 }
@@ -161,7 +161,7 @@ NOINLINE u64 tail_call_will_land(u64 address, u64 probe_id)
 INLINE void remember(struct call_key *key, const struct user_site *site, u64 address, u64 earlier_count)
 {
 	const struct tail_call call = { .return_address = address,
-					.function = current_pc() - site->offset,
+					.function = shifted_pc(site) - site->offset,
 					.offset = site->offset,
 					.count = earlier_count + 1,
 					.is_jumping = true };

@@ -3,19 +3,13 @@
 
 #include "abi/user_site.h"
 #include "loop.h"
+#include "provider/shift.h"
 #include "provider/tail_call.h"
 
 #if defined(DOWSE_TARGET_x86_64)
 #define C_ARGUMENTS X86_RDI, X86_RSI, X86_RDX, X86_RCX, X86_R8, X86_R9
 #define GO_ARGUMENTS X86_RAX, X86_RBX, X86_RCX, X86_RDI, X86_RSI, X86_R8, X86_R9, X86_R10, X86_R11
-enum {
-	PC = X86_RIP,
-	SP = X86_RSP,
-	RESULT = X86_RAX,
-	FIRST_ARGUMENT = X86_RDI,
-	REGISTER_ARGUMENTS = 6,
-	STACK_ARGUMENTS_OFFSET = 8
-};
+enum { RESULT = X86_RAX, FIRST_ARGUMENT = X86_RDI, REGISTER_ARGUMENTS = 6, STACK_ARGUMENTS_OFFSET = 8 };
 
 INLINE u64 condition_flags(const u64 *registers)
 {
@@ -26,14 +20,7 @@ INLINE u64 condition_flags(const u64 *registers)
 #else
 #define C_ARGUMENTS 0, 1, 2, 3, 4, 5, 6, 7
 #define GO_ARGUMENTS C_ARGUMENTS, 8, 9, 10, 11
-enum {
-	PC = ARM64_PC,
-	SP = ARM64_SP,
-	RESULT = 0,
-	FIRST_ARGUMENT = 0,
-	REGISTER_ARGUMENTS = 8,
-	STACK_ARGUMENTS_OFFSET = 0
-};
+enum { RESULT = 0, FIRST_ARGUMENT = 0, REGISTER_ARGUMENTS = 8, STACK_ARGUMENTS_OFFSET = 0 };
 
 INLINE u64 condition_flags(const u64 *registers)
 {
@@ -93,7 +80,7 @@ INLINE bool holds(const u64 *registers, const struct user_site *site)
 		return false; /* The jump is about to fault. */
 	if (condition->kind != CONDITION_LEAVES)
 		return !(value & condition->mask) == (condition->kind == CONDITION_ZERO);
-	value -= registers[PC];
+	value -= registers[PC_REGISTER];
 	return value - site->parts[0].start >= site->parts[0].size &&
 	       value - site->parts[1].start >= site->parts[1].size;
 }
@@ -103,10 +90,10 @@ static NOINLINE bool should_fire(const u64 *registers, const struct site_row *ro
 	const struct user_site *site = site_data(row);
 	if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site))
 		return holds(registers, site);
-	if (!(CONSTANT(user_site_kinds) & 1 << SITE_LOOP))
+	if (!(CONSTANT(user_site_kinds) & 1 << SITE_LOOP) || site->kind == SITE_USDT)
 		return true;
 
-	struct call_key key = { .stack_pointer = registers[SP],
+	struct call_key key = { .stack_pointer = shifted_sp(site),
 				.pid = bpf_get_current_pid_tgid() >> 32,
 				.probe_id = row->probe_id };
 	if (site->kind == SITE_ENTRY && site->has_loop)
@@ -135,7 +122,19 @@ INLINE void take_function_arguments(const u64 *registers, const struct user_site
 	TAKE_REGISTERS(firing, registers, C_ARGUMENTS);
 	if (CONSTANT(uses_args) >> REGISTER_ARGUMENTS)
 		bpf_copy_from_user(&firing->arg[REGISTER_ARGUMENTS], (FIRING_ARGS - REGISTER_ARGUMENTS) * sizeof(u64),
-				   (const void *)(registers[SP] + STACK_ARGUMENTS_OFFSET));
+				   (const void *)(shifted_sp(site) + STACK_ARGUMENTS_OFFSET));
+}
+
+INLINE bool restate_arguments(const u64 *registers, const struct shift *shift, struct firing *firing)
+{
+	const u64 restated = CONSTANT(user_restated_args);
+#pragma unroll
+	for (int i = 0; i < SHIFTED_ARGUMENTS; i++) {
+		if (restated & 1 << i && shift->restated & 1 << i &&
+		    !evaluate(registers, &shift->arguments[i], &firing->arg[i]))
+			return false;
+	}
+	return true;
 }
 
 static NOINLINE bool take_arguments(const u64 *registers, const struct user_site *site, struct firing *firing)
@@ -147,7 +146,9 @@ static NOINLINE bool take_arguments(const u64 *registers, const struct user_site
 			if (used & 1 << i && !evaluate(registers, &site->arguments[i], &firing->arg[i]))
 				return false;
 		}
-	} else if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site)) {
+		return true;
+	}
+	if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site)) {
 		u64 result = pinned(registers[RESULT]), passed_on = pinned(registers[FIRST_ARGUMENT]);
 		firing->arg[0] = site->offset;
 		firing->arg[1] = site->has_value ? result : 0;
@@ -155,7 +156,7 @@ static NOINLINE bool take_arguments(const u64 *registers, const struct user_site
 	} else {
 		take_function_arguments(registers, site, firing);
 	}
-	return true;
+	return restate_arguments(registers, &site->shift, firing);
 }
 
 INLINE bool is_for_this_process(u32 wanted)
@@ -177,7 +178,12 @@ INLINE bool fire(u64 *registers, u64 site_index)
 		firing_release(firing);
 		return false;
 	}
-	if (is_for_tail_calls(site_data(row)))
+	const struct user_site *site = site_data(row);
+	if (!IS_KIND(site, SITE_USDT) && site->shift.pc) {
+		firing->frame_pc = shifted_pc(site);
+		firing->frame_sp = shifted_sp(site);
+	}
+	if (is_for_tail_calls(site))
 		tail_call_describe(site_index, firing->offset);
 	firing->pause_time = tail_call_pause_time();
 	firing_run(registers, firing);

@@ -30,6 +30,12 @@ enum x86_register {
 
 enum arm64_register { ARM64_LR = 30, ARM64_SP, ARM64_PC, ARM64_PSTATE };
 
+#if defined(__x86_64__) || defined(DOWSE_TARGET_x86_64)
+enum { PC_REGISTER = X86_RIP, SP_REGISTER = X86_RSP };
+#else
+enum { PC_REGISTER = ARM64_PC, SP_REGISTER = ARM64_SP };
+#endif
+
 enum { NO_REGISTER = 0xff };
 
 /* A value in the traced thread: base + index * scale + displacement, or what is in memory at that address. */
@@ -85,9 +91,22 @@ enum user_site_kind {
 /* A bit for each kind that is not for bpf/provider/tail_call.c. */
 enum { PLAIN_SITES = 1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << SITE_RETURN | 1 << SITE_LOOP };
 
+/* The arguments that can be restated: those that C passes in x86-64's registers. */
+enum { SHIFTED_ARGUMENTS = 6 };
+
+/* A site may lie a few instructions from the place that it stands for. This restates the thread as it is there. */
+struct shift {
+	int32_t pc; /* These two are added to the registers. */
+	int32_t sp;
+	bool is_sp_from_fp;
+	uint8_t restated; /* Bit N: argument N is `arguments[N]`. */
+	struct operand arguments[SHIFTED_ARGUMENTS];
+};
+
 struct user_site {
 	enum user_site_kind kind;
-	uint32_t batch; /* The number, from 1, of the sites that are attached with it. 0 for a landing's. */
+	uint32_t batch;	 /* The number, from 1, of the sites that are attached with it. 0 for a landing's. */
+	bool is_stepped; /* The kernel runs its instruction by single-stepping, which costs many times a trap alone. */
 	union {
 		struct operand arguments[FIRING_ARGS]; /* SITE_USDT. */
 		struct {
@@ -101,6 +120,7 @@ struct user_site {
 				int64_t start; /* From the probe. */
 				uint64_t size;
 			} parts[FUNCTION_PARTS];
+			struct shift shift;
 		};
 	};
 };

@@ -42,6 +42,7 @@ struct instruction {
 	bool can_be_passed;
 	uint32_t changed_registers;
 	bool keeps_result; /* It is refused, but runs on, and leaves a call's result and the stack pointer alone. */
+	bool is_emulated;  /* A uprobe on it needs no single step. */
 	bool is_nop;
 
 	/* These all have FLOW_ONWARD. */

@@ -177,6 +177,7 @@ bool decode_arm64(struct decoder *decoder, struct instruction *out)
 	describe_role(word, out);
 	describe_reference(decoder, word, out);
 	describe_refusal(decoder, word, out);
+	out->is_emulated = !out->refusal && (out->flow != FLOW_ONWARD || out->is_call);
 	if (decoder->wants_effects)
 		describe_effects(word, out);
 	return true;

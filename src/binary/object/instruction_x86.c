@@ -1,32 +1,6 @@
-#include <Zydis/Zydis.h>
+#include "binary/object/zydis.h"
 
-#include "binary/object/instruction.h"
-
-enum { MODRM_RIP_RELATIVE = 5, OPCODE_JRCXZ = 0xe3 };
-
-struct decoded {
-	ZydisDecoder decoder;
-	ZydisDecoderContext context;
-	ZydisDecodedInstruction instruction;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-};
-
-/* Most instructions can do without this, which takes as long again. */
-static bool decode_operands(struct decoded *decoded)
-{
-	return ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoded->decoder, &decoded->context, &decoded->instruction,
-						       decoded->operands, decoded->instruction.operand_count));
-}
-
-static uint8_t register_number(ZydisRegister name)
-{
-	static const uint8_t in_encoding_order[] = { X86_RAX, X86_RCX, X86_RDX, X86_RBX, X86_RSP, X86_RBP,
-						     X86_RSI, X86_RDI, X86_R8,	X86_R9,	 X86_R10, X86_R11,
-						     X86_R12, X86_R13, X86_R14, X86_R15 };
-	if (name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15)
-		return in_encoding_order[name - ZYDIS_REGISTER_RAX];
-	return name == ZYDIS_REGISTER_RIP ? X86_RIP : NO_REGISTER;
-}
+enum { MODRM_RIP_RELATIVE = 5, OPCODE_JRCXZ = 0xe3, OPCODE_PUSH = 0x50, PREFIX_REX_B = 0x41 };
 
 /* `code` is the low four bits of a conditional jump's opcode. The last of them negates the rest. */
 static bool is_taken(unsigned code, unsigned flags)
@@ -116,8 +90,7 @@ static bool can_be_passed(struct decoded *decoded, bool may_write_global, uint32
 			continue;
 		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
 			return false;
-		uint8_t number = register_number(
-			ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value));
+		uint8_t number = whole_register_number(operand->reg.value);
 		if (number != NO_REGISTER)
 			*integer_registers |= 1 << number;
 	}
@@ -168,6 +141,21 @@ static void describe_refusal(struct decoded *decoded, struct instruction *out)
 		}
 	}
 	out->keeps_result = out->refusal && keeps_result(decoded);
+}
+
+/* Linux has emulated longer nops only since 6.16, and may then put a call in their place. */
+static bool is_emulated(const ZydisDecodedInstruction *instruction, const struct instruction *described)
+{
+	if (described->refusal || instruction->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE)
+		return false;
+	if (instruction->mnemonic == ZYDIS_MNEMONIC_PUSH)
+		return (instruction->opcode & 0xf8) == OPCODE_PUSH &&
+		       (instruction->length == 1 ||
+			(instruction->length == 2 && instruction->raw.prefixes[0].value == PREFIX_REX_B));
+	if (described->is_nop)
+		return instruction->length == 1;
+	return (described->is_call && instruction->raw.imm[0].is_relative) ||
+	       (described->flow == FLOW_JUMP && described->condition.kind != CONDITION_ZERO);
 }
 
 static void describe_role(const ZydisDecodedInstruction *instruction, struct instruction *out)
@@ -284,10 +272,7 @@ static bool describe_effects(struct decoded *decoded, struct instruction *out)
 bool decode_x86(const struct decoder *decoder, struct instruction *out)
 {
 	struct decoded decoded;
-	ZydisDecoderInit(&decoded.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!reader_left(&decoder->code) ||
-	    !ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoded.decoder, &decoded.context, decoder->code.at,
-							reader_left(&decoder->code), &decoded.instruction)))
+	if (!decode_without_operands(&decoder->code, &decoded))
 		return false;
 	out->size = decoded.instruction.length;
 	out->is_nop = decoded.instruction.mnemonic == ZYDIS_MNEMONIC_NOP;
@@ -295,5 +280,6 @@ bool decode_x86(const struct decoder *decoder, struct instruction *out)
 	describe_role(&decoded.instruction, out);
 	describe_reference(&decoded.instruction, out);
 	describe_refusal(&decoded, out);
+	out->is_emulated = is_emulated(&decoded.instruction, out);
 	return !decoder->wants_effects || describe_effects(&decoded, out);
 }

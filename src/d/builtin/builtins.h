@@ -19,6 +19,10 @@ extern const struct builtin builtin_kernel[];
 	{                                                                                                              \
 		name, BUILTIN_SUBROUTINE, signature, .lowering = LOWERING(__VA_ARGS__)                                 \
 	}
+#define USER_READER(name, signature, ...)                                                                              \
+	{                                                                                                              \
+		name, BUILTIN_SUBROUTINE, signature, .flags = BUILTIN_READS_USER, .lowering = LOWERING(__VA_ARGS__)    \
+	}
 
 /* Adds every one. */
 void builtins_list(struct builtin_list *out);

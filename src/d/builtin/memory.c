@@ -38,12 +38,12 @@ static struct operand lower_ustrlen(struct lowerer *lowerer, const struct expr *
 
 const struct builtin builtin_memory[] = {
 	SUBROUTINE("alloca", "void *(size_t)", "d_alloca", LOWER_FAULTS, .lower = lower_allocation),
-	SUBROUTINE("copyin", "void *(uintptr_t, size_t)", "d_copyin", LOWER_FAULTS, .lower = lower_allocation),
-	SUBROUTINE("copyinstr", "string(uintptr_t, [size_t])", "read_user_string", LOWER_FAULTS, .parameter_count = 2,
-		   .fallback = -1),
-	{ "ustrlen", BUILTIN_SUBROUTINE, "ssize_t(uintptr_t)", .flags = BUILTIN_UNRESERVED,
+	USER_READER("copyin", "void *(uintptr_t, size_t)", "d_copyin", LOWER_FAULTS, .lower = lower_allocation),
+	USER_READER("copyinstr", "string(uintptr_t, [size_t])", "read_user_string", LOWER_FAULTS, .parameter_count = 2,
+		    .fallback = -1),
+	{ "ustrlen", BUILTIN_SUBROUTINE, "ssize_t(uintptr_t)", .flags = BUILTIN_UNRESERVED | BUILTIN_READS_USER,
 	  .lowering = LOWERING(.lower = lower_ustrlen) },
-	SUBROUTINE("copyinto", "void(uintptr_t, size_t, void *)", "d_copyinto", LOWER_FAULTS, .lower = lower_copy),
+	USER_READER("copyinto", "void(uintptr_t, size_t, void *)", "d_copyinto", LOWER_FAULTS, .lower = lower_copy),
 	SUBROUTINE("bcopy", "void(void *, void *, size_t)", "d_bcopy", LOWER_FAULTS, .lower = lower_copy),
 	DESTRUCTIVE("copyout", "void(void *, uintptr_t, size_t)", "d_copyout"),
 	DESTRUCTIVE("copyoutstr", "void(string, uintptr_t, size_t)", "d_copyoutstr"),

@@ -33,6 +33,7 @@ enum builtin_flag {
 	BUILTIN_DESTRUCTIVE = 1 << 0, /* Needs -w. */
 	BUILTIN_RECORDS = 1 << 1,     /* Sends a record to the consumer. */
 	BUILTIN_UNRESERVED = 1 << 2,  /* DTrace does not have it, so a program may declare the name. */
+	BUILTIN_READS_USER = 1 << 3,  /* Reads the traced process's memory. */
 };
 
 struct checker;

@@ -214,6 +214,7 @@ static const struct d_option all_options[] = {
 	{ "nolibs", set_flag, FIELD(lang.nolibs) },
 	{ "nspec", set_number, FIELD(nspec), RANGE(0, UINT16_MAX) },
 	{ "oformat", set_text, FIELD(oformat) },
+	{ "probeshift", set_choice, FIELD(probeshift), .text = "safe|none|far" },
 	{ "quiet", set_flag, FIELD(quiet), DYNAMIC },
 	{ "rawbytes", set_flag, FIELD(rawbytes), DYNAMIC },
 	{ "scratchsize", set_size, FIELD(scratchsize) },

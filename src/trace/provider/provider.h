@@ -66,6 +66,19 @@ struct probe_arguments {
 	struct probe_argument items[FIRING_ARGS]; /* `index` is where the firing holds the value. */
 };
 
+enum probe_need {
+	NEEDS_MEMORY = 1 << 0,	  /* The process's. */
+	NEEDS_STACK = 1 << 1,	  /* The user stack. */
+	NEEDS_REGISTERS = 1 << 2, /* Any but the program counter and the stack pointer. */
+	NEEDS_ORDER = 1 << 3,	  /* Records and global variables show whether another thread's probe fired first. */
+};
+
+/* What a probe's clauses can see of the thread that fires it. */
+struct probe_needs {
+	unsigned flags;
+	uint32_t arguments; /* Bit N stands for argument N. */
+};
+
 /* What all providers may use. */
 struct provider_host {
 	struct arena *arena;	 /* Lives as long as the probes. */
@@ -114,6 +127,8 @@ struct provider {
 	/* Optional. */
 	struct error *(*arguments)(struct provider_context *context, const struct probe *probe,
 				   struct probe_arguments *out);
+	/* Optional. Of the probes that are enabled together, each comes here before any is enabled. */
+	void (*foresee)(struct provider_context *context, const struct probe *probe, struct probe_needs needs);
 	/* Adds the probe's sites to hooks. Called once for each probe. */
 	struct error *(*enable)(struct provider_context *context, const struct probe *probe, struct hook_list *hooks);
 	/* Optional. */

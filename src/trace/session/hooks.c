@@ -200,6 +200,7 @@ static struct error *load_hooks(struct session *session)
 	AUTO_VEC struct hook_list hooks = { 0 };
 	if (!session->hooks.count && session->compiled.threads_own_entries && !session->maps.is_brief)
 		TRY(dynamic_space_link_sweeper(session->maps.dynamic, session->runtime, &session->maps.resolver));
+	needs_announce(session);
 	for (; session->probes_hooked < session->probes.entries.count; session->probes_hooked++) {
 		const struct enabled_probe *enabled = session->probes.entries.items[session->probes_hooked].pointer;
 		const struct provider *provider = enabled->probe->owner;

@@ -92,5 +92,8 @@ MUST_USE struct error *hooks_fire(struct session *session, uint32_t id);
 /* Starts to detach them all, and returns how many firings the kernel skipped. */
 uint64_t hooks_detach(struct session *session);
 
+/* needs.c: tells providers what the clauses of the probes that have no hooks yet can see. */
+void needs_announce(struct session *session);
+
 /* follow.c: tells the stack service which processes the hook's user stacks can come from. */
 MUST_USE struct error *follow_processes(struct session *session, const struct hook *hook);

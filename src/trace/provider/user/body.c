@@ -120,6 +120,7 @@ static const char *read_instructions(struct body *body, uint64_t size)
 		return "nothing shows where it ends";
 	if (!code_decode_whole(body->module, range, &body->instructions))
 		return "it does not decode as instructions alone";
+	body->first_cold = body->instructions.count;
 	return add_cold_part(body) ?: reach_sift(body);
 }
 
@@ -133,12 +134,20 @@ void body_read(struct module *module, uint64_t address, uint64_t size, struct bo
 	if (out->doubt) {
 		out->instructions.count = 0;
 		add_first_instruction(out);
+		out->first_cold = out->instructions.count;
 	}
 }
 
 void body_deinit(struct body *body)
 {
 	vec_deinit(&body->instructions);
+}
+
+const struct instruction *body_instruction_at(const struct body *body, uint64_t address)
+{
+	const struct instructions *all = &body->instructions;
+	return code_find(all->items, body->first_cold, address)
+		       ?: code_find(all->items + body->first_cold, all->count - body->first_cold, address);
 }
 
 const struct instruction *body_entry(const struct body *body)
@@ -178,8 +187,7 @@ bool body_is_left_by(const struct body *body, const struct instruction *instruct
 	case FLOW_RETURN:
 		return true;
 	case FLOW_JUMP:
-		return !code_range_has(body->parts[0], instruction->target) &&
-		       !code_range_has(body->parts[1], instruction->target);
+		return !body_has(body, instruction->target);
 	case FLOW_INDIRECT_JUMP:
 		when->kind = CONDITION_LEAVES;
 		return !module_has_frame_at(body->module, instruction->address) || !rules_cover_epilogues(body);

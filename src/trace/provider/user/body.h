@@ -7,6 +7,7 @@ struct body {
 	struct module *module;
 	struct code_range parts[FUNCTION_PARTS]; /* The second is empty unless there is a cold part. */
 	struct instructions instructions;	 /* Those of the first part, then those of the second. */
+	size_t first_cold;			 /* How many the first part has. */
 	const char *doubt;			 /* Why it has no instruction past the first, or NULL. */
 };
 
@@ -14,6 +15,13 @@ struct body {
 void body_read(struct module *module, uint64_t address, uint64_t size, struct body *out);
 void body_deinit(struct body *body);
 
+static inline bool body_has(const struct body *body, uint64_t address)
+{
+	return code_range_has(body->parts[0], address) || code_range_has(body->parts[1], address);
+}
+
+/* The one that a jump to `address` lands on, or NULL. */
+const struct instruction *body_instruction_at(const struct body *body, uint64_t address);
 /* The first instruction; or, if that one cannot be probed, the next that can while memory is still unchanged. */
 const struct instruction *body_entry(const struct body *body);
 /* Whether it jumps back to the entry, as a loop does, or Go's prologue after it has grown the stack. */

@@ -89,19 +89,32 @@ bool module_frame_range(struct module *module, uint64_t address, struct code_ran
 	return frame;
 }
 
-bool module_has_frame_at(struct module *module, uint64_t address)
+static bool find_row(struct module *module, uint64_t address, struct cfi_function *out)
 {
 	const struct frame *frame = find_frame(module, address);
 	if (!frame)
 		return false;
-	struct cfi_function function;
 	size_t offset = frame->offset;
-	if (cfi_read_entry(&module->frames->section, &offset, &function) != CFI_FUNCTION)
+	if (cfi_read_entry(&module->frames->section, &offset, out) != CFI_FUNCTION)
 		return false;
-	while (cfi_next_row(&function)) {
-		if (address < function.row_end)
-			return function.row.cfa_expression || function.row.cfa_register != UNWIND_SP ||
-			       function.row.cfa_offset != CFA_OFFSET_AT_ENTRY;
+	while (cfi_next_row(out)) {
+		if (address < out->row_end)
+			return true;
 	}
 	return false;
+}
+
+bool module_has_frame_at(struct module *module, uint64_t address)
+{
+	struct cfi_function function;
+	return find_row(module, address, &function) &&
+	       (function.row.cfa_expression || function.row.cfa_register != UNWIND_SP ||
+		function.row.cfa_offset != CFA_OFFSET_AT_ENTRY);
+}
+
+bool module_has_frame_pointer_at(struct module *module, uint64_t address)
+{
+	struct cfi_function function;
+	return find_row(module, address, &function) && !function.row.cfa_expression &&
+	       function.row.cfa_register == UNWIND_FP;
 }

@@ -19,3 +19,5 @@ MUST_USE bool module_frame_range(struct module *module, uint64_t address, struct
 uint64_t module_frame_before(struct module *module, uint64_t address);
 /* Whether the rules say that the stack holds more here than it did when the function was called. */
 bool module_has_frame_at(struct module *module, uint64_t address);
+/* Whether they find the caller by the frame pointer here. */
+bool module_has_frame_pointer_at(struct module *module, uint64_t address);

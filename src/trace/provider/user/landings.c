@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "trace/provider/user/confirm.h"
+#include "trace/provider/user/leeway.h"
 #include "trace/provider/user/sites.h"
 
 /* A stack of 8 MiB has room for this many calls. An answer that has been pushed out is only asked for again. */
@@ -16,8 +17,8 @@ enum { MOST_TAIL_CALLS = 1 << 19, MOST_ANSWERS = 1 << 15, MOST_PAUSED_THREADS = 
 struct expected {
 	struct hook *hook;
 	const struct probe *probe;
-	uint32_t landing_row;
-	uint32_t call_row;
+	uint32_t landing_rows[2]; /* By whether the instruction is stepped. */
+	uint32_t call_rows[2];
 };
 
 struct request {
@@ -37,9 +38,12 @@ void landings_expect(struct hook *hook, const struct probe *probe)
 		return;
 	struct expected *expected = entry->pointer = ARENA_NEW(hook->context->host->arena, struct expected);
 	*expected = (struct expected){ .hook = hook, .probe = probe };
-	expected->landing_row =
-		sites_add_row(hook, probe, &(struct user_site){ .kind = SITE_LANDING, .has_value = true });
-	expected->call_row = sites_add_row(hook, probe, &(struct user_site){ .kind = SITE_CALL });
+	for (size_t is_stepped = 0; is_stepped < ARRAY_LEN(expected->landing_rows); is_stepped++) {
+		const struct user_site landing = { .kind = SITE_LANDING, .is_stepped = is_stepped, .has_value = true };
+		const struct user_site call = { .kind = SITE_CALL, .is_stepped = is_stepped };
+		expected->landing_rows[is_stepped] = sites_add_row(hook, probe, &landing);
+		expected->call_rows[is_stepped] = sites_add_row(hook, probe, &call);
+	}
 }
 
 struct map_spec {
@@ -130,6 +134,14 @@ static bool find_landing(struct module *module, uint64_t address, struct instruc
 	return false;
 }
 
+static bool is_stepped(struct module *module, uint64_t address)
+{
+	struct decoder decoder = { .machine = module->elf->machine, .address = address };
+	struct instruction instruction;
+	return !elf_bytes_at(module->elf, address, &decoder.code) || !decode_next(&decoder, &instruction) ||
+	       !instruction.is_emulated;
+}
+
 static void add_sites(struct process_sets *sets, const struct expected *expected, struct request *request)
 {
 	struct module *module;
@@ -138,12 +150,13 @@ static void add_sites(struct process_sets *sets, const struct expected *expected
 	if (!process_sets_find_code(sets, request->key.pid, request->key.return_address, &module, &address) ||
 	    !confirm_return_address(module, address, &call) || !find_landing(module, address, &landing))
 		return;
+	shift_landing(module, address, leeway_in_callers(expected->hook, expected->probe), &landing);
 	request->answer = (struct landing){ .state = landing.is_nop ? LANDING_ON_NOP : LANDING_PROBED,
 					    .distance = landing.address - address };
 	request->batch = sites_learned_batch(expected->hook, expected->probe, module);
 	if (call)
-		sites_learn(request->batch, expected->call_row, call);
-	request->site = sites_learn(request->batch, expected->landing_row, landing.address);
+		sites_learn(request->batch, expected->call_rows[is_stepped(module, call)], call);
+	request->site = sites_learn(request->batch, expected->landing_rows[!landing.is_emulated], landing.address);
 }
 
 /* All that wait are served together, since much of an attachment's time is a wait that they can share. */

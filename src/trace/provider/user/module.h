@@ -25,6 +25,7 @@ struct module {
 	struct word_index *words;
 	struct frames *frames;
 	struct calls *calls;
+	struct entrances *entrances;
 };
 
 struct module_list VEC_OF(struct module *);

@@ -7,6 +7,7 @@
 #include "trace/provider/catalog.h"
 #include "trace/provider/user/body.h"
 #include "trace/provider/user/ifunc.h"
+#include "trace/provider/user/leeway.h"
 #include "trace/provider/user/results.h"
 
 static const char hex_digits[] = "0123456789abcdefABCDEF";
@@ -131,8 +132,9 @@ struct error *pid_provide_downloaded(struct provider_context *context, const str
 }
 
 /* Assembly functions and C functions in a Go program keep their conventions. */
-static bool is_go_function(const struct user_probe *user)
+bool pid_follows_go_convention(const struct probe *probe)
 {
+	const struct user_probe *user = probe->data;
 	const char *symbol = user->function->name;
 	return user->module->is_go && strchr(symbol, '.') && !text_ends_with(symbol, ".abi0");
 }
@@ -156,17 +158,17 @@ static void lose_changed_arguments(struct hook *hook, struct site *site, const s
 
 static void add_entry(struct hook *hook, const struct probe *probe, const struct body *body)
 {
-	const struct instruction *entry = body_entry(body);
-	struct user_site site = { .kind = SITE_ENTRY, .is_go = is_go_function(probe->data) };
+	const struct stand_in entry = shift_entry(body, leeway_in(hook, probe, body, SIDE_ENTRY));
+	struct user_site site = { .kind = SITE_ENTRY, .is_go = pid_follows_go_convention(probe), .shift = entry.shift };
 	VEC_FOR (jump, &body->instructions) {
-		if (!entry->refusal && body_loops_to_entry(body, entry, jump)) {
+		if (!entry.at->refusal && body_loops_to_entry(body, entry.at, jump)) {
 			sites_add_at(hook, probe, jump,
 				     &(struct user_site){ .kind = SITE_LOOP, .condition = jump->condition });
 			site.has_loop = true;
 		}
 	}
-	struct site *added = sites_add_at(hook, probe, entry, &site);
-	for (const struct instruction *passed = body->instructions.items; added && passed < entry; passed++)
+	struct site *added = sites_add_at(hook, probe, entry.at, &site);
+	for (const struct instruction *passed = body->instructions.items; added && passed < entry.place; passed++)
 		lose_changed_arguments(hook, added, passed);
 }
 
@@ -181,8 +183,9 @@ static void add_offset(struct hook *hook, const struct probe *probe, const struc
 	const struct user_probe *user = probe->data;
 	VEC_FOR (instruction, &body->instructions) {
 		if (instruction->address == body->parts[0].start + user->offset)
-			sites_add_at(hook, probe, instruction,
-				     &(struct user_site){ .kind = SITE_OFFSET, .is_go = is_go_function(user) });
+			sites_add_at(
+				hook, probe, instruction,
+				&(struct user_site){ .kind = SITE_OFFSET, .is_go = pid_follows_go_convention(probe) });
 	}
 }
 

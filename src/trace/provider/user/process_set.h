@@ -53,6 +53,7 @@ struct process_set {
 	struct module_list newcomers_modules; /* All that those have had. */
 	struct module_list later_modules;     /* What the other members have loaded since the set was first read. */
 	bool has_been_read;
+	bool is_judged_for_shadow_stack; /* For leeway.c. */
 };
 
 struct process_sets {

@@ -9,7 +9,6 @@
 
 struct reach {
 	struct body *body;
-	size_t first_cold;
 	bool has_switch;
 	uint64_t believed_ends[FUNCTION_PARTS];
 	bool *is_reached;
@@ -17,14 +16,7 @@ struct reach {
 
 static size_t part_of(const struct reach *reach, const struct instruction *instruction)
 {
-	return instruction >= reach->body->instructions.items + reach->first_cold;
-}
-
-static const struct instruction *instruction_at(const struct reach *reach, uint64_t address)
-{
-	const struct instructions *all = &reach->body->instructions;
-	return code_find(all->items, reach->first_cold, address)
-		       ?: code_find(all->items + reach->first_cold, all->count - reach->first_cold, address);
+	return instruction >= reach->body->instructions.items + reach->body->first_cold;
 }
 
 static uint64_t believed_end(const struct reach *reach, struct code_range part)
@@ -58,9 +50,8 @@ static bool follow_paths(struct reach *reach)
 		for (const struct instruction *at = starts.items[--starts.count]; !reach->is_reached[at - first];
 		     at++) {
 			reach->is_reached[at - first] = true;
-			bool stays = at->flow == FLOW_JUMP && (code_range_has(body->parts[0], at->target) ||
-							       code_range_has(body->parts[1], at->target));
-			if (stays && !*VEC_PUSH(&starts, instruction_at(reach, at->target)))
+			bool stays = at->flow == FLOW_JUMP && body_has(body, at->target);
+			if (stays && !*VEC_PUSH(&starts, body_instruction_at(body, at->target)))
 				return false;
 			if (!runs_into_next(reach, at))
 				break;
@@ -74,7 +65,7 @@ static bool points_at_table(const struct reach *reach, const struct instruction 
 {
 	if (!instruction->reference || (reach->has_switch && !instruction->reads_reference))
 		return false;
-	const struct instruction *there = instruction_at(reach, instruction->reference);
+	const struct instruction *there = body_instruction_at(reach->body, instruction->reference);
 	return there && !reach->is_reached[there - reach->body->instructions.items];
 }
 
@@ -98,19 +89,21 @@ const char *reach_sift(struct body *body)
 	struct instructions *all = &body->instructions;
 	AUTO_FREE bool *is_reached = xcalloc(all->count, sizeof(bool));
 	struct reach reach = { .body = body, .is_reached = is_reached };
-	while (reach.first_cold < all->count && code_range_has(body->parts[0], all->items[reach.first_cold].address))
-		reach.first_cold++;
 	VEC_FOR (instruction, all)
 		reach.has_switch |= instruction->is_switch || instruction->flow == FLOW_INDIRECT_JUMP;
 	for (size_t i = 0; i < FUNCTION_PARTS && body->parts[i].end; i++)
 		reach.believed_ends[i] = believed_end(&reach, body->parts[i]);
 
 	const char *doubt = follow_paths(&reach) ? find_doubt(&reach) : "it does not decode as instructions alone";
-	size_t kept = 0;
+	size_t kept = 0, kept_hot = 0;
 	for (size_t i = 0; i < all->count; i++) {
-		if (is_reached[i] || all->items[i].address < reach.believed_ends[i >= reach.first_cold])
+		const bool is_cold = i >= body->first_cold;
+		if (is_reached[i] || all->items[i].address < reach.believed_ends[is_cold]) {
 			all->items[kept++] = all->items[i];
+			kept_hot += !is_cold;
+		}
 	}
 	all->count = kept;
+	body->first_cold = kept_hot;
 	return doubt;
 }

@@ -12,6 +12,7 @@
 
 #include "binary/symbol/unnamed.h"
 #include "trace/provider/user/calls.h"
+#include "trace/provider/user/leeway.h"
 
 enum { MOST_CALLEES = 16, FEW_CALLERS = 32 };
 
@@ -120,15 +121,24 @@ static bool family_read(struct hook *hook, const struct probe *probe, const stru
 	return is_whole;
 }
 
-enum exits { RETURNS = 1, JUMPS = 2 };
+static void add_returns(struct hook *hook, const struct probe *probe, const struct body *body, enum user_site_kind kind)
+{
+	AUTO_VEC struct stand_ins returns = { 0 };
+	shift_returns(body, leeway_in(hook, probe, body, SIDE_EXIT), &returns);
+	VEC_FOR (moved, &returns) {
+		const struct user_site site = { .kind = kind,
+						.has_value = true,
+						.offset = (int64_t)(moved->place->address - body->parts[0].start),
+						.condition = moved->condition,
+						.shift = moved->shift };
+		sites_add_at(hook, probe, moved->at, &site);
+	}
+}
 
-static void add_exits(struct hook *hook, const struct probe *probe, const struct body *body, enum exits exits,
-		      struct user_site site)
+static void add_jumps_out(struct hook *hook, const struct probe *probe, const struct body *body, struct user_site site)
 {
 	VEC_FOR (instruction, &body->instructions) {
-		site.has_value = instruction->flow == FLOW_RETURN;
-		if (!(exits & (site.has_value ? RETURNS : JUMPS)) ||
-		    !body_is_left_by(body, instruction, &site.condition))
+		if (instruction->flow == FLOW_RETURN || !body_is_left_by(body, instruction, &site.condition))
 			continue;
 		site.offset = instruction->address - body->parts[0].start;
 		for (size_t i = 0; i < FUNCTION_PARTS; i++) {
@@ -144,20 +154,22 @@ static void add_exits(struct hook *hook, const struct probe *probe, const struct
 
 void results_add_returns(struct hook *hook, const struct probe *probe, const struct body *body)
 {
-	if (body->doubt)
+	if (body->doubt) {
 		sites_refuse(hook, probe, body->doubt);
-	else
-		add_exits(hook, probe, body, RETURNS | JUMPS, (struct user_site){ .kind = SITE_RETURN });
+		return;
+	}
+	add_returns(hook, probe, body, SITE_RETURN);
+	add_jumps_out(hook, probe, body, (struct user_site){ .kind = SITE_RETURN });
 }
 
 static void add_arrival(struct hook *hook, const struct probe *probe, const struct body *body)
 {
-	const struct instruction *entry = body_entry(body);
-	if (entry->refusal)
+	const struct stand_in entry = shift_entry(body, leeway_in(hook, probe, body, SIDE_ENTRY));
+	if (entry.at->refusal)
 		return;
-	sites_add_at(hook, probe, entry, &(struct user_site){ .kind = SITE_ARRIVAL });
+	sites_add_at(hook, probe, entry.at, &(struct user_site){ .kind = SITE_ARRIVAL, .shift = entry.shift });
 	VEC_FOR (jump, &body->instructions) {
-		if (body_loops_to_entry(body, entry, jump))
+		if (body_loops_to_entry(body, entry.at, jump))
 			sites_add_at(hook, probe, jump,
 				     &(struct user_site){ .kind = SITE_ONWARD_JUMP, .condition = jump->condition });
 	}
@@ -165,15 +177,14 @@ static void add_arrival(struct hook *hook, const struct probe *probe, const stru
 
 static void follow_callees(struct hook *hook, const struct probe *probe, const struct family *family)
 {
-	const struct user_site callee_return = { .kind = SITE_CALLEE_RETURN };
 	add_arrival(hook, probe, family->function);
-	add_exits(hook, probe, family->function, JUMPS, (struct user_site){ .kind = SITE_TAIL_CALL });
+	add_jumps_out(hook, probe, family->function, (struct user_site){ .kind = SITE_TAIL_CALL });
 	if (family->is_reentered)
-		add_exits(hook, probe, family->function, RETURNS, callee_return);
+		add_returns(hook, probe, family->function, SITE_CALLEE_RETURN);
 	for (const struct body *callee = family->callees; callee < family->callees + family->callee_count; callee++) {
 		add_arrival(hook, probe, callee);
-		add_exits(hook, probe, callee, JUMPS, (struct user_site){ .kind = SITE_ONWARD_JUMP });
-		add_exits(hook, probe, callee, RETURNS, callee_return);
+		add_jumps_out(hook, probe, callee, (struct user_site){ .kind = SITE_ONWARD_JUMP });
+		add_returns(hook, probe, callee, SITE_CALLEE_RETURN);
 	}
 }
 
@@ -181,24 +192,26 @@ static void follow_callees(struct hook *hook, const struct probe *probe, const s
 static void add_departures(struct hook *hook, const struct probe *probe, const struct body *body, struct user_site site)
 {
 	if (can_probe_exits(body)) {
-		add_exits(hook, probe, body, JUMPS, site);
+		add_jumps_out(hook, probe, body, site);
 		return;
 	}
-	site.offset = body_entry(body)->address - body->parts[0].start;
-	sites_add_at(hook, probe, body_entry(body), &site);
+	const struct stand_in entry = shift_entry(body, leeway_in(hook, probe, body, SIDE_ENTRY));
+	site.shift = (struct shift){ .pc = entry.shift.pc, .sp = entry.shift.sp };
+	sites_add_at(hook, probe, entry.at, &site);
 }
 
 void results_add(struct hook *hook, const struct probe *probe, const struct body *body)
 {
 	if (can_probe_exits(body))
-		add_exits(hook, probe, body, RETURNS, (struct user_site){ .kind = SITE_RETURN });
+		add_returns(hook, probe, body, SITE_RETURN);
 	AUTO(family_deinit) struct family family;
 	if (family_read(hook, probe, body, &family)) {
 		if (family.callee_count)
 			follow_callees(hook, probe, &family);
 		return;
 	}
-	sites_add_at(hook, probe, body_entry(body), &(struct user_site){ .kind = SITE_LEARN });
+	const struct stand_in entry = shift_entry(body, leeway_in(hook, probe, body, SIDE_ENTRY));
+	sites_add_at(hook, probe, entry.at, &(struct user_site){ .kind = SITE_LEARN, .shift = entry.shift });
 	add_departures(hook, probe, body, (struct user_site){ .kind = SITE_TAIL_CALL, .needs_landing = true });
 	landings_expect(hook, probe);
 }

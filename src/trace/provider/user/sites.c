@@ -34,6 +34,7 @@ struct hook_data {
 	VEC(struct batch *) batches;
 	VEC(struct refusal) refusals; /* Those that have not been reported yet. */
 	uint32_t kinds;		      /* A bit for each enum user_site_kind. */
+	uint32_t restated;	      /* A bit for each argument that some site restates. */
 	size_t attached_count;
 	int program;
 };
@@ -71,7 +72,10 @@ static uint64_t semaphore_at(struct module *module, uint64_t address)
 
 uint32_t sites_add_row(struct hook *hook, const struct probe *probe, const struct user_site *data)
 {
-	((struct hook_data *)hook->data)->kinds |= 1 << data->kind;
+	struct hook_data *all = hook->data;
+	all->kinds |= 1 << data->kind;
+	if (data->kind != SITE_USDT)
+		all->restated |= data->shift.restated;
 	const uint32_t index = hook->sites.count;
 	hook_add_site(hook, index, probe, data);
 	return index;
@@ -101,8 +105,10 @@ struct site *sites_add(struct hook *hook, const struct probe *probe, uint64_t ad
 struct site *sites_add_at(struct hook *hook, const struct probe *probe, const struct instruction *instruction,
 			  const struct user_site *data)
 {
+	struct user_site placed = *data;
+	placed.is_stepped = !instruction->is_emulated;
 	if (!instruction->refusal)
-		return sites_add(hook, probe, instruction->address, data);
+		return sites_add(hook, probe, instruction->address, &placed);
 	sites_refuse(hook, probe, instruction->refusal);
 	return NULL;
 }
@@ -408,6 +414,8 @@ static struct error *resolve(struct provider_context *context, struct hook *hook
 		return get_loop_map(context->state, out);
 	if (text_equal(name, "user_site_kinds"))
 		*out = link_constant(((struct hook_data *)hook->data)->kinds);
+	else if (text_equal(name, "user_restated_args"))
+		*out = link_constant(((struct hook_data *)hook->data)->restated);
 	else if (text_equal(name, "user_tail_call_sites"))
 		*out = link_constant(((struct hook_data *)hook->data)->kinds & ~PLAIN_SITES);
 	else if (text_equal(name, "user_tracer_pid"))

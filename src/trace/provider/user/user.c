@@ -17,6 +17,7 @@
 #include "system/kernel/uprobe.h"
 #include "trace/provider/catalog.h"
 #include "trace/provider/user/hidden.h"
+#include "trace/provider/user/leeway.h"
 #include "trace/provider/user/sites.h"
 
 static struct process_sets *sets_of(struct provider_context *context)
@@ -303,6 +304,7 @@ static void deinit(struct provider_context *context)
 	sites_deinit(state);
 	landings_deinit(&state->landings);
 	table_deinit(&state->probes);
+	table_deinit(&state->needs);
 }
 
 const struct provider provider_user = {
@@ -311,6 +313,7 @@ const struct provider provider_user = {
 	.provide = provide,
 	.review = hidden_review,
 	.arguments = arguments,
+	.foresee = leeway_note,
 	.enable = enable,
 	.deinit = deinit,
 	.dynamic = true,

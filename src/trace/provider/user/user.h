@@ -38,6 +38,11 @@ struct user_state {
 	bool has_tried_multi_links, has_multi_links;
 	struct table probes; /* The keys are the `struct user_probe`s. */
 
+	/* For leeway.c. */
+	struct table needs;
+	bool has_offset_probes;
+	bool meets_shadow_stack;
+
 	/* For sites.c. */
 	VEC(struct batch *) batches;
 	uint32_t batch_count;
@@ -64,6 +69,7 @@ MUST_USE struct error *pid_provide_downloaded(struct provider_context *context, 
 					      const struct probe_pattern *pattern);
 void pid_enable(struct hook *hook, const struct probe *probe);
 /* For a probe of the pid provider. */
+bool pid_follows_go_convention(const struct probe *probe);
 bool pid_runs_in_goroutines(const struct probe *probe);
 
 /* The pattern's provider is without the process id. */
