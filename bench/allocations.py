@@ -33,7 +33,7 @@ def sampled() -> float:
 
 
 def heaptrack() -> float:
-    done = run("heaptrack", "-o", "heap", PROGRAM, ROUNDS)
+    done = run("prlimit", f"--as={4 << 30}", "heaptrack", "-o", "heap", PROGRAM, ROUNDS)
     [recording] = Path().glob("heap.*")
     run("heaptrack_print", "--flamegraph-cost-type", "leaked", "--print-flamegraph", "leaks.folded", recording,
         keep_output=False)

@@ -17,6 +17,7 @@ static struct block {
 	size_t size;
 } blocks[KEPT];
 static size_t allocated, calls;
+static unsigned path;
 static unsigned long long random_state = 1;
 
 static unsigned next_random(void)
@@ -32,11 +33,12 @@ static double now_ns(void)
 	return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+/* Each path has one size. With many sizes for each, a hash table in heaptrack 1.4 takes all the memory there is. */
 static long replace_block(void)
 {
 	struct block *block = &blocks[calls++ % KEPT];
 	free(block->address);
-	block->size = 16 + next_random() % 240;
+	block->size = 16 + path * 37 % 240;
 	block->address = malloc(block->size);
 	allocated += block->size;
 	return !block->address;
@@ -57,8 +59,10 @@ int main(int argc, char **argv)
 		/* Any odd step reaches every path. */
 		const unsigned step = next_random() | 1;
 		const double start = now_ns();
-		for (unsigned i = 0; i < PATH_COUNT; i++)
-			call_down_path(i * step % PATH_COUNT, replace_block);
+		for (unsigned i = 0; i < PATH_COUNT; i++) {
+			path = i * step % PATH_COUNT;
+			call_down_path(path, replace_block);
+		}
 		times[round] = (now_ns() - start) / PATH_COUNT;
 	}
 	qsort(times, rounds, sizeof(*times), compare);
