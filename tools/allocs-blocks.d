@@ -11,8 +11,6 @@ block_t blocks[uint64_t, uint64_t];
 self block_t resized[uint64_t];	/* By the stack pointer of the call, which may yet fail. */
 this block_t gone, added;
 
-inline bool KEEPS_UNSAMPLED = $9;
-
 pid$target::free:entry, pid$target::free_sized:entry, pid$target::free_aligned_sized:entry,
 pid$target::dallocx:entry, pid$target::sdallocx:entry, pid$target::je_free:entry, pid$target::je_free_sized:entry,
 pid$target::je_free_aligned_sized:entry, pid$target::je_dallocx:entry, pid$target::je_sdallocx:entry,
@@ -69,7 +67,7 @@ $results
 		self->resized[this->sp] = 0;
 	}
 	if (this->block) {
-		if (this->is_sampled || KEEPS_UNSAMPLED) {
+		if (this->is_sampled || FINDS_PEAK) {
 			this->added.size = this->size;
 			this->added.stack = this->stack;
 			this->added.thread = thread;

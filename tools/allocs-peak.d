@@ -27,12 +27,6 @@ $results
 	}
 }
 
-proc:::exit
-/this->has_exited/
-{
-	printf("Exit of program %d\n", program_now);
-}
-
 END
 /is_seen/
 {

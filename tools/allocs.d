@@ -62,11 +62,12 @@ bool has_pools;
 bool rust_has_own_memory[uint64_t];
 int source[uint64_t, int];	/* By probe, and so by module. */
 self uint64_t noted;		/* The probe and source that the thread has last looked up there. */
-bool has_allocated[pid_t];
-self bool has_allocated;
 self int starting;
 self uint64_t file_end;
 uint64_t requested, mapped;	/* Threads race on these, so they are only compared. */
+self uint64_t requested;	/* Not yet added to that. */
+bool is_seen;
+bool has_allocated[pid_t];	/* Only with --children, where it keeps an orphan watched. */
 
 /* A program is a process from one exec to the next. Each exec adds 1. A thread works out these two once in each. */
 self uint64_t program;
@@ -75,8 +76,9 @@ inline uint64_t program_now = ((uint64_t)pid << 42) + curthread->group_leader->s
 inline uint64_t program = self->program ? self->program : (self->program = program_now);
 inline pid_t thread = self->thread ? self->thread : (self->thread = tid);
 
-inline bool FOLLOWS_CHILDREN = $7;
-inline bool is_watched = $4 || has_allocated[pid];
+inline bool FINDS_PEAK = $9;
+inline int is_watched = $4;
+inline int may_be_watched = $7;	/* As quick a test as there is. */
 inline bool is_pooled = this->wrapper && has_pools && is_pool[program, this->wrapper];
 inline uint64_t product[uint64_t a, uint64_t b] = a && b > -1ULL / a ? -1ULL : a * b;
 
@@ -229,13 +231,13 @@ $wrapper_results
 	}
 }
 
+/* Once the total is large, threads add to it in batches, or their CPUs would queue for it. */
 $results
-/this->block/
+/this->block && ((self->requested += this->size) >= 1 << 16 || requested < 1 << 30)/
 {
-	requested += this->size;
-	if (!self->has_allocated) {
-		self->has_allocated = has_allocated[pid] = is_seen = 1;
-	}
+	requested += self->requested;
+	self->requested = 0;
+	is_seen = 1;
 }
 
 /* A new that has failed asks for the handler, and then runs that or throws. */
@@ -255,7 +257,7 @@ pid$target::_ZSt15get_new_handlerv:entry, pid$target::_ZSt15set_new_handlerPFvvE
 
 /* A signal handler's calls are not those of the allocator that it interrupts. args[2] is the handler. */
 proc:::signal-handle
-/(uintptr_t)args[2] > 1 && (self->sp || self->wrapper_sp || self->signals)/
+/may_be_watched && (uintptr_t)args[2] > 1 && (self->sp || self->wrapper_sp || self->signals)/
 {
 	this->saved.sp = self->sp;
 	this->saved.id = self->id;
@@ -280,7 +282,7 @@ proc:::signal-handle
 }
 
 syscall::rt_sigreturn:entry
-/self->signals/
+/may_be_watched && self->signals/
 {
 	this->saved = self->interrupted[self->signals];
 	self->interrupted[self->signals--] = 0;
@@ -331,7 +333,7 @@ syscall::mmap:entry
 }
 
 syscall::mmap:return
-/self->mapping/
+/may_be_watched && self->mapping/
 {
 	if (!errno) {
 		mapped += self->mapping;
@@ -347,22 +349,9 @@ proc:::exec-success
 }
 
 proc:::exec-success
-/self->program/
+/may_be_watched && self->program/
 {
 	self->program = self->thread = self->noted = 0;
-}
-
-proc:::create
-/is_watched && !FOLLOWS_CHILDREN/
-{
-	@children = count();
-}
-
-proc:::exit
-/has_allocated[pid]/
-{
-	has_allocated[pid] = 0;
-	this->has_exited = 1;
 }
 
 END
@@ -378,6 +367,10 @@ END
 		    @mapped);
 	}
 	trunc(@mapped);
-	printa("%@d child processes were started, and are not counted without --children\n\n", @children);
+}
+
+$children
+END
+{
 	printa("%@d requests were refused, and are not counted\n\n", @refused);
 }

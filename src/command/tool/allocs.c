@@ -68,46 +68,74 @@ static void add_probes(struct buf *out, const struct table *functions, size_t fr
 	}
 }
 
+/* A script that is being joined from its parts. */
+struct joining {
+	struct buf text;
+	struct table functions; /* Those that allocate come first, and end with the wrappers. */
+	size_t first_wrapper, allocator_count;
+	bool follows_children;
+};
+
+static void add_part(struct joining *joining, const char *text);
+
 /*
  * Each function is named once, in the clause that reads its arguments. $results stands for the results of those that
  * allocate, and $entries for the entries of all that have been named so far. The wrappers have clauses of their own
- * too, which a program without wrappers never loads.
+ * too, which a program without wrappers never loads. False if `at` has no such word.
  */
-static const char *make_script(struct arena *arena, bool keeps_blocks, const char *last_part)
+static bool expand(struct joining *joining, const char *at)
 {
-	AUTO(table_deinit) struct table functions = { 0 };
-	AUTO_BUF struct buf text = { 0 };
-	const char *allocators = part("allocs-functions.d"), *wrappers = part("allocs-wrappers.d");
-	find_functions(allocators, &functions);
-	const size_t first_wrapper = functions.entries.count;
-	find_functions(wrappers, &functions);
-	const size_t allocator_count = functions.entries.count;
+	struct buf *out = &joining->text;
+	const struct table *functions = &joining->functions;
+	if (text_starts_with(at, "$allocators"))
+		buf_printf(out, "%s\n%s", part("allocs-functions.d"), part("allocs-wrappers.d"));
+	else if (text_starts_with(at, "$sampling"))
+		buf_puts(out, part("allocs-sampling.d"));
+	else if (text_starts_with(at, "$children"))
+		add_part(joining, part(joining->follows_children ? "allocs-children.d" : "allocs-alone.d"));
+	else if (text_starts_with(at, "$entries"))
+		add_probes(out, functions, 0, functions->entries.count, "entry");
+	else if (text_starts_with(at, "$results"))
+		add_probes(out, functions, 0, joining->allocator_count, "result");
+	else if (text_starts_with(at, "$wrapper_entries"))
+		add_probes(out, functions, joining->first_wrapper, joining->allocator_count, "entry");
+	else if (text_starts_with(at, "$wrapper_results"))
+		add_probes(out, functions, joining->first_wrapper, joining->allocator_count, "result");
+	else
+		return false;
+	return true;
+}
 
-	const char *parts[] = { part("allocs.d"), keeps_blocks ? part("allocs-blocks.d") : "", part(last_part) };
-	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-		find_functions(parts[i], &functions);
-		buf_puts(&text, i && *parts[i] ? "\n" : "");
-		for (const char *at = parts[i]; *at; at++) {
-			if (text_starts_with(at, "$allocators")) {
-				buf_printf(&text, "%s\n%s", allocators, wrappers);
-			} else if (text_starts_with(at, "$sampling")) {
-				buf_puts(&text, part("allocs-sampling.d"));
-			} else if (text_starts_with(at, "$entries")) {
-				add_probes(&text, &functions, 0, functions.entries.count, "entry");
-			} else if (text_starts_with(at, "$results")) {
-				add_probes(&text, &functions, 0, allocator_count, "result");
-			} else if (text_starts_with(at, "$wrapper_entries")) {
-				add_probes(&text, &functions, first_wrapper, allocator_count, "entry");
-			} else if (text_starts_with(at, "$wrapper_results")) {
-				add_probes(&text, &functions, first_wrapper, allocator_count, "result");
-			} else {
-				buf_putc(&text, *at);
-				continue;
-			}
+static void add_part(struct joining *joining, const char *text)
+{
+	find_functions(text, &joining->functions);
+	for (const char *at = text; *at; at++) {
+		if (*at == '$' && expand(joining, at))
 			at += strcspn(at, ",\n") - 1;
-		}
+		else
+			buf_putc(&joining->text, *at);
 	}
-	return arena_strdup(arena, buf_text(&text));
+}
+
+static const char *make_script(struct arena *arena, bool follows_children, bool keeps_blocks, const char *last_part)
+{
+	struct joining joining = { .follows_children = follows_children };
+	find_functions(part("allocs-functions.d"), &joining.functions);
+	joining.first_wrapper = joining.functions.entries.count;
+	find_functions(part("allocs-wrappers.d"), &joining.functions);
+	joining.allocator_count = joining.functions.entries.count;
+
+	add_part(&joining, part("allocs.d"));
+	if (keeps_blocks) {
+		buf_putc(&joining.text, '\n');
+		add_part(&joining, part("allocs-blocks.d"));
+	}
+	buf_putc(&joining.text, '\n');
+	add_part(&joining, part(last_part));
+	const char *script = arena_strdup(arena, buf_text(&joining.text));
+	buf_deinit(&joining.text);
+	table_deinit(&joining.functions);
+	return script;
 }
 
 /* Leaves the module fields for the wrappers of C++ and Rust in `modules`. */
@@ -153,12 +181,13 @@ static struct error *choose(const struct tool_flags *flags, struct arena *arena,
 					     [ALLOCS_TEMPORARY] = "allocs-temporary.d" };
 	const char *name = names[kind_of(own)];
 	*out = (struct tool_script){ .name = name,
-				     .text = make_script(arena, modes > 0, name),
+				     .text = make_script(arena, flags->children, modes > 0, name),
 				     .arguments = { tool_stack_count(flags, arena), tool_thread_key(flags),
 						    *tool_thread_key(flags) ? "    %s\\n" : "",
-						    flags->children ? "progenyof($target)" : "pid == $target" } };
+						    flags->children ? "progenyof($target) || has_allocated[pid]"
+								    : "pid == $target" } };
 	choose_modules(flags->program, arena, &out->arguments[4]);
-	out->arguments[6] = flags->children ? "1" : "0";
+	out->arguments[6] = flags->children ? "1" : "pid == $target";
 	out->arguments[7] = arena_printf(arena, "%llu", (unsigned long long)own->interval);
 	out->arguments[8] = own->peak ? "1" : "0";
 	return NULL;
