@@ -68,7 +68,7 @@ def report(what: str, figure: float, unit: str, most: float | None = None, besid
     print(f"{what:<52} {figure:>9.3g} {unit:<4} {verdict:<22} {beside}".rstrip(), flush=True)
 
 
-def report_ratio(what: str, own: float, peer: float, unit: str, peer_name: str, most: float) -> None:
+def report_ratio(what: str, own: float, peer: float, unit: str, peer_name: str, most: float | None) -> None:
     report(what, own / peer, "x", most, f"dowse {own:,.0f} {unit}, {peer_name} {peer:,.0f} {unit}")
 
 

@@ -83,7 +83,10 @@ struct shift_limits leeway_in(const struct hook *hook, const struct probe *probe
 			      enum side side)
 {
 	struct shift_limits limits = own_limits(hook, probe, side);
-	add_noted(hook->context->state, (struct key){ body->module, body->parts[0].start, side }, &limits);
+	const struct user_state *state = hook->context->state;
+	const struct key entry = { body->module, body->parts[0].start, SIDE_ENTRY };
+	add_noted(state, (struct key){ body->module, body->parts[0].start, side }, &limits);
+	limits.has_entry_probe = table_find(&state->needs, &entry, sizeof(entry));
 	return limits;
 }
 

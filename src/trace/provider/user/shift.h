@@ -16,6 +16,7 @@ struct shift_limits {
 	struct probe_needs needs;
 	bool is_go_function;
 	bool avoids_calls;
+	bool has_entry_probe;
 };
 
 /* A uprobe that stands for another place, whenever its condition holds. */

@@ -150,6 +150,12 @@ static bool cover_predecessors(struct planner *planner, size_t length)
 	return is_reached || here->is_padding;
 }
 
+/* As in a function with no jump at all. */
+static bool shares_trap_with_entry(const struct planner *planner, const struct instruction *site)
+{
+	return planner->limits.has_entry_probe && site == planner->body->instructions.items;
+}
+
 /* Covers all the calls that come to the way's first instruction. */
 static bool cover(struct planner *planner, size_t length)
 {
@@ -162,8 +168,10 @@ static bool cover(struct planner *planner, size_t length)
 		return true;
 	drop_stand_ins_from(planner, before);
 	struct reader code;
-	return elf_bytes_at(planner->body->module->elf, here->address, &code) && straight_is_ordinary(code) &&
-	       add_stand_in(planner, here, length, always);
+	const bool can_be_stepped =
+		shares_trap_with_entry(planner, here) ||
+		(elf_bytes_at(planner->body->module->elf, here->address, &code) && straight_is_ordinary(code));
+	return can_be_stepped && add_stand_in(planner, here, length, always);
 }
 
 /* The most that one call can pass, from this one on, but no more than `limit`. */
@@ -183,7 +191,8 @@ static bool is_a_gain(const struct planner *planner, size_t first)
 	for (size_t i = 0; i < planner->out->count; i++) {
 		if (count_traps(planner, i, MOST_TRAPS_IN_CALL + 1) > MOST_TRAPS_IN_CALL)
 			return false;
-		has_cheap_way |= i >= first && planner->out->items[i].at->is_emulated;
+		const struct instruction *site = planner->out->items[i].at;
+		has_cheap_way |= i >= first && (site->is_emulated || shares_trap_with_entry(planner, site));
 	}
 	return has_cheap_way;
 }
