@@ -38,15 +38,16 @@ def entry() -> None:
     for compiler in COMPILERS:
         program = build(compiler)
         peer = "".join(f"uprobe:{program}:{name} {{ @counted_{name} = count(); }}" for name in names)
-        report_ratio(f"A count at a function's entry, built by {compiler}", *added(program, own, peer, len(names)), "ns",
-                     "bpftrace", 0.25)
+        report_ratio(f"A count at a function's entry, built by {compiler}", *added(program, own, peer, len(names)),
+                     "ns", "bpftrace", 0.25)
 
 
 def entry_and_return() -> None:
     """The cost of timing a function. bpftrace changes the return address, and is quick if the entry is a push."""
     program = build("clang")
-    for shape, name in ("a push and a late branch", "starts_with_push"), ("a push and a late call", "starts_with_call"), \
-            ("no push or jump", "has_no_jump"):
+    shapes = {"starts_with_push": "a push and a late branch", "starts_with_call": "a push and a late call",
+              "has_no_jump": "no push or jump"}
+    for name, shape in shapes.items():
         own = (f"pid$target:a.out:{name}:entry {{ self->t = timestamp; }} pid$target:a.out:{name}:return /self->t/"
                '{ @ns = quantize(timestamp - self->t); @["counted"] = count(); self->t = 0; }')
         peer = (f"uprobe:{program}:{name} {{ @t[tid] = nsecs; }} uretprobe:{program}:{name} /@t[tid]/"

@@ -17,10 +17,11 @@ pytestmark = needs_bpf
 HERE = Path(__file__).parent
 PLACE = 'printf("%s %s %x %x\\n", probefunc, probename, uregs[R_PC], uregs[R_SP]);'
 ARGUMENTS = f'printf("{"%x " * 8}\\n", {", ".join(f"arg{n}" for n in range(8))});'
+RESULT = 'printf("%x %x\\n", arg0, arg1);'
 # What a clause reads decides how far its probe can go.
 SCRIPTS = {
     "places": f"FUNCTIONS:entry, FUNCTIONS:return {{ {PLACE} }}",
-    "values": f'FUNCTIONS:entry {{ {PLACE} {ARGUMENTS} }} FUNCTIONS:return {{ {PLACE} printf("%x %x\\n", arg0, arg1); }}',
+    "values": f"FUNCTIONS:entry {{ {PLACE} {ARGUMENTS} }} FUNCTIONS:return {{ {PLACE} {RESULT} }}",
     "stacks": "FUNCTIONS:entry, FUNCTIONS:return { @[probename, ustack()] = count(); }",
 }
 PYTHON_WORK = """
@@ -49,8 +50,8 @@ def assert_moving_changes_nothing(folder, command, script, reach="safe"):
     outputs = {"none": folder / "unmoved", reach: folder / "moved"}
     with started(*command) as program, ExitStack() as stack:
         wait_until_it_reads(program)
-        tracers = [stack.enter_context(started(DOWSE, "-q", "-x", f"probeshift={shift}", "-o", output, "-p", program.pid,
-                                               "-n", 'BEGIN { printf("ready\\n"); }', "-n", script,
+        tracers = [stack.enter_context(started(DOWSE, "-q", "-x", f"probeshift={shift}", "-o", output,
+                                               "-p", program.pid, "-n", 'BEGIN { printf("ready\\n"); }', "-n", script,
                                                stderr=subprocess.PIPE)) for shift, output in outputs.items()]
         while not all(output.exists() and output.stat().st_size for output in outputs.values()):
             assert all(process.poll() is None for process in tracers), [process.stderr.read() for process in tracers]
@@ -98,7 +99,8 @@ if platform.machine() == "x86_64":
 
     @pytest.mark.parametrize("kind", SCRIPTS)
     def test_functions_that_loop_share_code_or_fault(tmp_path, shapes, kind):
-        printed = assert_moving_changes_nothing(tmp_path, [shapes], SCRIPTS[kind].replace("FUNCTIONS", "pid$target:a.out:"))
+        script = SCRIPTS[kind].replace("FUNCTIONS", "pid$target:a.out:")
+        printed = assert_moving_changes_nothing(tmp_path, [shapes], script)
         if kind != "stacks":
             fired = {name: [printed.count(f"\n{name} {end}") for end in ("entry", "return")]
                      for name in ("loads_first", "stores_last", "loops_to_start", "is_jumped_into_far")}
@@ -126,8 +128,8 @@ if platform.machine() == "x86_64":
          {"shuffles": "je", "loses_argument": "mov", "loops_near_start": "xor", "is_jumped_into_near": "mov",
           "switches_to_start": "mov", "loads_first": "mov", "calls_on_one_way": "je"}),
         ("pid$target:a.out::return { @ = sum(arg1); }",
-         {"shuffles": "je", "loops_near_start": "ret", "stores_last": "ret", "fills_global": "jne", "has_no_jump": "ret",
-          "calls_on_one_way": "je add"}),
+         {"shuffles": "je", "loops_near_start": "ret", "stores_last": "ret", "fills_global": "jne",
+          "has_no_jump": "ret", "calls_on_one_way": "je add"}),
         ("pid$target:a.out::entry, pid$target:a.out::return { @ = count(); }",
          {"loses_argument": "jne", "has_no_jump": "lea", "leaves": "push je"}),
         ("#pragma D option probeshift=far\npid$target:a.out::entry, pid$target:a.out::return { @ = count(); }",
