@@ -34,25 +34,21 @@ typedef int64_t s64;
 #define NOINLINE __attribute__((noinline))
 #define UNUSED __attribute__((unused))
 
+/* Volatile, so that it is loaded where it is used: there the linker folds it in, and no register is spent on it. */
 #define LINKED(type, name)                                                                                             \
 	({                                                                                                             \
 		type linked_;                                                                                          \
-		asm("%0 = " name " ll" : "=r"(linked_));                                                               \
+		asm volatile("%0 = " name " ll" : "=r"(linked_));                                                      \
 		linked_;                                                                                               \
 	})
 
 #define CONSTANT(name) LINKED(u64, #name)
-/* A constant that chooses between branches. It is loaded where it is tested, so that the linker can settle them. */
-#define SETTING(name)                                                                                                  \
-	({                                                                                                             \
-		u64 setting_;                                                                                          \
-		asm volatile("%0 = " #name " ll" : "=r"(setting_));                                                    \
-		setting_ != 0;                                                                                         \
-	})
+/* A constant that chooses between branches. */
+#define SETTING(name) (CONSTANT(name) != 0)
 /* A map, for the helpers. */
 #define MAP(name) LINKED(void *, #name)
 /* The element of a one-element array, with no lookup. */
-#define MAP_VALUE(type, name) LINKED(type *, #name)
+#define MAP_VALUE(type, name) ((type *)never_null(LINKED(void *, #name)))
 
 /*
  * The offset of a member in the running kernel, from BTF. `member` may be a path, such as se.sum_exec_runtime, and
@@ -72,6 +68,12 @@ typedef int64_t s64;
 	})
 #define KERNEL_MEMBER(type, address, structure, member)                                                                \
 	KERNEL_READ(type, (u64)(address) + KERNEL_OFFSET(structure, member))
+
+INLINE void *never_null(void *pointer)
+{
+	__builtin_assume(pointer != NULL);
+	return pointer;
+}
 
 /* Hides a value from clang, which would otherwise move or drop the bounds checks that the verifier needs to see. */
 INLINE u64 pinned(u64 value)

@@ -5,32 +5,25 @@
  */
 #include "bpfgen/link.h"
 
+#include "base/table.h"
 #include "base/text.h"
 #include "bpfgen/runtime.h"
+#include "bpfgen/simplify.h"
 
 struct linker {
 	const struct bpf_runtime *runtime;
 	const struct program_spec *spec;
 	struct linked_program *image;
 	VEC(bool) is_kept; /* For each instruction of the functions that have been walked. */
+	struct arena arena;
+	struct table symbols; /* Those that have been resolved. */
 };
 
-/* The registers that hold link constants, within one straight run of code. */
-struct known {
-	uint16_t registers;
-	uint64_t values[MAX_BPF_REG];
-};
-
-/* The walk through one function. Indexes count from its start. */
+/* The linking of one function. Indexes count from its start. */
 struct walk {
-	const struct bpf_function *function;
-	uint32_t start;
-	struct step {
-		const struct relocation *relocation;
-		bool is_target;
-		bool visited;
-	} * steps;
-	VEC(uint32_t) pending;
+	struct load_patcher patcher;
+	struct linker *linker;
+	const struct relocation **relocations; /* By instruction. */
 };
 
 void linked_program_deinit(struct linked_program *image)
@@ -85,115 +78,67 @@ static void patch_symbol(struct bpf_insn *load, struct link_value value)
 	}
 }
 
-static struct error *relocate(struct linker *linker, const struct relocation *relocation, uint32_t at)
+static struct error *patch_load(struct load_patcher *patcher, size_t index, struct bpf_insn *load)
 {
-	if (relocation->kind == RELOCATE_SYMBOL) {
-		struct link_value value;
-		TRY(resolve(linker, relocation->name, &value));
-		patch_symbol(&linker->image->code.items[at], value);
+	const struct walk *walk = CONTAINER_OF(patcher, struct walk, patcher);
+	const struct relocation *relocation = walk->relocations[index];
+	if (!relocation)
+		return NULL;
+	if (relocation->kind == RELOCATE_CALLBACK) {
+		load->src_reg = BPF_PSEUDO_FUNC;
 		return NULL;
 	}
-	const struct bpf_function *callee = relocation->target;
-	if (!callee)
-		TRY(find_function(linker, relocation->name, &callee));
-	uint32_t start = place_function(linker->image, callee);
-	struct bpf_insn *instruction = &linker->image->code.items[at];
-	instruction->imm = (int32_t)(start - at - 1);
-	if (relocation->kind == RELOCATE_CALLBACK)
-		instruction->src_reg = BPF_PSEUDO_FUNC;
+	struct link_value *value = table_get(&walk->linker->symbols, relocation->name);
+	if (!value) {
+		value = ARENA_NEW(&walk->linker->arena, struct link_value);
+		TRY(resolve(walk->linker, relocation->name, value));
+		table_put(&walk->linker->symbols, relocation->name, value);
+	}
+	patch_symbol(load, *value);
 	return NULL;
 }
 
-static bool is_jump(struct bpf_insn instruction)
+static struct error *place_callees(struct linker *linker, struct linked_function linked, uint8_t *argument_counts)
 {
-	unsigned class = BPF_CLASS(instruction.code);
-	unsigned operation = BPF_OP(instruction.code);
-	return (class == BPF_JMP || class == BPF_JMP32) && operation != BPF_CALL && operation != BPF_EXIT;
-}
-
-static bool is_wide_load(struct bpf_insn instruction)
-{
-	return instruction.code == (BPF_LD | BPF_DW);
-}
-
-static void track_constants(struct known *known, const struct bpf_insn *instruction)
-{
-	unsigned class = BPF_CLASS(instruction->code);
-	if (is_wide_load(*instruction) && !instruction->src_reg) {
-		known->registers |= 1U << instruction->dst_reg;
-		known->values[instruction->dst_reg] = (uint32_t)instruction[0].imm | (uint64_t)instruction[1].imm << 32;
-	} else if (instruction->code == (BPF_JMP | BPF_CALL) ||
-		   (class == BPF_STX && BPF_MODE(instruction->code) == BPF_ATOMIC)) {
-		known->registers = 0;
-	} else if (class == BPF_LD || class == BPF_LDX || class == BPF_ALU || class == BPF_ALU64) {
-		known->registers &= ~(1U << instruction->dst_reg);
-	}
-}
-
-enum outcome { FALLS_THROUGH = 1, JUMPS = 2 };
-
-static unsigned outcomes_of(const struct known *known, struct bpf_insn jump)
-{
-	bool is_equal = jump.code == (BPF_JMP | BPF_JEQ | BPF_K);
-	if (jump.code == (BPF_JMP | BPF_JA))
-		return JUMPS;
-	if ((!is_equal && jump.code != (BPF_JMP | BPF_JNE | BPF_K)) || !(known->registers & 1U << jump.dst_reg))
-		return FALLS_THROUGH | JUMPS;
-	return (known->values[jump.dst_reg] == (uint64_t)(int64_t)jump.imm) == is_equal ? JUMPS : FALLS_THROUGH;
-}
-
-/* A settled branch becomes a plain jump, or goes. */
-static void keep(struct bpf_insn *instruction, unsigned outcomes, bool *is_kept)
-{
-	is_kept[0] = !is_jump(*instruction) || outcomes & JUMPS;
-	if (is_wide_load(*instruction))
-		is_kept[1] = true;
-	if (outcomes == JUMPS)
-		*instruction = (struct bpf_insn){ .code = BPF_JMP | BPF_JA, .off = instruction->off };
-}
-
-static struct error *walk_from(struct linker *linker, struct walk *walk, uint32_t index)
-{
-	struct known known = { 0 };
-	while (index < walk->function->code.count && !walk->steps[index].visited) {
-		struct step *step = &walk->steps[index];
-		step->visited = true;
-		if (step->is_target)
-			known.registers = 0;
-		if (step->relocation)
-			TRY(relocate(linker, step->relocation, walk->start + index));
-
-		struct bpf_insn *instruction = &linker->image->code.items[walk->start + index];
-		unsigned outcomes = is_jump(*instruction) ? outcomes_of(&known, *instruction) : FALLS_THROUGH;
-		keep(instruction, outcomes, &linker->is_kept.items[walk->start + index]);
-		if (outcomes & JUMPS)
-			VEC_PUSH(&walk->pending, index + 1 + instruction->off);
-		if (!(outcomes & FALLS_THROUGH) || instruction->code == (BPF_JMP | BPF_EXIT))
-			break;
-		track_constants(&known, instruction);
-		index += is_wide_load(*instruction) ? 2 : 1;
+	VEC_FOR (relocation, &linked.function->relocations) {
+		uint32_t at = linked.start + relocation->index;
+		if (relocation->kind == RELOCATE_SYMBOL || !linker->is_kept.items[at])
+			continue;
+		const struct bpf_function *callee = relocation->target;
+		if (!callee)
+			TRY(find_function(linker, relocation->name, &callee));
+		uint32_t start = place_function(linker->image, callee);
+		linker->image->code.items[at].imm = (int32_t)(start - at - 1);
+		if (callee->standalone)
+			argument_counts[relocation->index] = callee->argument_count;
 	}
 	return NULL;
+}
+
+/* It is valid until another function is placed. */
+static struct code_run code_of(const struct linker *linker, struct linked_function linked)
+{
+	return (struct code_run){ .code = linker->image->code.items + linked.start,
+				  .is_kept = linker->is_kept.items + linked.start,
+				  .count = linked.function->code.count };
 }
 
 static struct error *link_function(struct linker *linker, struct linked_function linked)
 {
-	const struct bpf_function *function = linked.function;
-	AUTO_FREE struct step *steps = xcalloc(function->code.count + 1, sizeof(*steps));
-	struct walk walk = { function, linked.start, steps };
-	VEC_FOR (relocation, &function->relocations)
-		steps[relocation->index].relocation = relocation;
-	for (size_t i = 0; i < function->code.count; i++) {
-		if (is_jump(function->code.items[i]))
-			steps[i + 1 + function->code.items[i].off].is_target = true;
+	size_t count = linked.function->code.count;
+	AUTO_FREE const struct relocation **relocations = xcalloc(count, sizeof(const struct relocation *));
+	VEC_FOR (relocation, &linked.function->relocations)
+		relocations[relocation->index] = relocation;
+	for (size_t i = 0; i < count; i++)
 		VEC_PUSH(&linker->is_kept, false);
-	}
+	struct walk walk = { .patcher.patch = patch_load, .linker = linker, .relocations = relocations };
+	TRY(fold_constants(code_of(linker, linked), &walk.patcher));
 
-	struct error *error = walk_from(linker, &walk, 0);
-	while (!error && walk.pending.count)
-		error = walk_from(linker, &walk, walk.pending.items[--walk.pending.count]);
-	vec_deinit(&walk.pending);
-	return error;
+	AUTO_FREE uint8_t *argument_counts = xcalloc(count, sizeof(*argument_counts));
+	memset(argument_counts, BPF_REG_5, count);
+	TRY(place_callees(linker, linked, argument_counts));
+	drop_unused_results(code_of(linker, linked), argument_counts);
+	return NULL;
 }
 
 static bool refers_to_function(struct bpf_insn instruction)
@@ -253,5 +198,7 @@ struct error *program_link(const struct bpf_runtime *runtime, const struct progr
 		close_gaps(&linker);
 	}
 	vec_deinit(&linker.is_kept);
+	table_deinit(&linker.symbols);
+	arena_deinit(&linker.arena);
 	return error;
 }
