@@ -1,8 +1,13 @@
 """What probes on a system call cost, against bpftrace."""
-from measure import DOWSE, PROGRAMS, check, in_turn, report_ratio, run
+import re
+from collections.abc import Callable
 
-ROUNDS = 300
-CALLS = ROUNDS * 1000
+from measure import DOWSE, PROGRAMS, Run, check, in_turn, report_ratio, run
+
+TURNS = 21
+ROUNDS = 50
+# One more write prints the time.
+CALLS = ROUNDS * 1000 + 1
 PER_CALL = r"ns per call: (\S+)"
 
 
@@ -12,21 +17,62 @@ def added_to_write(what: str, own_key: str, peer_key: str, most: float, own_resu
 
     def own() -> float:
         done = run(DOWSE, "-qn", f"syscall::write:entry /pid == $target/ {{ @[{own_key}] = count(); }}",
-                   "-c", f"{writer} {ROUNDS}")
-        check(done.number(own_result) in (CALLS, CALLS + 1) and not done.messages, "dowse lost calls or frames")
+                   "-c", f"{writer} {300}")
+        check(done.number(own_result) in (300000, 300001) and not done.messages, "dowse lost calls or frames")
         return done.number(PER_CALL)
 
     def peer() -> float:
         script = f"tracepoint:syscalls:sys_enter_write /pid == cpid/ {{ @[{peer_key}] = count(); }}"
-        done = run("bpftrace", "-e", script, "-c", f"{peer_writer} {ROUNDS}")
-        check(done.number(peer_result) in (CALLS, CALLS + 1), "bpftrace lost calls")
+        done = run("bpftrace", "-e", script, "-c", f"{peer_writer} {300}")
+        check(done.number(peer_result) in (300000, 300001), "bpftrace lost calls")
         return done.number(PER_CALL)
 
     # A shared core runs at one of two speeds, and medians could set one contender's slow spell against another's fast.
-    bare, own_time, peer_time = in_turn(15, lambda: run(writer, ROUNDS).number(PER_CALL), own, peer, choose=min)
+    bare, own_time, peer_time = in_turn(15, lambda: run(writer, 300).number(PER_CALL), own, peer, choose=min)
     report_ratio(what, own_time - bare, peer_time - bare, "ns", "bpftrace", most)
+
+
+def compare(what: str, most: float, own: Callable[[], Run], peer: Callable[[], Run]) -> None:
+    """Reports the turn whose ratio is the median.
+
+    A shared core runs at one of two speeds. The median of each contender's own runs could set one's slow spell against
+    the other's fast one, while the runs of one turn mostly have the same.
+    """
+    def turn() -> tuple[float, float]:
+        # A tracer's start is longer than its run, so the bare run comes between the two.
+        peer_time, bare, own_time = (done.number(PER_CALL) for done in (peer(), run(PROGRAMS / "writer", ROUNDS), own()))
+        return own_time - bare, max(peer_time - bare, 1)
+
+    turns = sorted((turn() for _ in range(TURNS)), key=lambda added: added[0] / added[1])
+    report_ratio(what, *turns[TURNS // 2], "ns", "bpftrace", most)
+
+
+def under_dowse(script: str, counted: str) -> Run:
+    """The pattern's group is a count, and all its matches must add up to the calls."""
+    done = run(DOWSE, "-qn", script, "-c", f"{PROGRAMS / 'writer'} {ROUNDS}")
+    check(sum(map(int, re.findall(counted, done.output))) == CALLS and not done.messages, "dowse miscounted")
+    return done
+
+
+def under_bpftrace(script: str, counted: str) -> Run:
+    done = run("bpftrace", "-e", script, "-c", f"{PROGRAMS / 'writer'} {ROUNDS}")
+    check(sum(map(int, re.findall(counted, done.output))) == CALLS, "bpftrace miscounted")
+    return done
 
 
 def count() -> None:
     """The cost of a count by process name."""
-    added_to_write("@[execname] = count(): added to write(2)", "execname", "comm", 0.5, r"writer +(\d+)", r"\]: (\d+)")
+    own = "syscall::write:entry /pid == $target/ { @[execname] = count(); }"
+    peer = "tracepoint:syscalls:sys_enter_write /pid == cpid/ { @[comm] = count(); }"
+    compare("@[execname] = count(): added to write(2)", 0.4,
+            lambda: under_dowse(own, r"writer +(\d+)"), lambda: under_bpftrace(peer, r"@\[writer\]: (\d+)"))
+
+
+def timing() -> None:
+    """The cost of timing a system call."""
+    own = """syscall::write:entry /pid == $target/ { self->t = timestamp; }
+             syscall::write:return /self->t/ { @ = quantize(timestamp - self->t); self->t = 0; }"""
+    peer = """tracepoint:syscalls:sys_enter_write /pid == cpid/ { @t[tid] = nsecs; }
+              tracepoint:syscalls:sys_exit_write /@t[tid]/ { @ = hist(nsecs - @t[tid]); delete(@t[tid]); }"""
+    compare("self->t and quantize(): added to write(2)", 0.5,
+            lambda: under_dowse(own, r"\|[@ ]+ (\d+)"), lambda: under_bpftrace(peer, r"\) +(\d+) \|"))

@@ -2,8 +2,8 @@
  * Aggregations: a hash table that only grows, in one half of a buffer that the consumer swaps and empties.
  *
  * The consumer adds up whatever entries it finds, so the table is free to hold a key twice. That is why it needs no
- * lock: a firing that loses a race, or does not find its key soon, just makes another entry. Each CPU has entries of
- * its own, so that the atomic updates never contend. What does not fit goes on in aggregate_pages.c.
+ * lock: a firing that loses a race, or does not find its key soon, just makes another entry. Each aggregator has
+ * entries of its own, so updates never contend. What does not fit goes on in aggregate_pages.c.
  */
 #include "d/aggregate.h"
 
@@ -14,7 +14,7 @@ INLINE void *aggregates_at(u64 offset)
 
 INLINE struct aggregate_entry *entry_at(u64 offset)
 {
-	return aggregates_at(offset & -(u64)CACHE_LINE);
+	return (void *)(MAP_VALUE(char, aggregates) + (offset & pinned(CONSTANT(aggregates_mask) & -(u64)CACHE_LINE)));
 }
 
 /* The two words of what find_entry() has found, or NULL if that was nothing. */
@@ -58,8 +58,10 @@ NOINLINE u64 hash_long_key(u64 key, u64 size, u64 hash)
 	return tail.result;
 }
 
-NOINLINE u64 long_keys_differ(u64 key, u64 size, u64 entry)
+NOINLINE u64 long_keys_differ(u64 key, u64 size, u64 entry, u64 hash)
 {
+	if (entry_at(entry)->hash != (u32)hash || entry_at(entry)->key_size != size)
+		return true;
 	struct tail tail = { .key = key + SHORT_KEY_SIZE,
 			     .entry = entry + sizeof(struct aggregate_entry) + SHORT_KEY_SIZE };
 	LOOP(size / 8 - SHORT_KEY_WORDS, compare_word, &tail);
@@ -71,7 +73,7 @@ INLINE u32 *chain_of(u64 half, u64 hash)
 	return aggregates_at((half * CONSTANT(chain_count) + (hash & (CONSTANT(chain_count) - 1))) * sizeof(u32));
 }
 
-NOINLINE u64 add_entry(u64 key, u64 size, u64 half, u64 hash)
+NOINLINE u64 add_entry(u64 key, u64 size, u64 half, u64 hash, u64 aggregator)
 {
 	u64 capacity = CONSTANT(half_capacity);
 	u64 entry_size = aggregate_entry_size(size);
@@ -88,49 +90,95 @@ NOINLINE u64 add_entry(u64 key, u64 size, u64 half, u64 hash)
 
 	u32 *chain = chain_of(half, hash);
 	u32 next = *(volatile u32 *)chain;
-	*entry = (struct aggregate_entry){ next, size, hash, bpf_get_smp_processor_id() };
+	*entry = (struct aggregate_entry){ next, size, hash, aggregator };
 	bpf_probe_read_kernel(entry->key, copy_size(size < SHORT_KEY_SIZE ? SHORT_KEY_SIZE : size), memory_at(key));
 	__sync_val_compare_and_swap(chain, next, (u32)offset);
 	return offset;
 }
 
-/* The offset of this CPU's entry for the key, or a place in a page, or 0 if there is no room. */
-INLINE u64 search_entry(u64 key, u64 size, u64 half)
+INLINE u64 hash_short_key(const u64 *words)
 {
-	const u64 *words = word_at(key);
-	u32 cpu = bpf_get_smp_processor_id();
-	u64 key_hash = mix(mix(mix(words[0], 0), words[1]), mix(words[2] + 1, 0) + words[3]);
+	return mix(mix(mix(words[0], 0), words[1]), mix(words[2] + 1, 0) + words[3]);
+}
+
+INLINE u64 hash_for(u64 aggregator, u64 key_hash)
+{
+	return key_hash + aggregator * 0x4f1bbcdd;
+}
+
+/* A packed key shows where it ends, so for a short one the sizes need no comparing. */
+INLINE u64 start_differs(const struct aggregate_entry *entry, const u64 *words)
+{
+	u64 difference = 0;
+#pragma unroll
+	for (int i = 0; i < SHORT_KEY_WORDS; i++)
+		difference |= entry->key[i] ^ words[i];
+	return difference;
+}
+
+/* The offset of the aggregator's entry for the key, or a place in a page, or 0 if there is no room. */
+INLINE u64 search_entry(u64 key, u64 size, u64 half, u64 aggregator)
+{
+	u64 key_hash = hash_short_key(word_at(key));
 	if (is_long(size))
 		key_hash = hash_long_key(key, size, key_hash);
-	u64 hash = key_hash + cpu * 0x9e3779b1;
+	u64 hash = hash_for(aggregator, key_hash);
 
-	u32 offset = *chain_of(half, hash);
+	u64 offset = *chain_of(half, hash);
 #pragma nounroll
 	for (int i = 0; i < LONGEST_CHAIN && offset; i++) {
 		const struct aggregate_entry *entry = entry_at(offset);
-		u64 difference = (entry->hash ^ (u32)hash) | (entry->key_size ^ size) | (entry->cpu ^ cpu);
-#pragma unroll
-		for (int j = 0; j < SHORT_KEY_WORDS; j++)
-			difference |= entry->key[j] ^ words[j];
-		if (!difference && !(is_long(size) && long_keys_differ(key, size, offset)))
+		if (!(start_differs(entry, word_at(key)) | (entry->aggregator ^ aggregator)) &&
+		    !(is_long(size) && long_keys_differ(key, size, offset, hash)))
 			return offset;
 		offset = entry->next;
 	}
-	u64 added = add_entry(key, size, half, hash);
+	u64 added = add_entry(key, size, half, hash, aggregator);
 	return added || !SETTING(page_limit) ? added : find_paged_entry(key, size, half, key_hash);
 }
 
-NOINLINE u64 find_entry(u64 key, u64 size, u64 half)
+NOINLINE u64 find_entry(u64 key, u64 size, u64 half, u64 firing)
 {
-	return search_entry(key, size, half);
+	return search_entry(key, size, half, firing_at(firing)->aggregator);
 }
 
-/* count() and sum() are run so often that a call fewer shows. */
-NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value)
+INLINE u64 current_half(void)
 {
-	u64 *words = words_of(search_entry(key, size, control()->aggregate_half));
+	return control()->aggregate_swaps & 1;
+}
+
+INLINE u64 *recent_entry(u64 firing, const u64 *words)
+{
+	const volatile struct aggregate_key *start = (const void *)words;
+	return &firing_at(firing)->recent_entries[pinned(start->aggregation + start->bucket) & (RECENT_ENTRIES - 1)];
+}
+
+NOINLINE u64 search_and_add(u64 key, u64 size, u64 value, u64 firing)
+{
+	u64 swaps = control()->aggregate_swaps, aggregator = firing_at(firing)->aggregator;
+	u64 found = search_entry(key, size, swaps & 1, aggregator);
+	if (found && !(found & IN_PAGE) && !(aggregator & AGGREGATOR_SHARED)) {
+		entry_at(found)->words[0] += value;
+		if (!is_long(size))
+			*recent_entry(firing, word_at(key)) = swaps << 32 | found;
+		return 0;
+	}
+	u64 *words = words_of(found);
 	if (words)
 		__sync_fetch_and_add(&words[0], value);
+	return 0;
+}
+
+/* A CPU mostly counts the key that it counted last. Trying that one first needs no hash, and so no wait for one. */
+NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value, u64 firing)
+{
+	const u64 *words = word_at(key);
+	u64 recent = *recent_entry(firing, words);
+	struct aggregate_entry *entry = entry_at(recent);
+	if (__builtin_expect(!recent || recent >> 32 != control()->aggregate_swaps || start_differs(entry, words),
+			     false))
+		return search_and_add(key, size, value, firing);
+	entry->words[0] += value;
 	return 0;
 }
 
@@ -147,9 +195,9 @@ INLINE bool raise_to(u64 *highest, u64 value)
 	return false;
 }
 
-NOINLINE u64 aggregate_raise(u64 key, u64 size, u64 value)
+NOINLINE u64 aggregate_raise(u64 key, u64 size, u64 value, u64 firing)
 {
-	u64 *words = words_of(find_entry(key, size, control()->aggregate_half));
+	u64 *words = words_of(find_entry(key, size, current_half(), firing));
 	if (words)
 		raise_to(&words[0], value);
 	return 0;
@@ -161,22 +209,22 @@ INLINE void add_sample(u64 *words, u64 value)
 	__sync_fetch_and_add(&words[1], 1);
 }
 
-NOINLINE u64 aggregate_average(u64 key, u64 size, u64 value)
+NOINLINE u64 aggregate_average(u64 key, u64 size, u64 value, u64 firing)
 {
-	u64 *words = words_of(find_entry(key, size, control()->aggregate_half));
+	u64 *words = words_of(find_entry(key, size, current_half(), firing));
 	if (words)
 		add_sample(words, value);
 	return 0;
 }
 
-NOINLINE u64 aggregate_deviation(u64 key, u64 size, s64 value)
+NOINLINE u64 aggregate_deviation(u64 key, u64 size, s64 value, u64 firing)
 {
-	u64 half = control()->aggregate_half;
-	u64 *sums = words_of(find_entry(key, size, half));
+	u64 half = current_half();
+	u64 *sums = words_of(find_entry(key, size, half, firing));
 	if (!sums)
 		return 0;
 	((struct aggregate_key *)memory_at(key))->bucket = BUCKET_OF_SQUARES;
-	u64 *squares = words_of(find_entry(key, size, half));
+	u64 *squares = words_of(find_entry(key, size, half, firing));
 	if (!squares)
 		return 0;
 	add_sample(sums, value);
@@ -205,14 +253,14 @@ INLINE u64 bit_length(u64 value)
 }
 
 /* Values that agree in their leading bits share a bucket, which keeps their count and the highest of them. */
-NOINLINE u64 aggregate_percentile(u64 key, u64 size, s64 value)
+NOINLINE u64 aggregate_percentile(u64 key, u64 size, s64 value, u64 firing)
 {
 	u64 sign = value >> 63;
 	u64 magnitude = value ^ sign;
 	u64 shift = bit_length(magnitude >> PERCENTILE_BITS);
 	u64 bucket = (shift << (PERCENTILE_BITS - 1)) + (magnitude >> shift);
 	((struct aggregate_key *)memory_at(key))->bucket = PERCENTILE_ZERO_BUCKET + (bucket ^ sign);
-	u64 *words = words_of(find_entry(key, size, control()->aggregate_half));
+	u64 *words = words_of(find_entry(key, size, current_half(), firing));
 	if (words && raise_to(&words[0], value ^ MAXIMUM_MASK))
 		__sync_fetch_and_add(&words[1], 1);
 	return 0;

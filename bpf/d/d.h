@@ -13,6 +13,9 @@
 
 #define STRSIZE CONSTANT(strsize)
 
+/* Pinned, or clang would make a truth value of the comparison, and then test that. */
+#define SWAPS(place, seen, value) (pinned(__sync_val_compare_and_swap(place, seen, value)) == (seen))
+
 INLINE volatile struct control *control(void)
 {
 	return MAP_VALUE(struct control, memory);
@@ -20,7 +23,7 @@ INLINE volatile struct control *control(void)
 
 INLINE struct firing *firing_at(u64 offset)
 {
-	return memory_at(offset & ~7ULL);
+	return aligned_memory_at(offset);
 }
 
 INLINE u8 *byte_at(u64 offset)
@@ -33,10 +36,10 @@ INLINE u64 *word_at(u64 offset)
 	return memory_at(offset);
 }
 
-/* Recent kernels inline this helper, and not the one that gives the ids. */
-INLINE u64 current_global_pid(void)
+/* Recent kernels inline the helper that gives the task, and not the one that gives its ids. */
+INLINE u64 global_pid_of(struct task_struct *current)
 {
-	return TYPED_MEMBER(u32, bpf_get_current_task_btf(), task_struct, tgid);
+	return TYPED_MEMBER(u32, current, task_struct, tgid);
 }
 
 /* The size of a copy, bounded for the verifier by the slack at the end of the memory map. */
@@ -55,6 +58,12 @@ INLINE u64 zero_bytes(u64 word)
 INLINE u64 before_zero(u64 zeros)
 {
 	return ((zeros & -zeros) >> 7) - 1;
+}
+
+/* Without the bytes that follow its first zero byte. `zeros` is what zero_bytes() has made of it. */
+INLINE u64 up_to_zero(u64 word, u64 zeros)
+{
+	return word & (zeros ^ (zeros - 1));
 }
 
 /* The clause ends when the function returns. */

@@ -160,11 +160,16 @@ NOINLINE u64 dynamic_free(u64 search, u64 key_size, u64 value_size)
 }
 
 /* A thread is known by its task's address: an exec can change its id, and every idle task has the id 0. */
-INLINE u64 find_thread(u64 offset, u64 task)
+INLINE void set_thread_key(u64 offset, u64 task)
 {
 	struct thread_search *search = (void *)search_at(offset);
 	search->key = (struct dynamic_key){ 0 };
 	search->task = task;
+}
+
+INLINE u64 find_thread(u64 offset, u64 task)
+{
+	set_thread_key(offset, task);
 	return find(offset, THREAD_KEY_SIZE, CONSTANT(thread_size), LIST_READ);
 }
 
@@ -194,48 +199,91 @@ INLINE void remove_found_thread(u64 offset)
 		dynamic_wake_consumer();
 }
 
+INLINE u64 own_start_time(void)
+{
+	return TYPED_MEMBER(u64, bpf_get_current_task_btf(), task_struct, start_time);
+}
+
 NOINLINE u64 start_time_of(u64 task)
 {
-	return task ? KERNEL_MEMBER(u64, task, task_struct, start_time)
-		    : TYPED_MEMBER(u64, bpf_get_current_task_btf(), task_struct, start_time);
+	return task ? KERNEL_MEMBER(u64, task, task_struct, start_time) : own_start_time();
 }
 
-/* The entry of the firing's thread, or NO_THREAD. It need not be held, since no task is freed in its own probe. */
+INLINE volatile u64 *hint_for(u64 task)
+{
+	return &dynamic_header()->thread_hints[pinned(task * 0x9e3779b97f4a7c15ULL) >> (64 - THREAD_HINT_BITS)];
+}
+
+/*
+ * Sets the firing's `thread` if that takes no search, and returns whether it has. An entry whose link has not changed
+ * since its hint was left has been in the list all that time, and so under one key.
+ */
+NOINLINE u64 thread_recall(u64 offset)
+{
+	struct firing *firing = firing_at(offset);
+	if (firing->thread > NO_THREAD)
+		return true;
+	if (SETTING(is_brief) || firing->task)
+		return false;
+	u64 task = bpf_get_current_task(), hint = *hint_for(task);
+	firing->thread = NO_THREAD;
+	if (!hint)
+		return true;
+	volatile struct dynamic_node *entry = node_at(hint);
+	const volatile u64 *words = (volatile void *)(key_in(entry) + 1);
+	if (words[0] != task || own_start_time() > words[1])
+		return false;
+	order_loads(&firing->laundry);
+	if ((entry->link ^ hint) >> 32)
+		return false;
+	firing->thread = hint;
+	return true;
+}
+
+/* The entry need not be held, since no task is freed in its own probe. */
+NOINLINE u64 thread_keep(u64 offset, u64 task, u64 entry)
+{
+	firing_at(offset)->thread = entry ?: NO_THREAD;
+	if (!SETTING(is_brief) && entry)
+		*hint_for(task) = (node_at(entry)->link & -LINK_CHANGE) | entry;
+	return 0;
+}
+
+/* Sets the firing's `thread`. */
 NOINLINE u64 thread_find(u64 offset, u64 search)
 {
-	struct firing *firing = firing_at(offset);
-	if (firing->thread)
-		return firing->thread;
-	firing->thread = find_thread(search, firing->task ?: bpf_get_current_task());
+	u64 subject = firing_at(offset)->task, task = subject ?: bpf_get_current_task();
+	u64 entry = find_thread(search, task);
 	/* thread_freed() misses some. A new task at that address started later, while an exec only goes back. */
-	if (!SETTING(is_brief) && firing->thread && start_time_of(firing->task) > search_at(search)->value) {
+	if (!SETTING(is_brief) && entry && start_time_of(subject) > search_at(search)->value) {
 		remove_found_thread(search);
-		firing->thread = 0;
+		entry = 0;
 	}
 	entries_free(search);
-	return firing->thread ?: NO_THREAD;
+	return thread_keep(offset, task, entry);
 }
 
-/* Follows thread_find(), with the same search, and gives a thread that has no entry one. */
+/* For a thread that has been found to have no entry. */
 NOINLINE u64 thread_add(u64 offset, u64 search, u64 is_needed)
 {
-	struct firing *firing = firing_at(offset);
-	if (firing->thread || !is_needed)
-		return firing->thread ?: NO_THREAD;
-	search_at(search)->previous = 0;
+	if (!is_needed)
+		return 0;
+	u64 subject = firing_at(offset)->task, task = subject ?: bpf_get_current_task();
+	set_thread_key(search, task);
+	search_begin(search, THREAD_KEY_SIZE, CONSTANT(thread_size));
 	u64 fresh = entry_new(search, CONSTANT(zeros_offset), CONSTANT(thread_size));
-	if (!fresh) {
-		count_drop(DROP_DYNAMIC);
-		return NO_THREAD;
+	if (!fresh)
+		return count_drop(DROP_DYNAMIC);
+	if (!SETTING(is_brief)) {
+		thread_store(fresh, 0, start_time_of(subject));
+		/* It matches no entry, but is there before this one can be found. */
+		*hint_for(task) = LINK_REMOVED;
 	}
-	if (!SETTING(is_brief))
-		thread_store(fresh, 0, start_time_of(firing->task));
 	u64 rival = insert(search, fresh, LIST_ADD);
 	if (SETTING(has_elements) && rival)
 		let_go(search, rival);
 	entries_free(search);
-	firing->thread = search_at(search)->found;
-	return firing->thread ?: NO_THREAD;
+	return thread_keep(offset, task, search_at(search)->found);
 }
 
 INLINE u64 own_search(u64 index)

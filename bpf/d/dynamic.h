@@ -20,8 +20,21 @@ INLINE volatile struct dynamic_header *dynamic_header(void)
 	return MAP_VALUE(struct dynamic_header, dynamic);
 }
 
+volatile struct dynamic_node *node_in_chunk(u32 address);
+
+INLINE volatile struct dynamic_node *node_in_first_block(u32 address)
+{
+	asm volatile("" : "+w"(address));
+	return (void *)(MAP_VALUE(u64, dynamic) + (address & (BLOCK_WORDS - 1)));
+}
+
 /* For an address that has not been given out, it may be the last node. It is one level of calls, and no more. */
-volatile struct dynamic_node *node_at(u32 address);
+INLINE volatile struct dynamic_node *node_at(u32 address)
+{
+	if (SETTING(has_chunks) && __builtin_expect(address >= BLOCK_WORDS, false))
+		return node_in_chunk(address);
+	return node_in_first_block(address);
+}
 
 INLINE volatile struct dynamic_key *key_in(volatile struct dynamic_node *entry)
 {
@@ -50,7 +63,7 @@ INLINE void copy_into(volatile u64 *stored, u64 from, u64 size)
 
 INLINE struct dynamic_search *search_at(u64 offset)
 {
-	return memory_at(offset & ~7ULL);
+	return aligned_memory_at(offset);
 }
 
 INLINE struct dynamic_key *key_of(struct dynamic_search *search)
@@ -72,7 +85,13 @@ INLINE u64 relinked(u64 link, u64 next)
 	return (link & -LINK_CHANGE) + LINK_CHANGE + next;
 }
 
-#define SWAPS(place, seen, value) (__sync_val_compare_and_swap(place, seen, value) == (seen))
+/* Keeps the loads before it from coming after those behind it. `spare` is any word of the caller's own. */
+INLINE void order_loads(UNUSED u64 *spare)
+{
+#ifndef DOWSE_TARGET_x86_64
+	__sync_lock_test_and_set(spare, 0);
+#endif
+}
 
 /* dynamic_memory.c */
 enum { EXACT_WORDS = 256 };

@@ -7,14 +7,6 @@
 
 enum { COMPARED_AT_ONCE = 32 };
 
-/* Keeps the loads before it from coming after those behind it. */
-INLINE void order_loads(UNUSED struct dynamic_search *search)
-{
-#ifndef DOWSE_TARGET_x86_64
-	__sync_lock_test_and_set(&search->fence, 0);
-#endif
-}
-
 /* A bucket that is not in the list yet is stood in for by the one that it is to be split from. */
 INLINE bool start_at_bucket(struct dynamic_search *search)
 {
@@ -24,7 +16,7 @@ INLINE bool start_at_bucket(struct dynamic_search *search)
 		search->bucket_mask /= 2;
 		return false;
 	}
-	order_loads(search);
+	order_loads(&search->fence);
 	search->link = bucket->link;
 	search->previous = address;
 	return true;
@@ -180,7 +172,7 @@ LOOP_BODY(take_step, UNUSED u64 round, struct walk *walk)
 	}
 	search->compared = 0;
 
-	order_loads(search);
+	order_loads(&search->fence);
 	step.previous = node_at(search->previous);
 	return step.previous->link == search->link ? act(&step, order, is_wanted) : start_again(search);
 }

@@ -3,21 +3,18 @@
 
 enum { WAKE_WORDS = BLOCK_WORDS / 16, SEGMENT_ENTRIES = 2 * SEGMENT_BUCKETS };
 
-NOINLINE volatile struct dynamic_node *node_at(u32 address)
+NOINLINE volatile struct dynamic_node *node_in_chunk(u32 address)
 {
-	if (SETTING(has_chunks) && address >= BLOCK_WORDS) {
-		const volatile struct dynamic_block *place =
-			&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
-		u32 key = place->chunk;
-		void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
-		key = place->index;
-		u64 *block = chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
-		if (block)
-			return (void *)(block + (pinned(address) & (BLOCK_WORDS - 1)));
-		/* It is 0, but the verifier does not know that, and so does not follow the caller a third time. */
-		address = dynamic_header()->last.link;
-	}
-	return (void *)(MAP_VALUE(u64, dynamic) + (pinned(address) & (BLOCK_WORDS - 1)));
+	const volatile struct dynamic_block *place =
+		&dynamic_header()->blocks[pinned(address >> BLOCK_BITS) & (MOST_BLOCKS - 1)];
+	u32 key = place->chunk;
+	void *chunk = bpf_map_lookup_elem(MAP(dynamic_chunks), &key);
+	key = place->index;
+	u64 *block = chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
+	if (block)
+		return (void *)(block + (pinned(address) & (BLOCK_WORDS - 1)));
+	/* It is 0, but the verifier does not know that, and so does not follow the caller a third time. */
+	return node_in_first_block(dynamic_header()->last.link);
 }
 
 NOINLINE u64 dynamic_wake_consumer(void)

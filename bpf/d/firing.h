@@ -47,6 +47,12 @@ INLINE void *memory_at(u64 offset)
 	return MAP_VALUE(char, memory) + (offset & CONSTANT(memory_mask));
 }
 
+/* For what atomic operations use. Pinned, so that the linker makes one mask of the two. */
+INLINE void *aligned_memory_at(u64 offset)
+{
+	return MAP_VALUE(char, memory) + (offset & pinned(CONSTANT(memory_mask) & ~7ULL));
+}
+
 /* Returns the firing's offset, or 0. */
 u64 firing_claim(u64 site_index, u64 task);
 void clauses_run(void *ctx, struct firing *firing);
@@ -71,7 +77,7 @@ INLINE struct firing *firing_begin_for(u64 site_index, u64 task)
 	if (!site_row(site_index))
 		return NULL;
 	u64 offset = firing_claim(site_index, task);
-	return offset ? memory_at(offset & ~7ULL) : NULL;
+	return offset ? aligned_memory_at(offset) : NULL;
 }
 
 INLINE struct firing *firing_begin(u64 site_index)

@@ -35,7 +35,7 @@ NOINLINE u64 string_length(u64 string)
 /* Zero from its NUL on, and with its first byte highest, so that words compare as strings do. */
 INLINE u64 comparable(u64 word)
 {
-	return __builtin_bswap64(word & before_zero(zero_bytes(word)));
+	return __builtin_bswap64(up_to_zero(word, zero_bytes(word)));
 }
 
 LOOP_BODY(compare_word, u64 i, struct walk *walk)
@@ -75,7 +75,7 @@ NOINLINE u64 string_pack(u64 to, u64 from)
 	for (u64 i = 0; i < 2 && STRSIZE >= 16; i++) {
 		u64 word = source[i];
 		u64 zeros = zero_bytes(word);
-		destination[i] = word & before_zero(zeros);
+		destination[i] = up_to_zero(word, zeros);
 		if (zeros)
 			return to + 8 * (i + 1);
 	}

@@ -52,7 +52,7 @@ NOINLINE u64 task_pid(u64 task)
 {
 	if (CONSTANT(pid_level))
 		return id_in_namespace(leader_of(or_current(task)));
-	return task ? KERNEL_MEMBER(u32, task, task_struct, tgid) : current_global_pid();
+	return task ? KERNEL_MEMBER(u32, task, task_struct, tgid) : global_pid_of(bpf_get_current_task_btf());
 }
 
 NOINLINE u64 task_tid(u64 task)
@@ -87,20 +87,38 @@ NOINLINE u64 task_gid(u64 task)
 	return KERNEL_MEMBER(u32, credentials_of(task), cred, gid);
 }
 
-/* The process's name, not the thread's: a program that names its threads is still one program. */
+/* A mask for fewer than 8 bytes of a word. */
+INLINE u64 first_bytes(u64 count)
+{
+	return (1ULL << 8 * count) - 1;
+}
+
+/*
+ * The process's name, not the thread's: a program that names its threads is still one program. It is written as
+ * string_pack() would, with the same result.
+ */
 NOINLINE u64 task_execname(u64 task, u64 to)
 {
-	u64 *name = word_at(to);
-	if (task) {
+	u64 name[COMM_SIZE / sizeof(u64)], first, second;
+	if (__builtin_expect(task != 0, false)) {
 		bpf_probe_read_kernel(name, COMM_SIZE, (void *)(leader_of(task) + KERNEL_OFFSET(task_struct, comm)));
+		first = name[0];
+		second = name[1];
 	} else {
 		const char *leader = (char *)TYPED_MEMBER(u64, bpf_get_current_task_btf(), task_struct, group_leader);
 		const volatile u64 *comm = &TYPED_MEMBER(u64, leader, task_struct, comm);
-		name[0] = comm[0];
-		name[1] = comm[1];
+		first = comm[0];
+		second = comm[1];
 	}
-	*byte_at(to + at_most(STRSIZE, COMM_SIZE) - 1) = '\0';
-	return 0;
+	if (STRSIZE <= sizeof(u64))
+		first &= first_bytes(STRSIZE - 1);
+	u64 zeros = zero_bytes(first), *words = word_at(to);
+	words[0] = up_to_zero(first, zeros);
+	if (zeros)
+		return to + sizeof(u64);
+	second &= first_bytes(at_most(STRSIZE, COMM_SIZE) - sizeof(u64) - 1);
+	words[1] = up_to_zero(second, zero_bytes(second));
+	return to + COMM_SIZE;
 }
 
 struct lineage {

@@ -2,23 +2,39 @@
 #include "provider/syscall.h"
 
 #include "abi/syscall.h"
-#include "d/firing.h"
+#include "d/claim.h"
 
-INLINE u64 site_of(u64 number)
+INLINE bool has_nameless_sites(void)
 {
-	return number < SYSCALL_SITE_UNKNOWN ? number : SYSCALL_SITE_UNKNOWN;
+	return CONSTANT(site_count) > SYSCALL_SITE_UNKNOWN;
 }
 
+/* Without the sites for nameless calls, a number that is too large has no row. */
 INLINE bool may_fire(u64 number)
 {
-	return CONSTANT(site_count) > SYSCALL_SITE_32BIT || site_row(site_of(number));
+	return has_nameless_sites() || site_row(number);
 }
 
-INLINE void add_kinds(struct firing *firing, u64 site)
+/* For a call that may fire. */
+INLINE struct firing *begin(struct task_struct *task, u64 number, bool is_32bit)
 {
+	u64 site = number;
+	if (has_nameless_sites()) {
+		site = is_32bit ? SYSCALL_SITE_32BIT : at_most(number, SYSCALL_SITE_UNKNOWN);
+		if (!site_row(site))
+			return NULL;
+	} else if (is_32bit) {
+		return NULL;
+	}
+	u64 offset = is_wanted(task, 0) ? claim_frame() : 0;
+	if (!offset)
+		return NULL;
+	struct firing *firing = firing_at(offset);
+	prepare_frame(firing, site, 0);
 	const struct site_row *row = CONSTANT(uses_args) >> SYSCALL_KINDS_ARG & 1 ? site_row(site) : NULL;
 	if (row)
 		firing->arg[SYSCALL_KINDS_ARG] = *(const u64 *)site_data(row);
+	return firing;
 }
 
 int syscall_entry(struct bpf_raw_tracepoint_args *ctx)
@@ -29,15 +45,13 @@ int syscall_entry(struct bpf_raw_tracepoint_args *ctx)
 
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool is_32bit = syscall_is_32bit(task);
-	u64 site = is_32bit ? SYSCALL_SITE_32BIT : site_of(number);
-	struct firing *firing = firing_begin(site);
+	struct firing *firing = begin(task, number, is_32bit);
 	if (!firing)
 		return 0;
-	if (CONSTANT(uses_args)) {
+	if (SETTING(uses_args)) {
 		syscall_read_arguments(task, is_32bit, firing->arg);
 		firing->arg[SYSCALL_NUMBER_ARG] = number;
 	}
-	add_kinds(firing, site);
 	firing_run(ctx, firing);
 	return 0;
 }
@@ -47,11 +61,10 @@ int syscall_return(struct bpf_raw_tracepoint_args *ctx)
 	struct task_struct *task = bpf_get_current_task_btf();
 	s64 number = user_registers(task)->syscall_number;
 	/* rt_sigreturn does not return: it restores other registers, and wipes its number. */
-	if (!may_fire(number) || number == -1)
+	if (!may_fire(number) || (has_nameless_sites() && number == -1))
 		return 0;
 
-	u64 site = syscall_was_32bit(task, number) ? SYSCALL_SITE_32BIT : site_of(number);
-	struct firing *firing = firing_begin(site);
+	struct firing *firing = begin(task, number, syscall_was_32bit(task, number));
 	if (!firing)
 		return 0;
 	s64 result = ctx->args[1];
@@ -59,9 +72,10 @@ int syscall_return(struct bpf_raw_tracepoint_args *ctx)
 		firing->error_number = -result;
 		result = -1;
 	}
-	firing->arg[0] = firing->arg[1] = result;
-	firing->arg[SYSCALL_NUMBER_ARG] = number;
-	add_kinds(firing, site);
+	if (SETTING(uses_args)) {
+		firing->arg[0] = firing->arg[1] = result;
+		firing->arg[SYSCALL_NUMBER_ARG] = number;
+	}
 	firing_run(ctx, firing);
 	return 0;
 }

@@ -14,6 +14,7 @@
 
 enum { BLOCK_BITS = 19, BLOCK_WORDS = 1 << BLOCK_BITS, MOST_BLOCKS = 1 << (32 - BLOCK_BITS), MOST_CHUNKS = 1024 };
 enum { SEGMENT_BUCKETS = 1 << 12, MOST_SEGMENTS = 1 << 14 };
+enum { THREAD_HINT_BITS = 12 };
 enum { FREE_LISTS = 8, SIZE_CLASS_BITS = 10, SIZE_CLASSES = 1 << SIZE_CLASS_BITS };
 
 /* Entries have odd orders, and buckets even ones. */
@@ -61,6 +62,11 @@ struct dynamic_header {
 	_Alignas(CACHE_LINE) uint64_t used; /* The first address that has never been given out. */
 	uint64_t entry_count;		    /* Free ones too. */
 	uint64_t orphan_count;		    /* The entries of threads that have gone since the last sweep. */
+	/*
+	 * Shortcuts to the entries of threads, by a hash of the task. Each is an entry's address, below the upper half
+	 * that its link had. One that is 0 has never had a thread.
+	 */
+	_Alignas(CACHE_LINE) uint64_t thread_hints[1 << THREAD_HINT_BITS];
 	_Alignas(CACHE_LINE) uint64_t free_lists[FREE_LISTS][SIZE_CLASSES];
 	struct dynamic_node first_segment[SEGMENT_BUCKETS];
 };

@@ -5,7 +5,7 @@
 
 #include "abi/record.h"
 
-enum { FIRING_ARGS = 12, ERROR_ARGS = 6 };
+enum { FIRING_ARGS = 12, ERROR_ARGS = 6, RECENT_ENTRIES = 16 };
 
 /* The head of the scratch memory that one firing of one probe has to itself. */
 struct firing {
@@ -37,8 +37,12 @@ struct firing {
 	uint32_t saved_enablings;
 	uint32_t saved_allocated;
 
-	uint32_t thread; /* The entry of its thread-local variables, once that has been found. */
+	uint32_t thread;     /* The entry of its thread-local variables, or NO_THREAD. 0 until it is looked for. */
+	uint32_t aggregator; /* Whose entries of aggregations it updates: see src/abi/memory.h. */
 	uint64_t lease;
+
+	/* Left by earlier firings: entries that only this frame's holder updates, each below its `aggregate_swaps`. */
+	uint64_t recent_entries[RECENT_ENTRIES];
 };
 
 enum { NAME_PROVIDER, NAME_MODULE, NAME_FUNCTION, NAME_NAME, NAME_FIELDS };

@@ -16,15 +16,20 @@ enum gate { GATE_BEGINNING, GATE_OPEN, GATE_ENDING };
 
 struct control {
 	uint64_t empty_string; /* So that offset 0 reads as "". */
-	uint32_t gate;	       /* Only while it is open do probes other than BEGIN and END fire. */
-	uint32_t exited;
+	union {
+		struct {
+			uint32_t gate; /* Only while it is open do probes other than BEGIN and END fire. */
+			uint32_t exited;
+		};
+		uint64_t gate_and_exited;
+	};
 	int64_t exit_status;
 	uint64_t wall_clock_offset;
-	uint64_t pid_namespace;	 /* dowse's own, if it is not the first. */
-	uint32_t aggregate_half; /* Which one updates go to. */
-	uint32_t woken;		 /* The consumer has been asked to come, and has not yet. */
-	uint32_t pressed;	 /* It was asked because a buffer is filling. */
-	uint64_t losses;	 /* What lost() gives. The consumer adds them up. */
+	uint64_t pid_namespace;	  /* dowse's own, if it is not the first. */
+	uint32_t aggregate_swaps; /* Its low bit is the half that updates go to. */
+	uint32_t woken;		  /* The consumer has been asked to come, and has not yet. */
+	uint32_t pressed;	  /* It was asked because a buffer is filling. */
+	uint64_t losses;	  /* What lost() gives. The consumer adds them up. */
 	_Alignas(CACHE_LINE) uint64_t aggregate_used[2];
 	uint64_t aggregate_page_lines[2]; /* The cache lines that each half has taken in pages. */
 };
@@ -74,14 +79,20 @@ enum { BUCKET_OF_SQUARES = 1 };
 enum { PERCENTILE_BITS = 8, PERCENTILE_ZERO_BUCKET = 64 << (PERCENTILE_BITS - 1) };
 
 /*
- * What one CPU, or in a page any CPU, has added to one key. An entry takes whole cache lines. min() and max() keep
+ * Each CPU has two aggregators, numbered from twice its index. Nearly every firing holds the CPU's first frame, and
+ * with it the even one, whose entries it can update without atomic operations. All other firings share the odd one.
+ */
+enum { AGGREGATOR_SHARED = 1 };
+
+/*
+ * What one aggregator, or in a page any, has added to one key. An entry takes whole cache lines. min() and max() keep
  * their value mapped to an unsigned number that only grows from 0: see MAXIMUM_MASK.
  */
 struct aggregate_entry {
 	uint32_t next;
 	uint32_t key_size; /* 0 marks the end of a half that is full. */
 	uint32_t hash;
-	uint32_t cpu;
+	uint32_t aggregator;
 	uint64_t words[2];
 	uint64_t key[];
 };

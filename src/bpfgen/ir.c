@@ -13,7 +13,7 @@ void ir_deinit(struct ir_function *ir)
 {
 	vec_deinit(&ir->instructions);
 	vec_deinit(&ir->registers);
-	vec_deinit(&ir->label_is_used);
+	vec_deinit(&ir->labels);
 }
 
 static void emit(struct ir_function *ir, struct ir_instruction instruction)
@@ -195,8 +195,8 @@ struct ir_value ir_helper(struct ir_function *ir, enum ir_class class, int helpe
 
 ir_label ir_new_label(struct ir_function *ir)
 {
-	VEC_PUSH(&ir->label_is_used, false);
-	return ir->label_is_used.count - 1;
+	VEC_PUSH(&ir->labels, { .facts = ~0U });
+	return ir->labels.count - 1;
 }
 
 static bool holds(enum ir_condition condition, int64_t a, int64_t b)
@@ -218,7 +218,10 @@ static bool holds(enum ir_condition condition, int64_t a, int64_t b)
 
 static void emit_jump(struct ir_function *ir, struct ir_instruction instruction)
 {
-	ir->label_is_used.items[instruction.label] |= !ir->unreachable;
+	if (ir->unreachable)
+		return;
+	ir->labels.items[instruction.label].is_used = true;
+	ir->labels.items[instruction.label].facts &= ir->facts;
 	emit(ir, instruction);
 }
 
@@ -239,8 +242,9 @@ void ir_jump(struct ir_function *ir, ir_label label)
 
 void ir_place(struct ir_function *ir, ir_label label)
 {
-	if (!ir->label_is_used.items[label])
+	if (!ir->labels.items[label].is_used)
 		return;
+	ir->facts = ir->labels.items[label].facts & (ir->unreachable ? ~0U : ir->facts);
 	const struct ir_instruction *last = VEC_LAST(&ir->instructions);
 	if (last->opcode == IR_JUMP && last->label == label)
 		ir->instructions.count--;

@@ -73,11 +73,18 @@ enum ir_class {
 	IR_MERGED,
 };
 
+struct ir_label_state {
+	bool is_used;
+	unsigned facts; /* Those that all jumps to it have. */
+};
+
 struct ir_function {
 	VEC(struct ir_instruction) instructions;
 	VEC(enum ir_class) registers;
-	VEC(bool) label_is_used;
+	VEC(struct ir_label_state) labels;
 	bool unreachable;
+	/* Bits for the builder to set. One lasts for as long as every path to the present place has set it. */
+	unsigned facts;
 	/* The latest IR_LINKED, while no label or call has come after it. */
 	struct ir_instruction linked;
 };

@@ -42,7 +42,8 @@ static bool is_atomic(struct bpf_insn instruction)
 /* Of arithmetic or a jump. In a swap of bytes, that bit is the byte order. */
 static bool has_source_register(struct bpf_insn instruction)
 {
-	return BPF_SRC(instruction.code) == BPF_X && !(is_arithmetic(instruction) && BPF_OP(instruction.code) == BPF_END);
+	return BPF_SRC(instruction.code) == BPF_X &&
+	       !(is_arithmetic(instruction) && BPF_OP(instruction.code) == BPF_END);
 }
 
 static unsigned registers_written(struct bpf_insn instruction)

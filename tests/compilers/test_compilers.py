@@ -44,7 +44,7 @@ def count_whole_stacks(probes, scene, *chain, also=""):
 
 def run_kernel_providers():
     every = "proc:::, sched:::, io:::, tcp:::, syscall:::, vminfo:::, sdt:::signal_generate, cpc:::page_faults-user-1"
-    others = f"{every}, profile-1 /pid == $target/ {{ total = arg0 + arg1; }}"
+    others = f"{every}, profile-1 /pid == $target/ {{ total = self->total = arg0 + arg1; }}"
     assert count_whole_stacks("syscall::write:entry", "calls", "write_many", "scene_calls", "main", also=others) == 1000
 
 

@@ -28,6 +28,21 @@ static struct operand lower_name(struct lowerer *lowerer, const struct expr *cal
 	return operand_at(name);
 }
 
+/* As firing_timestamp() does, without its call. */
+static struct operand lower_timestamp(struct lowerer *lowerer, UNUSED const struct expr *call)
+{
+	struct ir_function *ir = lowerer->ir;
+	if (!(ir->facts & FACT_TIMESTAMP)) {
+		ir_label is_set = ir_new_label(ir);
+		ir_branch(ir, IR_NE, ir_load(ir, IR_FRAME, FIRING(timestamp), 8), ir_constant(0), is_set);
+		ir_store(ir, IR_FRAME, FIRING(timestamp), 8,
+			 ir_helper(ir, IR_NUMBER, BPF_FUNC_ktime_get_ns, IR_NO_ARGUMENTS));
+		ir_place(ir, is_set);
+		ir->facts |= FACT_TIMESTAMP;
+	}
+	return operand_of(ir_load(ir, IR_FRAME, FIRING(timestamp), 8));
+}
+
 /* Linux has no interrupt priority levels, so all code runs at DTrace's lowest. */
 static struct operand lower_ipl(UNUSED struct lowerer *lowerer, UNUSED const struct expr *call)
 {
@@ -60,7 +75,7 @@ const struct builtin builtin_probe_variables[] = {
 	VARIABLE("probename", "string", .lower = lower_name, .parameter = NAME_NAME),
 	VARIABLE("cpu", "int", .lower = lower_helper_call, .parameter = BPF_FUNC_get_smp_processor_id),
 	VARIABLE("ipl", "uint_t", .lower = lower_ipl),
-	VARIABLE("timestamp", "uint64_t", "firing_timestamp", LOWER_FIRING),
+	VARIABLE("timestamp", "uint64_t", .lower = lower_timestamp),
 	VARIABLE("walltimestamp", "int64_t", "firing_wall_timestamp", LOWER_FIRING),
 	{ 0 },
 };

@@ -8,7 +8,7 @@ const struct builtin builtin_task_variables[] = {
 	VARIABLE("tid", "pid_t", "task_tid", LOWER_TASK),
 	VARIABLE("uid", "uid_t", "task_uid", LOWER_TASK),
 	VARIABLE("gid", "gid_t", "task_gid", LOWER_TASK),
-	VARIABLE("execname", "string", "task_execname", LOWER_TASK),
+	VARIABLE("execname", "string", "task_execname", LOWER_TASK | LOWER_PACKS),
 	VARIABLE("curthread", "struct task_struct *", "task_address", LOWER_TASK),
 	VARIABLE("vtimestamp", "uint64_t", "task_cpu_time", LOWER_TASK),
 	SUBROUTINE("progenyof", "int(pid_t)", "task_is_progeny", LOWER_TASK),

@@ -104,6 +104,7 @@ void lower_aggregation(struct lowerer *lowerer, const struct aggregation_update 
 		ir_call(ir, "count_drop", IR_ARGUMENTS(ir_constant(DROP_AGGREGATION)));
 		return;
 	}
+	struct ir_value start = offset_of(lowerer, key.start);
 	struct ir_value size = packer_size(lowerer, &key);
-	ir_call(ir, function_of(aggregation->kind), IR_ARGUMENTS(offset_of(lowerer, key.start), size, value));
+	ir_call(ir, function_of(aggregation->kind), IR_ARGUMENTS(start, size, value, firing_offset(lowerer)));
 }

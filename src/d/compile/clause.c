@@ -127,7 +127,8 @@ static void drop_unread_fields(struct lowerer *lowerer)
 	bool is_read = false;
 	VEC_FOR (instruction, &ir->instructions)
 		is_read |= is_field_access(instruction, IR_LOAD, FIRING(offset)) ||
-			   is_field_access(instruction, IR_LOAD, FIRING(epid));
+			   is_field_access(instruction, IR_LOAD, FIRING(epid)) ||
+			   is_field_access(instruction, IR_LOAD, FIRING(timestamp));
 
 	size_t kept = 0;
 	VEC_FOR (instruction, &ir->instructions) {

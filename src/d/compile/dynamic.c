@@ -66,16 +66,33 @@ struct dynamic_access dynamic_begin(struct lowerer *lowerer, const struct expr *
 	return access;
 }
 
+static struct ir_value thread_entry(struct lowerer *lowerer)
+{
+	return ir_load(lowerer->ir, IR_FRAME, FIRING(thread), 4);
+}
+
 /* Unless `creates` is other than 0, a thread that has no entry does not get one. */
 static struct ir_value find_thread(struct lowerer *lowerer, struct ir_value creates)
 {
+	struct ir_function *ir = lowerer->ir;
 	uint64_t top = lowerer->temporaries_top;
-	struct ir_value search = offset_of(lowerer, new_temporary(lowerer, sizeof(struct thread_search)));
-	struct ir_value thread = ir_call(lowerer->ir, "thread_find", IR_ARGUMENTS(firing_offset(lowerer), search));
-	if (!ir_is_constant(creates) || creates.constant)
-		thread = ir_call(lowerer->ir, "thread_add", IR_ARGUMENTS(firing_offset(lowerer), search, creates));
+	struct reference search = new_temporary(lowerer, sizeof(struct thread_search));
+	if (!(ir->facts & FACT_THREAD)) {
+		ir_label found = ir_new_label(ir);
+		ir_branch(ir, IR_NE, ir_call(ir, "thread_recall", IR_ARGUMENTS(firing_offset(lowerer))), ir_constant(0),
+			  found);
+		ir_call(ir, "thread_find", IR_ARGUMENTS(firing_offset(lowerer), offset_of(lowerer, search)));
+		ir_place(ir, found);
+		ir->facts |= FACT_THREAD;
+	}
+	if (!ir_is_constant(creates) || creates.constant) {
+		ir_label exists = ir_new_label(ir);
+		ir_branch(ir, IR_NE, thread_entry(lowerer), ir_constant(NO_THREAD), exists);
+		ir_call(ir, "thread_add", IR_ARGUMENTS(firing_offset(lowerer), offset_of(lowerer, search), creates));
+		ir_place(ir, exists);
+	}
 	release_temporaries(lowerer, top);
-	return thread;
+	return thread_entry(lowerer);
 }
 
 static struct ir_value call(struct lowerer *lowerer, const char *function, const struct dynamic_access *access,

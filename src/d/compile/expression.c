@@ -95,6 +95,17 @@ static void branch_on_logic(struct lowerer *lowerer, const struct expr *expr, bo
 	ir_place(lowerer->ir, past);
 }
 
+/* If the hook has turned other processes away, the linker leaves nothing of this. */
+static void branch_on_pid(struct lowerer *lowerer, int32_t pid, bool when, ir_label label)
+{
+	struct ir_function *ir = lowerer->ir;
+	ir_label past = ir_new_label(ir);
+	ir_branch(ir, IR_EQ, ir_linked(ir, IR_NUMBER, "only_pid", 0), ir_constant(pid), when ? label : past);
+	struct ir_value actual = ir_call(ir, "task_pid", IR_ARGUMENTS(ir_load(ir, IR_FRAME, FIRING(task), 8)));
+	ir_branch(ir, when ? IR_EQ : IR_NE, actual, ir_constant(pid), label);
+	ir_place(ir, past);
+}
+
 void lower_branch(struct lowerer *lowerer, const struct expr *condition, bool when, ir_label label)
 {
 	enum ir_condition test = IR_NE;
@@ -112,6 +123,9 @@ void lower_branch(struct lowerer *lowerer, const struct expr *condition, bool wh
 		struct ir_value b = lower_argument(lowerer, condition->binary.right);
 		left = ir_call(lowerer->ir, "string_compare", IR_ARGUMENTS(offset_of(lowerer, a), b));
 		test = condition_of(condition->binary.op, true);
+	} else if (pid_compared_by(condition)) {
+		branch_on_pid(lowerer, pid_compared_by(condition), when, label);
+		return;
 	} else if (is_comparison(condition->binary.op)) {
 		left = lower_value(lowerer, condition->binary.left);
 		right = lower_value(lowerer, condition->binary.right);

@@ -33,6 +33,15 @@ bool is_plain(const struct expr *expr)
 	       (expr->kind == EXPR_VARIABLE && !expr->variable.keys.count);
 }
 
+int32_t pid_compared_by(const struct expr *test)
+{
+	if (test->kind != EXPR_BINARY || test->binary.op != OP_EQUAL)
+		return 0;
+	const struct expr *left = without_widening(test->binary.left);
+	const struct expr *right = without_widening(test->binary.right);
+	return is_builtin(left, "pid") || is_builtin(right, "pid") ? MAX(pid_constant(left), pid_constant(right)) : 0;
+}
+
 void find_process_filter(const struct expr *test, struct compiled_clause *clause)
 {
 	test = without_widening(test);
@@ -42,8 +51,8 @@ void find_process_filter(const struct expr *test, struct compiled_clause *clause
 		return;
 	const struct expr *left = without_widening(test->binary.left);
 	const struct expr *right = without_widening(test->binary.right);
-	if (test->binary.op == OP_EQUAL && (is_builtin(left, "pid") || is_builtin(right, "pid")))
-		clause->only_pid = MAX(pid_constant(left), pid_constant(right));
+	if (pid_compared_by(test))
+		clause->only_pid = pid_compared_by(test);
 	if (test->binary.op == OP_LOGICAL_AND) {
 		find_process_filter(left, clause);
 		if (!clause->only_pid && is_plain(left))

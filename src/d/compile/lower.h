@@ -37,6 +37,9 @@ struct packer {
 	struct reference next;
 };
 
+/* What a clause has done already: see `facts` in struct ir_function. */
+enum { FACT_THREAD = 1 << 0, FACT_TIMESTAMP = 1 << 1 };
+
 /* In a clause. The verifier follows at most a million. */
 enum { MOST_INSTRUCTIONS = 200000 };
 
@@ -84,6 +87,7 @@ enum lowering_flag {
 	LOWER_FIRING = 1 << 0, /* The function takes the firing's offset. */
 	LOWER_FAULTS = 1 << 1, /* The same, and it may fault. */
 	LOWER_TASK = 1 << 2,   /* It takes the probe's task, which is 0 for the current one. */
+	LOWER_PACKS = 1 << 3,  /* It takes just the task, and writes its string and returns as string_pack() does. */
 };
 
 #define LOWERING(...) (&(const struct lowering){ __VA_ARGS__ })
@@ -134,6 +138,8 @@ struct ir_value wrap(struct lowerer *lowerer, const struct type *type, struct ir
 /* inspect.c */
 /* Whether evaluating it certainly changes nothing. */
 bool is_plain(const struct expr *expr);
+/* N for `pid == N`, else 0. */
+int32_t pid_compared_by(const struct expr *test);
 /* Finds the process that a predicate insists on, so that others can be turned away before any clause runs. */
 void find_process_filter(const struct expr *test, struct compiled_clause *clause);
 

@@ -43,6 +43,13 @@ void pack_bytes(struct lowerer *lowerer, struct packer *packer, struct reference
 
 void pack_expression(struct lowerer *lowerer, struct packer *packer, const struct expr *expr)
 {
+	if (expr->kind == EXPR_BUILTIN && expr->call.builtin->lowering->flags & LOWER_PACKS) {
+		struct ir_value task = ir_load(lowerer->ir, IR_FRAME, FIRING(task), 8);
+		struct ir_value end = ir_call(lowerer->ir, expr->call.builtin->lowering->function,
+					      IR_ARGUMENTS(task, offset_of(lowerer, packer->next)));
+		packer->next = (struct reference){ SPACE_MEMORY, end };
+		return;
+	}
 	uint64_t top = lowerer->temporaries_top;
 	struct operand operand = lower_expression(lowerer, expr);
 	if (fits_register(expr->type)) {

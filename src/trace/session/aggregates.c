@@ -72,10 +72,10 @@ struct error *aggregates_drain(const struct maps *maps, struct consumer *consume
 {
 	volatile struct control *control = maps_control(maps);
 	const struct layout *layout = &maps->layout;
-	uint32_t half = control->aggregate_half;
+	uint32_t half = control->aggregate_swaps & 1;
 	if (!maps->aggregates.data || !control->aggregate_used[half])
 		return NULL;
-	control->aggregate_half = !half;
+	control->aggregate_swaps++;
 	leases_wait(maps, WAIT_FOREVER);
 
 	uint32_t *chains = (uint32_t *)maps->aggregates.data + half * layout->chain_count;
