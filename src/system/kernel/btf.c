@@ -1,82 +1,93 @@
 #include "system/kernel/btf.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "system/kernel/privilege.h"
 
 static const char btf_path[] = "/sys/kernel/btf/vmlinux";
 
+/* Since Linux 6.16 the file can be mapped. Reading it takes a system call for each page. */
+static struct error *open_bytes(struct kernel_btf *kernel)
+{
+	if (kernel->bytes.at)
+		return NULL;
+	TRY(privilege_check_btf());
+	AUTO_CLOSE int fd = open(btf_path, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) != 0)
+		return error_errno(errno, "failed to read the kernel's types from %s", btf_path);
+	void *mapping = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (mapping != MAP_FAILED) {
+		kernel->mapping = mapping;
+		kernel->bytes = reader_of(mapping, status.st_size);
+		return NULL;
+	}
+	buf_resize(&kernel->copy, 0);
+	TRY(fd_read_all(fd, btf_path, UINT32_MAX, &kernel->copy));
+	kernel->bytes = reader_of(kernel->copy.data, kernel->copy.size);
+	return NULL;
+}
+
 struct error *kernel_btf_get(struct kernel_btf *kernel, const struct btf **out)
 {
-	if (!kernel->btf) {
-		TRY(privilege_check_btf());
-		kernel->btf = btf__parse_raw(btf_path);
-	}
+	background_wait(&kernel->prefetch);
+	TRY(open_bytes(kernel));
+	if (!kernel->btf)
+		kernel->btf = btf__new(kernel->bytes.at, reader_left(&kernel->bytes));
 	if (!kernel->btf)
 		return error_errno(errno, "failed to read the kernel's types from %s", btf_path);
 	*out = kernel->btf;
 	return NULL;
 }
 
-static const struct btf_type *find_struct(struct kernel_btf *kernel, const char *name, size_t length)
+static struct error *read_layouts(struct kernel_btf *kernel)
 {
-	bool added;
-	struct table_entry *entry = table_insert(&kernel->structs, name, length, &added);
-	if (added) {
-		int id = btf__find_by_name_kind(kernel->btf, entry->key, BTF_KIND_STRUCT);
-		if (id < 0)
-			id = btf__find_by_name_kind(kernel->btf, entry->key, BTF_KIND_UNION);
-		entry->number = MAX(id, 0);
-	}
-	return entry->number ? btf__type_by_id(kernel->btf, entry->number) : NULL;
+	if (kernel->layouts.offsets.count)
+		return NULL;
+	TRY(open_bytes(kernel));
+	if (btf_layouts_read(kernel->bytes, &kernel->layouts))
+		return NULL;
+	btf_layouts_deinit(&kernel->layouts);
+	return error_errno(EINVAL, "failed to read the kernel's types from %s", btf_path);
 }
 
-/* Returns the member's type, or NULL, and adds its place to `bit_offset`. */
-static const struct btf_type *find_member(const struct btf *btf, const struct btf_type *type, const char *name,
-					  size_t length, uint64_t *bit_offset)
+static void prefetch(struct background *background)
 {
-	for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
-		const struct btf_member *member = &btf_members(type)[i];
-		const char *own_name = btf__name_by_offset(btf, member->name_off);
-		const struct btf_type *found = btf__type_by_id(btf, btf__resolve_type(btf, member->type));
-		if (!*own_name)
-			found = find_member(btf, found, name, length, bit_offset);
-		else if (strlen(own_name) != length || strncmp(own_name, name, length) != 0)
-			found = NULL;
-		if (found) {
-			*bit_offset += btf_member_bit_offset(type, i);
-			return found;
-		}
-	}
-	return NULL;
+	/* The first question meets the same failure. */
+	error_free(read_layouts(CONTAINER_OF(background, struct kernel_btf, prefetch)));
 }
 
-static struct error *find_path(struct kernel_btf *kernel, const char *path, uint64_t *offset, uint64_t *size)
+void kernel_btf_prefetch(struct kernel_btf *kernel)
 {
-	const struct btf *btf = NULL;
-	TRY(kernel_btf_get(kernel, &btf));
-	size_t length = strcspn(path, ".");
-	const struct btf_type *type = find_struct(kernel, path, length);
-	uint64_t bit_offset = 0;
-	for (const char *name = path + length; *name; name += length) {
-		length = strcspn(++name, ".");
-		type = find_member(btf, type, name, length, &bit_offset);
-	}
-	if (!type) {
-		struct error *error = error_new("this kernel has no %s", path);
-		error->code = ENOENT;
-		return error;
-	}
-	*offset = bit_offset / 8;
-	*size = type->size;
-	return NULL;
+	background_start(&kernel->prefetch, prefetch);
+}
+
+static struct error *await_layouts(struct kernel_btf *kernel)
+{
+	background_wait(&kernel->prefetch);
+	return read_layouts(kernel);
+}
+
+static struct error *absence(const char *path)
+{
+	struct error *error = error_new("this kernel has no %s", path);
+	error->code = ENOENT;
+	return error;
 }
 
 struct error *kernel_btf_offset(struct kernel_btf *kernel, const char *path, uint64_t *out)
 {
-	uint64_t size;
-	return find_path(kernel, path, out, &size);
+	TRY(await_layouts(kernel));
+	struct btf_place place;
+	if (!btf_layouts_find(&kernel->layouts, path, &place))
+		return absence(path);
+	*out = place.offset;
+	return NULL;
 }
 
 static struct error *resolve(struct link_resolver *resolver, const char *name, struct link_value *out)
@@ -87,13 +98,12 @@ static struct error *resolve(struct link_resolver *resolver, const char *name, s
 	if (!wants_size && !optional && !text_starts_with(name, "offsetof."))
 		return NULL;
 
-	uint64_t offset = UINT64_MAX;
-	uint64_t size = 0;
-	struct error *error = find_path(kernel, strchr(name, '.') + 1, &offset, &size);
-	if (error && !(optional && kernel->btf))
-		return error;
-	error_free(error);
-	*out = link_constant(wants_size ? size : offset);
+	TRY(await_layouts(kernel));
+	const char *path = strchr(name, '.') + 1;
+	struct btf_place place = { .offset = UINT64_MAX };
+	if (!btf_layouts_find(&kernel->layouts, path, &place) && !optional)
+		return absence(path);
+	*out = link_constant(wants_size ? place.size : place.offset);
 	return NULL;
 }
 
@@ -104,6 +114,10 @@ void kernel_btf_init(struct kernel_btf *kernel)
 
 void kernel_btf_deinit(struct kernel_btf *kernel)
 {
+	background_wait(&kernel->prefetch);
 	btf__free(kernel->btf);
-	table_deinit(&kernel->structs);
+	btf_layouts_deinit(&kernel->layouts);
+	if (kernel->mapping)
+		munmap(kernel->mapping, reader_left(&kernel->bytes));
+	buf_deinit(&kernel->copy);
 }
