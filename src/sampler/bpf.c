@@ -10,6 +10,7 @@
 #include "sampler/bpf_cpu.h"
 #include "sampler/bpf_found.h"
 #include "sampler/bpf_programs.h"
+#include "stack/kernel_lookup.h"
 #include "system/kernel/descriptors.h"
 #include "system/kernel/perf_monitor.h"
 #include "system/kernel/privilege.h"
@@ -20,6 +21,7 @@ enum { CLOCK_RING_SIZE = 64 << 10, LONGEST_TURN_MS = 1000 };
 struct bpf_sampler {
 	struct live_run *run;
 	struct sampler_programs programs;
+	struct background warming_up;
 	struct stacks *stacks;
 	struct sample_batch batch;
 	uint64_t start;
@@ -38,11 +40,11 @@ struct bpf_sampler {
 	struct lives lives;
 };
 
-static struct error *open_events(struct bpf_sampler *sampler, const char *entry, struct perf_event_attr attr,
+static struct error *open_events(struct bpf_sampler *sampler, enum sampler_program which, struct perf_event_attr attr,
 				 size_t ring_size, struct perf_events **out)
 {
 	AUTO_CLOSE int program = -1;
-	TRY(programs_load(&sampler->programs, entry, BPF_PROG_TYPE_PERF_EVENT, &program));
+	TRY(programs_take(&sampler->programs, which, &program));
 	attr.type = PERF_TYPE_SOFTWARE;
 	TRY(perf_events_new(&attr, ring_size, out));
 	perf_events_set_program(*out, take_fd(&program));
@@ -58,9 +60,9 @@ static struct error *open_all_events(struct bpf_sampler *sampler)
 					 .disabled = true };
 	struct perf_event_attr switches = { .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1 };
 	if (mode != SAMPLE_OFF_CPU)
-		TRY(open_events(sampler, "sample_running", clock, CLOCK_RING_SIZE, &sampler->clock));
+		TRY(open_events(sampler, PROGRAM_RUNNING, clock, CLOCK_RING_SIZE, &sampler->clock));
 	if (mode != SAMPLE_ON_CPU)
-		TRY(open_events(sampler, "sample_leaving", switches, 0, &sampler->switches));
+		TRY(open_events(sampler, PROGRAM_LEAVING, switches, 0, &sampler->switches));
 	return NULL;
 }
 
@@ -71,7 +73,7 @@ static void follow_descendant(struct bpf_sampler *sampler, pid_t pid)
 }
 
 /* Mappings are followed first, so that a child which becomes a target by its birth has inherited that too. */
-static struct error *take_targets(struct bpf_sampler *sampler)
+static struct error *follow_targets(struct bpf_sampler *sampler)
 {
 	const struct live_run *run = sampler->run;
 	const struct sampler_options *options = run->options;
@@ -87,6 +89,12 @@ static struct error *take_targets(struct bpf_sampler *sampler)
 		else
 			follow_descendant(sampler, run->pids.items[i]);
 	}
+	return NULL;
+}
+
+static struct error *take_targets(struct bpf_sampler *sampler)
+{
+	const struct live_run *run = sampler->run;
 	AUTO_VEC struct pid_list adopted = { 0 };
 	TRY(programs_attach(&sampler->programs, run, &adopted));
 	VEC_FOR (pid, &adopted) {
@@ -129,6 +137,23 @@ static struct error *start(struct bpf_sampler *sampler)
 	return NULL;
 }
 
+static void warm_up(UNUSED struct background *background)
+{
+	perf_event_warm_up();
+}
+
+static void prepare_kernel_names(struct bpf_sampler *sampler)
+{
+	struct kernel_lookup *lookup = NULL;
+	/* Without it the list names all frames, or says why it cannot. */
+	if (!sampler->run->options->wakers)
+		error_free(kernel_lookup_new(sampler->programs.runtime, &lookup));
+	if (lookup)
+		live_use_kernel_lookup(sampler->run, lookup);
+	else
+		live_expect_kernel(sampler->run);
+}
+
 static struct error *open_sampler(struct live_run *run, void **state)
 {
 	const struct sampler_options *options = run->options;
@@ -141,14 +166,20 @@ static struct error *open_sampler(struct live_run *run, void **state)
 		.finding = -1,
 		.lives = { .run = run, .wakers.store = live_store(run) },
 	};
+	if (!options->all)
+		background_start(&sampler->warming_up, warm_up);
 	programs_init(&sampler->programs, options);
+	kernel_btf_prefetch(&sampler->programs.btf);
 	TRY(programs_open(&sampler->programs));
 	sampler->stacks = stacks_new(&(struct stacks_options){ .runtime = sampler->programs.runtime,
 							       .btf = &sampler->programs.btf,
 							       .names.notices = options->notices,
 							       .max_frames = options->max_depth + MAX_KERNEL_FRAMES });
 	programs_use_stacks(&sampler->programs, sampler->stacks);
-	live_expect_kernel(run);
+	TRY(programs_start_loading(&sampler->programs));
+	prepare_kernel_names(sampler);
+	TRY(follow_targets(sampler));
+	background_wait(&sampler->warming_up);
 	TRY(open_all_events(sampler));
 	if (options->wakers)
 		TRY(wakers_check(&sampler->lives.wakers));
@@ -249,6 +280,7 @@ static struct error *finish(void *state)
 static void close_sampler(void *state)
 {
 	struct bpf_sampler *sampler = state;
+	background_wait(&sampler->warming_up);
 	perf_monitor_stop(sampler->clock_monitor);
 	perf_events_free(sampler->clock);
 	perf_events_free(sampler->switches);
@@ -256,8 +288,9 @@ static void close_sampler(void *state)
 	cpu_samples_deinit(&sampler->cpu);
 	lives_deinit(&sampler->lives);
 	sample_batch_deinit(&sampler->batch);
-	stacks_free(sampler->stacks);
+	/* In this order, since the verifier may still be looking at the unwinder's maps. */
 	programs_deinit(&sampler->programs);
+	stacks_free(sampler->stacks);
 	free(sampler);
 }
 

@@ -10,6 +10,40 @@
 #include "system/kernel/cpus.h"
 #include "system/kernel/tracepoint.h"
 
+/* The tracepoints are in this order so that no thread is seen to enter a state that it then leaves unseen. */
+static const struct {
+	const char *entry;
+	const char *tracepoint;
+	bool is_for_perf_event;
+	bool walks;
+} descriptions[PROGRAM_COUNT] = {
+	[PROGRAM_RUNNING] = { .entry = "sample_running", .is_for_perf_event = true, .walks = true },
+	[PROGRAM_LEAVING] = { .entry = "sample_leaving", .is_for_perf_event = true, .walks = true },
+	[PROGRAM_WAKING] = { .entry = "sample_waking", .tracepoint = "sched_waking", .walks = true },
+	[PROGRAM_WOKEN] = { .entry = "sample_woken", .tracepoint = "sched_wakeup" },
+	[PROGRAM_SWITCHING] = { .entry = "sample_switching", .tracepoint = "sched_switch" },
+	[PROGRAM_CREATING] = { .entry = "sample_creating", .tracepoint = "task_newtask" },
+	[PROGRAM_EXECUTING] = { .entry = "sample_executing", .tracepoint = "sched_process_exec" },
+	[PROGRAM_CHARGING] = { .entry = "sample_charging" },
+};
+
+static bool is_needed(const struct sampler_options *options, enum sampler_program which)
+{
+	switch (which) {
+	case PROGRAM_RUNNING:
+		return options->mode != SAMPLE_OFF_CPU;
+	case PROGRAM_LEAVING:
+	case PROGRAM_WOKEN:
+		return options->mode != SAMPLE_ON_CPU;
+	case PROGRAM_WAKING:
+		return options->wakers;
+	case PROGRAM_EXECUTING:
+		return options->command && !options->all;
+	default:
+		return true;
+	}
+}
+
 static struct error *resolve(struct link_resolver *resolver, const char *name, struct link_value *out)
 {
 	const struct sampler_programs *programs = CONTAINER_OF(resolver, struct sampler_programs, resolver);
@@ -40,6 +74,8 @@ void programs_init(struct sampler_programs *programs, const struct sampler_optio
 		.shared_fd = -1,
 		.charging = -1,
 	};
+	for (enum sampler_program which = 0; which < PROGRAM_COUNT; which++)
+		programs->loadings[which].fd = -1;
 	kernel_btf_init(&programs->btf);
 }
 
@@ -50,12 +86,12 @@ static size_t shared_size(const struct sampler_programs *programs)
 
 void programs_deinit(struct sampler_programs *programs)
 {
+	programs_end_loading(programs);
 	programs_detach(programs);
 	if (programs->shared)
 		munmap(programs->shared, shared_size(programs));
 	close_at_scope_end(&programs->shared_fd);
 	close_at_scope_end(&programs->charging);
-	kernel_btf_deinit(&programs->btf);
 	bpf_runtime_close(programs->runtime);
 }
 
@@ -80,11 +116,41 @@ void programs_use_stacks(struct sampler_programs *programs, struct stacks *stack
 	programs->resolvers[2] = stacks_resolver(stacks);
 }
 
-struct error *programs_load(struct sampler_programs *programs, const char *entry, enum bpf_prog_type type, int *out)
+static void load(struct background *background)
 {
-	return program_load(programs->runtime,
-			    &(struct program_spec){ .entry = entry, .type = type, .resolvers = programs->resolvers },
-			    out);
+	struct program_loading *loading = CONTAINER_OF(background, struct program_loading, background);
+	loading->error = linked_program_load(&loading->spec, &loading->image, &loading->fd);
+	linked_program_deinit(&loading->image);
+}
+
+struct error *programs_start_loading(struct sampler_programs *programs)
+{
+	for (enum sampler_program which = 0; which < PROGRAM_COUNT; which++) {
+		if (!is_needed(programs->options, which))
+			continue;
+		struct program_loading *loading = &programs->loadings[which];
+		loading->spec = (struct program_spec){
+			.entry = descriptions[which].entry,
+			.type = descriptions[which].is_for_perf_event ? BPF_PROG_TYPE_PERF_EVENT
+								      : BPF_PROG_TYPE_RAW_TRACEPOINT,
+			.resolvers = programs->resolvers,
+		};
+		TRY(program_link(programs->runtime, &loading->spec, &loading->image));
+		/* Verifying a walk takes longer than all the rest of the start. */
+		if (descriptions[which].walks)
+			background_start(&loading->background, load);
+		else
+			load(&loading->background);
+	}
+	return NULL;
+}
+
+struct error *programs_take(struct sampler_programs *programs, enum sampler_program which, int *out)
+{
+	struct program_loading *loading = &programs->loadings[which];
+	background_wait(&loading->background);
+	*out = take_fd(&loading->fd);
+	return TAKE(loading->error);
 }
 
 struct error *programs_load_iterator(struct sampler_programs *programs, const char *entry, int *out)
@@ -116,12 +182,12 @@ struct error *programs_iterate(int program, pid_t pid, struct buf *out)
 	return error;
 }
 
-static struct error *attach(struct sampler_programs *programs, const char *entry, const char *tracepoint)
+static struct error *attach(struct sampler_programs *programs, enum sampler_program which)
 {
 	AUTO_CLOSE int program = -1;
-	TRY(programs_load(programs, entry, BPF_PROG_TYPE_RAW_TRACEPOINT, &program));
+	TRY(programs_take(programs, which, &program));
 	int link;
-	TRY(tracepoint_attach(tracepoint, program, &link));
+	TRY(tracepoint_attach(descriptions[which].tracepoint, program, &link));
 	VEC_PUSH(&programs->links, link);
 	return NULL;
 }
@@ -153,25 +219,25 @@ static struct error *adopt(struct sampler_programs *programs, const struct live_
 struct error *programs_attach(struct sampler_programs *programs, const struct live_run *run, struct pid_list *adopted)
 {
 	const struct sampler_options *options = programs->options;
-	TRY(programs_load(programs, "sample_charging", BPF_PROG_TYPE_RAW_TRACEPOINT, &programs->charging));
-	/* In this order, so that no thread is seen to enter a state that it then leaves unseen. */
-	if (options->wakers)
-		TRY(attach(programs, "sample_waking", "sched_waking"));
-	if (options->mode != SAMPLE_ON_CPU)
-		TRY(attach(programs, "sample_woken", "sched_wakeup"));
-	TRY(attach(programs, "sample_switching", "sched_switch"));
-	TRY(attach(programs, "sample_creating", "task_newtask"));
-	if (options->all)
-		return NULL;
-	if (!options->command)
-		return adopt(programs, run, adopted);
-	programs->shared->held_pid = run->pids.items[0];
-	return attach(programs, "sample_executing", "sched_process_exec");
+	TRY(programs_take(programs, PROGRAM_CHARGING, &programs->charging));
+	if (is_needed(options, PROGRAM_EXECUTING))
+		programs->shared->held_pid = run->pids.items[0];
+	for (enum sampler_program which = 0; which < PROGRAM_COUNT; which++) {
+		if (descriptions[which].tracepoint && is_needed(options, which))
+			TRY(attach(programs, which));
+	}
+	return options->all || options->command ? NULL : adopt(programs, run, adopted);
 }
 
 void programs_end_loading(struct sampler_programs *programs)
 {
-	/* Its 10 MB are of no more use. */
+	/* After a failure, some have not been taken. */
+	for (enum sampler_program which = 0; which < PROGRAM_COUNT; which++) {
+		AUTO_CLOSE int unused = -1;
+		error_free(programs_take(programs, which, &unused));
+		linked_program_deinit(&programs->loadings[which].image);
+	}
+	/* Its megabytes are of no more use. */
 	kernel_btf_deinit(&programs->btf);
 	kernel_btf_init(&programs->btf);
 }

@@ -5,8 +5,31 @@
 #pragma once
 
 #include "base/buf.h"
+#include "bpfgen/link.h"
 #include "sampler/live.h"
 #include "stack/stacks.h"
+#include "system/process/background.h"
+
+/* In the order of loading, and then of attaching. */
+enum sampler_program {
+	PROGRAM_RUNNING,
+	PROGRAM_LEAVING,
+	PROGRAM_WAKING,
+	PROGRAM_WOKEN,
+	PROGRAM_SWITCHING,
+	PROGRAM_CREATING,
+	PROGRAM_EXECUTING,
+	PROGRAM_CHARGING,
+	PROGRAM_COUNT,
+};
+
+struct program_loading {
+	struct background background;
+	struct program_spec spec;
+	struct linked_program image;
+	struct error *error;
+	int fd;
+};
 
 struct sampler_programs {
 	const struct sampler_options *options;
@@ -14,6 +37,8 @@ struct sampler_programs {
 	struct link_resolver *resolvers[4];
 	struct bpf_runtime *runtime;
 	struct kernel_btf btf;
+
+	struct program_loading loadings[PROGRAM_COUNT];
 
 	int shared_fd;
 	struct sampler_shared *shared;
@@ -28,8 +53,10 @@ void programs_deinit(struct sampler_programs *programs);
 MUST_USE struct error *programs_open(struct sampler_programs *programs);
 /* Before any program is loaded. */
 void programs_use_stacks(struct sampler_programs *programs, struct stacks *stacks);
-MUST_USE struct error *programs_load(struct sampler_programs *programs, const char *entry, enum bpf_prog_type type,
-				     int *out);
+/* Loads the programs that the options need. Those that walk stacks are still with the verifier when it returns. */
+MUST_USE struct error *programs_start_loading(struct sampler_programs *programs);
+/* Waits for one of them, and hands it over. */
+MUST_USE struct error *programs_take(struct sampler_programs *programs, enum sampler_program which, int *out);
 MUST_USE struct error *programs_load_iterator(struct sampler_programs *programs, const char *entry, int *out);
 /* Runs an iterator on the threads of `pid`, or for 0 on all, and adds what it writes. */
 MUST_USE struct error *programs_iterate(int program, pid_t pid, struct buf *out);

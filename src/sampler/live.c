@@ -48,6 +48,11 @@ void live_expect_kernel(struct live_run *run)
 	stack_store_expect_kernel(live_store(run));
 }
 
+void live_use_kernel_lookup(struct live_run *run, struct kernel_lookup *lookup)
+{
+	recorder_use_kernel_lookup(CONTAINER_OF(run, struct sampling, live)->recorder, lookup);
+}
+
 struct stack_store *live_store(struct live_run *run)
 {
 	return CONTAINER_OF(run, struct sampling, live)->store;

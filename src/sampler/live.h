@@ -12,6 +12,8 @@
 #include "sampler/sampler.h"
 #include "stack/samples.h"
 
+struct kernel_lookup;
+
 /* Outlives the source. */
 struct live_run {
 	const struct sampler_options *options;
@@ -27,6 +29,8 @@ struct live_run {
 void live_add(struct live_run *run, const struct stack_sample *sample);
 /* Says, early, that samples will have kernel frames. */
 void live_expect_kernel(struct live_run *run);
+/* In place of that: see recorder_use_kernel_lookup(). */
+void live_use_kernel_lookup(struct live_run *run, struct kernel_lookup *lookup);
 /* What names the frames. */
 struct stack_store *live_store(struct live_run *run);
 

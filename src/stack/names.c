@@ -3,10 +3,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "stack/kernel_lookup.h"
 #include "stack/perf_map.h"
 #include "stack/store_parts.h"
-
-#define KERNEL_BIT ((uint64_t)1 << 63)
 
 void stack_store_expect_kernel(struct stack_store *store)
 {

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "record/namer.h"
+#include "stack/kernel_lookup.h"
 #include "stack/perf_map.h"
 #include "stack/unnamed_code.h"
 
@@ -49,6 +50,7 @@ struct recorder {
 	struct recording recording;
 	struct recording_sink *sinks;
 	struct stack_store *store;
+	struct kernel_lookup *kernel_lookup;
 
 	struct string_rows strings;
 	struct module_rows images;	   /* By id. */
@@ -73,6 +75,11 @@ struct recorder *recorder_new(struct stack_store *store, struct recording_sink *
 	recorder->sinks = sinks;
 	recorder->store = store;
 	return recorder;
+}
+
+void recorder_use_kernel_lookup(struct recorder *recorder, struct kernel_lookup *lookup)
+{
+	recorder->kernel_lookup = lookup;
 }
 
 static void end_loans(struct recorder *recorder)
@@ -101,6 +108,7 @@ void recorder_free(struct recorder *recorder)
 		return;
 	end_loans(recorder);
 	forget_rows(recorder);
+	kernel_lookup_free(recorder->kernel_lookup);
 	unnamed_code_deinit(&recorder->unnamed);
 	recorder->recording.namer->free(recorder->recording.namer);
 	recording_deinit(&recorder->recording);
@@ -201,7 +209,11 @@ static void describe_native(struct recorder *recorder, const struct stack_frame 
 
 static void describe_kernel(struct recorder *recorder, const struct stack_frame *frame, struct recorded_frame *out)
 {
-	struct address_name name = stack_frame_name(recorder->store, frame);
+	struct address_name name;
+	if (kernel_lookup_name(recorder->kernel_lookup, (frame->place - frame->is_return) | KERNEL_BIT, &name))
+		name.offset += frame->is_return;
+	else
+		name = stack_frame_name(recorder->store, frame);
 	out->kind = RECORDED_KERNEL;
 	out->module = kernel_module_row(recorder, name.module);
 	out->symbol = string_row(recorder, name.function);

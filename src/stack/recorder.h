@@ -10,12 +10,16 @@
 #include "stack/samples.h"
 #include "stack/store.h"
 
+struct kernel_lookup;
 struct recorder;
 
 /* The store gives the names. Free the recorder before it, and before the address spaces that frames came from. */
 struct recorder *recorder_new(struct stack_store *store, struct recording_sink *sinks);
 /* Accepts NULL. */
 void recorder_free(struct recorder *recorder);
+
+/* Takes over `lookup`, and asks it before the store. So the kernel's list of symbols may never be read. */
+void recorder_use_kernel_lookup(struct recorder *recorder, struct kernel_lookup *lookup);
 
 /* Before the first event. `unit` is for RECORDING_COUNTS. */
 void recorder_start(struct recorder *recorder, enum recording_mode mode, uint64_t period_ns, const char *unit);

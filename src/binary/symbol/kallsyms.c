@@ -1,5 +1,6 @@
 #include "binary/symbol/kallsyms.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "base/file.h"
@@ -14,6 +15,8 @@ enum {
 	SMALLEST_PAGE = 4096,
 };
 
+static const char kernel_path[] = "/proc/kallsyms";
+
 struct kallsyms {
 	char *path;
 	enum { UNREAD, BEING_READ, READ } state;
@@ -26,7 +29,7 @@ struct kallsyms {
 struct kallsyms *kallsyms_new(const char *path)
 {
 	struct kallsyms *kallsyms = NEW(struct kallsyms);
-	kallsyms->path = xstrdup(path ? path : "/proc/kallsyms");
+	kallsyms->path = xstrdup(path ? path : kernel_path);
 	return kallsyms;
 }
 
@@ -127,6 +130,20 @@ struct error *kallsyms_check(struct kallsyms *kallsyms)
 {
 	ensure_read(kallsyms);
 	return kallsyms->error ? error_new("%s", kallsyms->error->message) : NULL;
+}
+
+bool kallsyms_shows_addresses(void)
+{
+	char text[SMALLEST_PAGE] = { 0 };
+	AUTO_CLOSE int fd = open(kernel_path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
+		return false;
+	struct kernel_symbol symbol;
+	for (char *rest = text; rest;) {
+		if (parse_line(strsep(&rest, "\n"), &symbol))
+			return true;
+	}
+	return false;
 }
 
 const struct kernel_symbol *kallsyms_all(struct kallsyms *kallsyms, size_t *count)

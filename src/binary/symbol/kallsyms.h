@@ -21,6 +21,9 @@ void kallsyms_prefetch(struct kallsyms *kallsyms);
 /* Says why there are no addresses, if the list is unreadable or the kernel hides them. Lookups then find nothing. */
 MUST_USE struct error *kallsyms_check(struct kallsyms *kallsyms);
 
+/* Whether /proc/kallsyms gives this process addresses. It reads only the start. */
+bool kallsyms_shows_addresses(void);
+
 /* The symbol that holds `address`, or NULL. Symbols are valid until kallsyms_free(). */
 const struct kernel_symbol *kallsyms_at(struct kallsyms *kallsyms, uint64_t address);
 /* Goes through the whole list: for many names, use kallsyms_all(). */

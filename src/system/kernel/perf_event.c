@@ -18,6 +18,17 @@ struct error *perf_event_open(const struct perf_event_attr *attr, pid_t tid, int
 	return code ? error_errno(code, "cannot open a perf event") : NULL;
 }
 
+void perf_event_warm_up(void)
+{
+	const struct perf_event_attr idle = { .size = sizeof(idle),
+					      .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_DUMMY,
+					      .disabled = true,
+					      .exclude_kernel = true };
+	/* If it is refused, so is the real event, which says why. */
+	UNUSED AUTO_CLOSE int fd = syscall(SYS_perf_event_open, &idle, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
 struct error *list_numbered_entries(const char *path, struct int_list *out)
 {
 	DIR *folder = opendir(path);
