@@ -39,6 +39,7 @@ struct dwarf_index {
 	VEC(struct split_unit *) split_units;
 	struct elf_file *last_split_file; /* If it is a .dwp, it holds the next unit too. */
 	bool has_missed_split_unit;
+	bool with_lines;
 	uint64_t code_start;
 	struct ranges units;
 };
@@ -100,39 +101,72 @@ static bool can_hold_functions(int tag)
 	       tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
 }
 
-static void index_functions(struct dwarf_index *index, struct scope *unit, Dwarf_Die *parent, int depth)
+/*
+ * To find a sibling, libdw reads all that an entry holds, unless the compiler has left a link, as only gcc does. Deep
+ * entries would be read again for each level above them. So a walk returns the null entry that ended it, or NULL.
+ *
+ * `end` comes in as that of the children of `die`. If there is no sibling, it goes out as that of its parent's.
+ */
+static bool move_to_sibling(Dwarf_Die *die, const uint8_t **end)
+{
+	Dwarf_Die next;
+	const uint8_t *children_end = TAKE(*end);
+	if (children_end) {
+		Dwarf_Off offset = dwarf_dieoffset(die) + (children_end + 1 - (const uint8_t *)die->addr);
+		if (!dwarf_offdie(dwarf_cu_getdwarf(die->cu), offset, &next) || next.cu != die->cu)
+			return false;
+		if (*(const uint8_t *)next.addr == 0) {
+			*end = next.addr;
+			return false;
+		}
+	} else {
+		int status = dwarf_siblingof(die, &next);
+		if (status != 0) {
+			*end = status > 0 ? next.addr : NULL;
+			return false;
+		}
+	}
+	*die = next;
+	return true;
+}
+
+static const uint8_t *index_functions(struct dwarf_index *index, struct scope *unit, Dwarf_Die *parent, int depth)
 {
 	Dwarf_Die die;
+	const uint8_t *end = NULL;
 	if (depth > NESTING_MAX || dwarf_child(parent, &die) != 0)
-		return;
+		return NULL;
 	do {
 		int tag = dwarf_tag(&die);
 		if (tag == DW_TAG_subprogram &&
 		    (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)))
 			add_ranges(index, unit, &unit->parts, &die);
 		if (can_hold_functions(tag))
-			index_functions(index, unit, &die, depth + 1);
-	} while (dwarf_siblingof(&die, &die) == 0);
+			end = index_functions(index, unit, &die, depth + 1);
+	} while (move_to_sibling(&die, &end));
+	return end;
 }
 
 /* A call is listed after its caller, so the last range that holds an address is the innermost. */
-static void index_calls(struct dwarf_index *index, const struct scope *unit, struct scope *function,
-			struct scope *caller, Dwarf_Die *parent, int depth)
+static const uint8_t *index_calls(struct dwarf_index *index, const struct scope *unit, struct scope *function,
+				  struct scope *caller, Dwarf_Die *parent, int depth)
 {
 	Dwarf_Die die;
+	const uint8_t *end = NULL;
 	if (depth > NESTING_MAX || dwarf_child(parent, &die) != 0)
-		return;
+		return NULL;
 	do {
 		int tag = dwarf_tag(&die);
 		if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block)
-			index_calls(index, unit, function, caller, &die, depth + 1);
+			end = index_calls(index, unit, function, caller, &die, depth + 1);
 		struct scope *call =
 			tag == DW_TAG_inlined_subroutine ? add_ranges(index, unit, &function->parts, &die) : NULL;
 		if (call) {
 			call->caller = caller;
-			index_calls(index, unit, function, call, &die, depth + 1);
+			end = index_calls(index, unit, function, call, &die, depth + 1);
 		}
-	} while (dwarf_siblingof(&die, &die) == 0);
+	} while (move_to_sibling(&die, &end));
+	return end;
 }
 
 struct split_test {
@@ -282,7 +316,7 @@ static struct dwarf_frame *add_frames(struct dwarf_index *index, struct scope *u
 	return VEC_PUSH(out, frame_of(index, unit, scope));
 }
 
-struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool lines, struct dwarf_frames *out)
+struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, struct dwarf_frames *out)
 {
 	struct scope *unit = find_scope(&index->units, address);
 	if (!unit)
@@ -290,7 +324,7 @@ struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool
 	struct error *error = unit->is_indexed ? NULL : index_unit(index, unit);
 	struct scope *scope = innermost_scope(index, unit, address);
 	struct line_table table;
-	const struct line_table *known = lines && read_line_table(unit, &table) ? &table : NULL;
+	const struct line_table *known = index->with_lines && read_line_table(unit, &table) ? &table : NULL;
 	struct dwarf_frame *last =
 		scope ? add_frames(index, unit, scope, known, out) : VEC_PUSH(out, (struct dwarf_frame){ 0 });
 	if (known)
@@ -370,7 +404,7 @@ static struct error *open_shared(struct dwarf_index *index)
 	index->shared_file = index->finder->find_shared(index->finder, path, reader_of(link.at, reader_left(&link)));
 	if (!index->shared_file)
 		return error_new("cannot read the DWARF of %s: it needs %s", index->file->path, path);
-	TRY(dwarf_view_open_file(&index->shared, index->shared_file));
+	TRY(dwarf_view_open_file(&index->shared, index->shared_file, index->with_lines));
 	dwarf_setalt(index->own.dwarf, index->shared.dwarf);
 	dwarf_setalt(index->shared.dwarf, index->shared.dwarf);
 	return NULL;
@@ -386,11 +420,14 @@ static void add_unit(struct dwarf_index *index, Dwarf_Die *die)
 	}
 }
 
-struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, struct dwarf_index **out)
+struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, bool with_lines,
+			      struct dwarf_index **out)
 {
 	struct dwarf_index *index = NEW(struct dwarf_index);
-	*index = (struct dwarf_index){ .file = file, .finder = finder, .code_start = code_start(file) };
-	struct error *error = dwarf_view_open_file(&index->own, file) ?: open_shared(index);
+	*index = (struct dwarf_index){
+		.file = file, .finder = finder, .with_lines = with_lines, .code_start = code_start(file)
+	};
+	struct error *error = dwarf_view_open_file(&index->own, file, with_lines) ?: open_shared(index);
 	if (error) {
 		dwarf_index_free(index);
 		return error;

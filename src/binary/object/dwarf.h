@@ -25,17 +25,17 @@ struct dwarf_finder {
 
 bool elf_has_dwarf(const struct elf_file *file);
 /* `file` and `finder` must outlive the index. */
-MUST_USE struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, struct dwarf_index **out);
+MUST_USE struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, bool with_lines,
+				       struct dwarf_index **out);
 /* Accepts NULL. */
 void dwarf_index_free(struct dwarf_index *index);
 
 /*
  * Adds the function that holds `address`, then each call inlined into the one before, or nothing if the address is in
- * no unit. With `lines`, each frame has the place of its call to the next, and the last has that of the address.
+ * no unit. With lines, each frame has the place of its call to the next, and the last has that of the address.
  * The first time that a .dwo is missing, the frames that are known without it come with an error.
  */
-MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, bool lines,
-					struct dwarf_frames *out);
+MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, struct dwarf_frames *out);
 
 struct dwarf_visitor {
 	const char *word; /* Only what has this in its name or its linkage name is visited. */

@@ -85,10 +85,12 @@ bool dwarf_view_open(struct dwarf_view *view)
 	return view->dwarf;
 }
 
-struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file)
+struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file, bool with_lines)
 {
 	for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
-		if (!dwarf_view_take(view, file, i, ""))
+		if (i == DEBUG_LINE && !with_lines)
+			view->sections[i] = reader_of("", 0);
+		else if (!dwarf_view_take(view, file, i, ""))
 			return error_new("cannot read the DWARF of %s: its %s is corrupt, or compressed with neither "
 					 "zlib nor zstd",
 					 file->path, section_names[i]);

@@ -37,7 +37,7 @@ MUST_USE bool dwarf_view_take(struct dwarf_view *view, struct elf_file *file, en
 			      const char *suffix);
 /* Sets `dwarf`, once the sections are in place. */
 MUST_USE bool dwarf_view_open(struct dwarf_view *view);
-/* Both steps, for all the sections of an ordinary file. */
-MUST_USE struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file);
+/* Both steps, for all the sections of an ordinary file. Lines are large, and may need inflating. */
+MUST_USE struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file, bool with_lines);
 /* Leaves it zeroed. */
 void dwarf_view_deinit(struct dwarf_view *view);

@@ -225,17 +225,17 @@ static struct elf_file *find_split_dwarf(struct dwarf_finder *finder, const char
 	return debug_file_find_split(module->file, module->debug, folder, name, test);
 }
 
-static struct error *open_dwarf(struct module *module, struct dwarf_index **out)
+static struct error *open_dwarf(struct module *module, bool with_lines, struct dwarf_index **out)
 {
 	module->finder = (struct dwarf_finder){ .find_shared = find_shared_dwarf, .find_split = find_split_dwarf };
-	return dwarf_index_new(dwarf_file(module), &module->finder, out);
+	return dwarf_index_new(dwarf_file(module), &module->finder, with_lines, out);
 }
 
 static struct dwarf_index *dwarf(struct module *module)
 {
 	const struct symbolizer_options *options = &module->symbolizer->options;
 	if (!module->has_sought_dwarf && (options->inlines || options->lines) && dwarf_file(module)) {
-		struct error *error = open_dwarf(module, &module->dwarf);
+		struct error *error = open_dwarf(module, options->lines, &module->dwarf);
 		notice_error(module->is_pending ? NULL : options->notices, error);
 	}
 	module->has_sought_dwarf = true;
@@ -380,7 +380,7 @@ static bool read_name(struct module *module, uint64_t address, struct code_name 
 	symbolizer->frames.count = 0;
 	if (dwarf(module))
 		notice_error(symbolizer->options.notices,
-			     dwarf_index_find(module->dwarf, address, symbolizer->options.lines, &symbolizer->frames));
+			     dwarf_index_find(module->dwarf, address, &symbolizer->frames));
 	name_frames(module, address, name);
 	return is_usable(module);
 }
@@ -428,7 +428,7 @@ struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_f
 	if (!dwarf_file(module))
 		return NULL;
 	struct dwarf_index *index = NULL;
-	struct error *error = open_dwarf(module, &index) ?: dwarf_index_check(index);
+	struct error *error = open_dwarf(module, true, &index) ?: dwarf_index_check(index);
 	dwarf_index_free(index);
 	return error;
 }
@@ -440,7 +440,7 @@ void symbolizer_visit_dwarf(struct symbolizer *symbolizer, struct elf_file *file
 	struct dwarf_index *index = NULL;
 	/* Naming a stack reports this error. */
 	if (dwarf_file(module))
-		error_free(open_dwarf(module, &index));
+		error_free(open_dwarf(module, false, &index));
 	if (index)
 		dwarf_index_visit(index, address, visitor);
 	dwarf_index_free(index);

@@ -37,7 +37,9 @@ void markup_add_text(struct buf *out, const char *text)
 			buf_puts(out, escape->escaped);
 			at += strlen(escape->plain);
 		} else {
-			buf_putc(out, *at++);
+			size_t length = 1 + strcspn(at + 1, "&<>\"\xef");
+			buf_add(out, at, length);
+			at += length;
 		}
 	}
 }
