@@ -1,31 +1,48 @@
 """dowse flame against perf and inferno."""
+import re
 import shutil
 from pathlib import Path
 
 from measure import BENCH, DOWSE, check, in_turn, report_ratio, run
 
+WHAT = "dowse flame: added to a 0.3 s Rust program"
+PEERS = "perf", "inferno-collapse-perf", "inferno-flamegraph"
+DRAW = "set -o pipefail; perf script -i perf.data | inferno-collapse-perf | inferno-flamegraph >peer.svg"
+
+
+def check_graph(path: Path) -> None:
+    """Each of the program's two steps has a good part of the width, under main. The next run must draw it again."""
+    shares = re.findall(r"<title>(.*?) \([^()]*?([\d.]+)%\)</title>", path.read_text())
+    for function, least in ("words::main", 90), ("words::most_common", 30), ("words::make_words", 5):
+        share = sum(float(percent) for name, percent in shares if name == function)
+        check(share >= least, f"{function} has {share}% of {path}")
+    path.unlink()
+
 
 def flame() -> None:
     """The time added to a Rust program of 0.3 s, with the graph written."""
+    if missing := [peer for peer in PEERS if not shutil.which(peer)]:
+        print(f"{WHAT}: skipped, as PATH has no {' or '.join(missing)}", flush=True)
+        return
     run("rustc", "-O", "-g", "-o", "words", BENCH / "words.rs")
     rounds = round(20 * 0.3 / in_turn(3, lambda: run("./words", 20).seconds)[0])
     program = ("./words", str(rounds))
+    answer = run(*program).output
 
     def own() -> float:
         done = run(DOWSE, "flame", "-o", "own.svg", "--", *program)
-        rate = done.number(r"([\d,]+) samples") / done.number(r"over (\S+) s")
-        check(rate > 700 and done.number(r"(\d+) lost") == 0 and done.number(r"(\d+) cut") <= 1, done.messages)
-        check("words::most_common" in Path("own.svg").read_text(), "the graph lacks the hot function")
+        check(done.output == answer, f"under dowse, the program printed {done.output}")
+        check(done.number(r"(\d+)% sampled") >= 95 and done.number(r"(\d+) lost") == 0 and
+              done.number(r"(\d+) cut") == 0, done.messages)
+        check_graph(Path("own.svg"))
         return done.seconds
 
     def peer() -> float:
-        if shutil.which("flamegraph"):
-            return run("flamegraph", "-o", "peer.svg", "--", *program).seconds
         recorded = run("perf", "record", "-F", 997, "--call-graph", "dwarf,64000", "-o", "perf.data", *program)
-        scripted = run("perf", "script", "-i", "perf.data")
-        check("most_common" in scripted.output, "perf lacks the hot function")
-        return recorded.seconds + scripted.seconds
+        check(recorded.output == answer, f"under perf, the program printed {recorded.output}")
+        drawn = run("bash", "-c", DRAW)
+        check_graph(Path("peer.svg"))
+        return recorded.seconds + drawn.seconds
 
-    bare, own_time, peer_time = in_turn(9, lambda: run(*program).seconds, own, peer)
-    report_ratio("dowse flame: added to a 0.3 s Rust program", (own_time - bare) * 1e3, (peer_time - bare) * 1e3, "ms",
-                 "flamegraph-rs" if shutil.which("flamegraph") else "perf record and perf script", 0.1)
+    bare, own_time, peer_time = in_turn(11, lambda: run(*program).seconds, own, peer)
+    report_ratio(WHAT, (own_time - bare) * 1e3, (peer_time - bare) * 1e3, "ms", "perf and inferno", 0.05)
