@@ -131,7 +131,8 @@ def test_a_probe_counts_in_existing_descendants(tmp_path, flags):
 @pytest.mark.guest
 def test_no_child_that_is_forked_while_dowse_starts_is_missed(tmp_path):
     with ready(SCENES, "dynasty", 300) as target, attached(tmp_path, target, "--off-cpu") as flame:
-        children = set(map(int, target.communicate("\n")[0].split()))
+        go_on(target)
+        children = set(map(int, target.stdout.read().split()))
         flame.profile()
     assert set(Recording(tmp_path).threads) == children | {target.pid}
 
