@@ -14,8 +14,8 @@ enum { PERF_EVERY_PROCESS = -1 };
 /* One event, closed on exec. `attr->size` is filled in. The error's code is the kernel's errno. */
 MUST_USE struct error *perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int *out);
 /*
- * The machine's first event on any thread waits for a grace period. This waits in its place, and for the next second no
- * other has to.
+ * The machine's first event on any thread waits for a grace period. This waits in its place, and spares those that are
+ * opened soon afterwards.
  */
 void perf_event_warm_up(void);
 /* Adds the processes, threads or descriptors in a folder of /proc. If it is missing, the error's code is ESRCH. */
