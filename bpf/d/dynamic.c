@@ -7,7 +7,7 @@
  */
 #include "d/dynamic.h"
 
-enum { THREAD_KEY_SIZE = sizeof(struct thread_search) - sizeof(struct dynamic_search) };
+enum { UNROLLED_SUBSCRIPTS = 3 };
 
 INLINE u64 mix(u64 hash, u64 word)
 {
@@ -26,6 +26,20 @@ LOOP_BODY(hash_key_word, u64 i, struct hashing *hashing)
 	return LOOP_NEXT;
 }
 
+INLINE u64 hash_subscripts(u64 hash, u64 subscripts, u64 count)
+{
+	if (count > UNROLLED_SUBSCRIPTS) {
+		struct hashing hashing = { .key = subscripts, .hash = hash };
+		LOOP(count, hash_key_word, &hashing);
+		return hashing.hash;
+	}
+	const u64 *words = word_at(subscripts);
+#pragma unroll
+	for (u64 i = 0; i < UNROLLED_SUBSCRIPTS && pinned(count) > i; i++)
+		hash = mix(hash, words[i]);
+	return hash;
+}
+
 /* Completes the key, and returns its hash. The seed keeps a target from choosing keys that collide. */
 NOINLINE u64 search_begin(u64 offset, u64 key_size, u64 value_size)
 {
@@ -38,13 +52,8 @@ NOINLINE u64 search_begin(u64 offset, u64 key_size, u64 value_size)
 	*(volatile u64 *)key = start;
 	u64 hash = mix(CONSTANT(dynamic_seed), start);
 	u64 subscripts = offset + sizeof(*search) + sizeof(*key);
-	if (is_plain_key(key_size)) {
-		hash = mix(hash, *word_at(subscripts));
-	} else {
-		struct hashing hashing = { .key = subscripts, .hash = hash };
-		LOOP((key_size - sizeof(*key)) / 8, hash_key_word, &hashing);
-		hash = hashing.hash;
-	}
+	hash = SETTING(has_other_keys) ? hash_subscripts(hash, subscripts, (key_size - sizeof(*key)) / 8)
+				       : mix(hash, *word_at(subscripts));
 	hash = mix(hash, 0);
 	search->order = (reverse_bits(hash) | 1) & LAST_ENTRY_ORDER;
 	return search->hash = hash;
@@ -95,13 +104,17 @@ INLINE bool has_no_thread(u64 search)
 	return key_of(search_at(search))->owner == NO_THREAD;
 }
 
-NOINLINE u64 dynamic_load(u64 search, u64 key_size)
+/* For a value of at most READ_WORDS. Leaves it in the search, and returns its first word. */
+NOINLINE u64 dynamic_load(u64 search, u64 key_size, u64 value_size)
 {
-	if (has_no_thread(search))
-		return 0;
-	u64 entry = find(search, key_size, 8, LIST_READ);
-	entries_free(search);
-	return entry ? search_at(search)->value : 0;
+	u64 entry = 0;
+	if (!has_no_thread(search)) {
+		entry = find(search, key_size, value_size, LIST_READ);
+		entries_free(search);
+	}
+	if (!entry)
+		__builtin_memset(search_at(search)->value, 0, sizeof(search_at(search)->value));
+	return search_at(search)->value[0];
 }
 
 /* Returns whether there is a value. */
@@ -117,12 +130,6 @@ NOINLINE u64 dynamic_fetch(u64 search, u64 key_size, u64 to, u64 size)
 	}
 	entries_free(search);
 	return entry;
-}
-
-NOINLINE u64 entry_write(u64 entry, u64 offset, u64 from, u64 size)
-{
-	copy_into(bytes_in_entry(node_at(entry), offset), from, size);
-	return 0;
 }
 
 /*
@@ -173,6 +180,7 @@ INLINE u64 find_thread(u64 offset, u64 task)
 	return find(offset, THREAD_KEY_SIZE, CONSTANT(thread_size), LIST_READ);
 }
 
+/* Generated code does without these two for an entry in the first block. */
 NOINLINE u64 thread_load(u64 thread, u64 offset)
 {
 	return thread == NO_THREAD ? 0 : *(volatile u64 *)bytes_in_entry(node_at(thread), THREAD_KEY_SIZE + offset);
@@ -221,8 +229,6 @@ INLINE volatile u64 *hint_for(u64 task)
 NOINLINE u64 thread_recall(u64 offset)
 {
 	struct firing *firing = firing_at(offset);
-	if (firing->thread > NO_THREAD)
-		return true;
 	if (SETTING(is_brief) || firing->task)
 		return false;
 	u64 task = bpf_get_current_task(), hint = *hint_for(task);
@@ -255,7 +261,7 @@ NOINLINE u64 thread_find(u64 offset, u64 search)
 	u64 subject = firing_at(offset)->task, task = subject ?: bpf_get_current_task();
 	u64 entry = find_thread(search, task);
 	/* thread_freed() misses some. A new task at that address started later, while an exec only goes back. */
-	if (!SETTING(is_brief) && entry && start_time_of(subject) > search_at(search)->value) {
+	if (!SETTING(is_brief) && entry && start_time_of(subject) > search_at(search)->value[0]) {
 		remove_found_thread(search);
 		entry = 0;
 	}
@@ -263,10 +269,10 @@ NOINLINE u64 thread_find(u64 offset, u64 search)
 	return thread_keep(offset, task, entry);
 }
 
-/* For a thread that has been found to have no entry. */
+/* Gives an entry to a thread that has been found to have none. */
 NOINLINE u64 thread_add(u64 offset, u64 search, u64 is_needed)
 {
-	if (!is_needed)
+	if (firing_at(offset)->thread != NO_THREAD || !is_needed)
 		return 0;
 	u64 subject = firing_at(offset)->task, task = subject ?: bpf_get_current_task();
 	set_thread_key(search, task);

@@ -52,15 +52,6 @@ INLINE volatile void *bytes_in_entry(volatile struct dynamic_node *entry, u64 of
 	return (volatile char *)key_in(entry) + within_entry(offset);
 }
 
-/* A single word is stored whole. */
-INLINE void copy_into(volatile u64 *stored, u64 from, u64 size)
-{
-	if (size == sizeof(*stored))
-		*stored = *word_at(from);
-	else
-		bpf_probe_read_kernel((void *)stored, within_entry(size), memory_at(from));
-}
-
 INLINE struct dynamic_search *search_at(u64 offset)
 {
 	return aligned_memory_at(offset);
@@ -69,14 +60,6 @@ INLINE struct dynamic_search *search_at(u64 offset)
 INLINE struct dynamic_key *key_of(struct dynamic_search *search)
 {
 	return (void *)(search + 1);
-}
-
-/* Most keys have one word after their start: a number, or a thread's task. In many scripts all do. */
-enum { PLAIN_KEY_SIZE = sizeof(struct dynamic_key) + 8 };
-
-INLINE bool is_plain_key(u64 size)
-{
-	return !SETTING(has_other_keys) || size == PLAIN_KEY_SIZE;
 }
 
 /* What `link` becomes when it is to lead to `next`, which may have LINK_REMOVED too. */
@@ -110,6 +93,8 @@ INLINE u64 words_in_class(u64 size_class)
 u64 dynamic_wake_consumer(void);
 /* An entry with the search's key and order, and one use. 0 if there is no room. */
 u64 entry_new(u64 offset, u64 value, u64 value_size);
+/* `offset` counts from the key. A word is stored whole. */
+u64 entry_write(u64 entry, u64 offset, u64 from, u64 size);
 u64 entries_free(u64 search);
 
 /* The result is used, or clang would choose an addition that orders nothing. */
@@ -132,7 +117,7 @@ INLINE void entry_release(struct dynamic_search *search, volatile struct dynamic
 
 /* dynamic_list.c */
 enum list_action {
-	LIST_READ,    /* Puts the first word of the entry's value in the search. */
+	LIST_READ,    /* Puts the first words of the entry's value in the search. */
 	LIST_HOLD,    /* The caller must release an entry that was there already. */
 	LIST_ADD,     /* The same, but it goes on from where the last search ended. */
 	LIST_REPLACE, /* It goes on too, and `fresh` takes the place of an entry that is there. */

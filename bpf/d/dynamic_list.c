@@ -41,6 +41,16 @@ INLINE u64 key_differs(u64 offset, const struct dynamic_search *search, volatile
 	return difference;
 }
 
+INLINE void read_value(struct dynamic_search *search, const volatile u64 *value)
+{
+	search->value[0] = value[0];
+	if (SETTING(has_wide_values)) {
+#pragma unroll
+		for (int i = 1; i < READ_WORDS; i++)
+			search->value[i] = value[i];
+	}
+}
+
 /* The node that a search has come to. */
 struct step {
 	struct dynamic_search *search;
@@ -165,10 +175,10 @@ LOOP_BODY(take_step, UNUSED u64 round, struct walk *walk)
 					     : plain_key_differs(search, step.node))) {
 		if (SETTING(has_other_keys) && (search->compared += COMPARED_AT_ONCE) < search->key_size)
 			return LOOP_NEXT;
-		u64 value = *(volatile u64 *)bytes_in_entry(step.node, search->key_size);
+		const volatile u64 *value = bytes_in_entry(step.node, search->key_size);
 		if (search->action == LIST_READ)
-			search->value = value;
-		is_wanted = search->action != LIST_EXPIRE || value == search->value;
+			read_value(search, value);
+		is_wanted = search->action != LIST_EXPIRE || value[0] == search->value[0];
 	}
 	search->compared = 0;
 

@@ -84,6 +84,18 @@ INLINE void count_entry(void)
 		header->bucket_mask |= 2 * segment * SEGMENT_BUCKETS - 1;
 }
 
+NOINLINE u64 entry_write(u64 entry, u64 offset, u64 from, u64 size)
+{
+	volatile u64 *stored = bytes_in_entry(node_at(entry), offset);
+	const u64 *words = word_at(from);
+	if (size % sizeof(u64) || size > READ_WORDS * sizeof(u64))
+		return bpf_probe_read_kernel((void *)stored, within_entry(size), words);
+#pragma unroll
+	for (u64 i = 0; i < READ_WORDS && pinned(size) > i * sizeof(u64); i++)
+		stored[i] = words[i];
+	return 0;
+}
+
 NOINLINE u64 entry_new(u64 offset, u64 value, u64 value_size)
 {
 	struct dynamic_search *search = search_at(offset);
@@ -107,11 +119,8 @@ NOINLINE u64 entry_new(u64 offset, u64 value, u64 value_size)
 	volatile struct dynamic_node *entry = node_at(address);
 	__sync_fetch_and_add(&entry->uses, uses);
 	entry->order = search->order;
-	if (is_plain_key(search->key_size))
-		__builtin_memcpy((u64 *)key_in(entry), (u64 *)key_of(search), PLAIN_KEY_SIZE);
-	else
-		bpf_probe_read_kernel((void *)key_in(entry), within_entry(search->key_size), key_of(search));
-	copy_into(bytes_in_entry(entry, search->key_size), value, value_size);
+	entry_write(address, 0, offset + sizeof(*search), search->key_size);
+	entry_write(address, search->key_size, value, value_size);
 	return address;
 }
 

@@ -71,6 +71,9 @@ struct dynamic_header {
 	struct dynamic_node first_segment[SEGMENT_BUCKETS];
 };
 
+/* A value of so many words is read as it is found, with no need to hold its entry. */
+enum { READ_WORDS = 4 };
+
 /* The state of one access, in the memory map. The key follows. */
 struct dynamic_search {
 	uint32_t key_size;
@@ -84,7 +87,7 @@ struct dynamic_search {
 	uint32_t fresh;	   /* A node to insert. */
 	uint32_t found;
 	uint32_t unused; /* The first of the entries that this access was the last to use. */
-	uint64_t value;
+	uint64_t value[READ_WORDS];
 	uint64_t fence;
 };
 
@@ -93,6 +96,8 @@ struct thread_search {
 	struct dynamic_key key;
 	uint64_t task;
 };
+
+enum { THREAD_KEY_SIZE = sizeof(struct thread_search) - sizeof(struct dynamic_search) };
 
 static inline uint32_t reverse_bits(uint32_t bits)
 {

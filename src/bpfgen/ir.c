@@ -50,6 +50,11 @@ struct ir_value ir_variable(struct ir_function *ir)
 	return new_register(ir, IR_MERGED);
 }
 
+struct ir_value ir_unknown_variable(struct ir_function *ir)
+{
+	return new_register(ir, IR_NUMBER);
+}
+
 void ir_assign(struct ir_function *ir, struct ir_value variable, struct ir_value value)
 {
 	emit(ir, INSTRUCTION(IR_MOVE, .result = variable.reg, ONE(value)));

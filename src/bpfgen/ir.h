@@ -109,6 +109,8 @@ static inline enum ir_condition ir_negate(enum ir_condition condition)
 
 /* A register for ir_assign(), which is how branches agree on a result. All others are written once. */
 struct ir_value ir_variable(struct ir_function *ir);
+/* The same for values of which the verifier knows nothing anyway. It may be kept in a machine register. */
+struct ir_value ir_unknown_variable(struct ir_function *ir);
 void ir_assign(struct ir_function *ir, struct ir_value variable, struct ir_value value);
 
 struct ir_value ir_input(struct ir_function *ir);

@@ -79,8 +79,10 @@ def test_one_key_never_has_the_value_of_another(kind, value, is_own):
     assert tally(script, 4, 1, 50000) == {"own": 200000}
 
 
-def test_a_value_is_stored_whole_and_is_never_absent_meanwhile():
-    script = ("struct wide { long first; char gap[2000]; long last; }; this struct wide mine, seen;"
+@pytest.mark.parametrize("members", ["long first; char gap[2000]; long last;", "int first, gap[5], last;"],
+                         ids=["large", "small"])
+def test_a_value_is_stored_whole_and_is_never_absent_meanwhile(members):
+    script = (f"struct wide {{ {members} }}; this struct wide mine, seen;"
               "struct wide a[long];" +
               step(0, """this->mine.first = this->mine.last = arg1; a[1] = this->mine; this->seen = a[1];
                          @[this->seen.first == this->seen.last && this->seen.last ? "whole" : "torn"] = count();"""))
@@ -113,6 +115,12 @@ def check_filling(entry, value, threads, numbers):
 def test_a_thread_has_room_for_a_deep_recursion():
     """These are more than the first block of memory holds."""
     check_filling("self->a[arg1 * 48]", "arg1", 1, 100000)
+
+
+def test_a_thread_whose_variables_come_after_the_first_block_of_memory():
+    script = ("self long n;" + step(0, "a[arg1, arg2] = 1;") +
+              step(1, '@[self->n == arg1 - 1 ? "right" : "wrong"] = count(); self->n = arg1;'))
+    assert tally(script, 2, 2, 120000) == {"right": 240000}
 
 
 def test_long_keys_that_differ_only_at_their_ends():

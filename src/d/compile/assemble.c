@@ -117,13 +117,15 @@ static void emit_clear_locals(const struct assembler *assembler, struct bpf_func
 			if (cleared[(*local)->id])
 				continue;
 			cleared[(*local)->id] = true;
-			if (fits_register(type) || type->kind == TYPE_STRING) {
-				emit_store_constant(function, 8, REG_FRAME, offset, 0);
+			uint64_t size = fits_register(type) || type->kind == TYPE_STRING ? 8 : type_size(type);
+			if (size <= LARGEST_INLINE_COPY) {
+				for (int32_t at = 0; at < (int32_t)size; at += 8)
+					emit_store_constant(function, 8, REG_FRAME, offset + at, 0);
 				continue;
 			}
 			emit_load(function, 4, BPF_REG_1, REG_FRAME, FIRING(offset));
 			emit_alu_constant(function, BPF_ADD, BPF_REG_1, offset);
-			emit_constant(function, BPF_REG_2, (int64_t)type_size(type));
+			emit_constant(function, BPF_REG_2, (int64_t)size);
 			emit_call(function, "memory_zero");
 		}
 	}

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* Up to here, a copy is a few loads and stores instead of a call. */
-enum { LARGEST_INLINE_COPY = 64 };
-
 /* Globals and literals that are this close share a pointer. An instruction's offset reaches twice as far. */
 enum { SHARED_POINTER_REACH = 16 << 10 };
 

@@ -37,6 +37,9 @@ struct packer {
 	struct reference next;
 };
 
+/* Up to here, a copy is a few loads and stores instead of a call. */
+enum { LARGEST_INLINE_COPY = 64 };
+
 /* What a clause has done already: see `facts` in struct ir_function. */
 enum { FACT_THREAD = 1 << 0, FACT_TIMESTAMP = 1 << 1 };
 
@@ -208,6 +211,8 @@ void dynamic_store(struct lowerer *lowerer, const struct dynamic_access *access,
 struct reference dynamic_fetch(struct lowerer *lowerer, const struct dynamic_access *access);
 void dynamic_update(struct lowerer *lowerer, const struct dynamic_access *access, struct reference copy,
 		    uint64_t offset, uint64_t size);
+/* `value` is read to the end of its last word. */
+void dynamic_replace(struct lowerer *lowerer, const struct dynamic_access *access, struct reference value);
 void dynamic_free(struct lowerer *lowerer, const struct dynamic_access *access);
 
 /* pack.c */

@@ -128,11 +128,6 @@ struct ir_value lower_address(struct lowerer *lowerer, const struct expr *expr)
 	return ir_binary(lowerer->ir, IR_ADD, array, ir_binary(lowerer->ir, IR_MUL, index, size));
 }
 
-static bool is_whole_dynamic(const struct place *place)
-{
-	return place->dynamic.variable && place->type == place->dynamic.variable->type;
-}
-
 static bool is_dynamic_word(const struct place *place)
 {
 	return place->dynamic.variable && fits_register(place->dynamic.variable->type);
@@ -218,21 +213,27 @@ static struct operand store_place(struct lowerer *lowerer, const struct place *p
 	return operand_at(to);
 }
 
-/* Storing zero frees a dynamic variable. For a string, zero is "". */
-static void write_back(struct lowerer *lowerer, const struct place *place, const struct expr *value)
+/* For all of a dynamic variable that does not fit a register. Storing zero frees it. For a string, zero is "". */
+static struct operand replace_dynamic(struct lowerer *lowerer, const struct expr *assignment, struct operand operand)
 {
 	struct ir_function *ir = lowerer->ir;
+	const struct expr *target = assignment->assign.target;
+	struct dynamic_access access = dynamic_begin(lowerer, target);
+	if (assignment->assign.value->kind == EXPR_ZERO) {
+		dynamic_free(lowerer, &access);
+		return operand;
+	}
 	ir_label is_zero = ir_new_label(ir);
 	ir_label done = ir_new_label(ir);
-	if (is_whole_dynamic(place) && value->kind == EXPR_ZERO)
-		ir_jump(ir, is_zero);
-	else if (is_whole_dynamic(place) && place->type->kind == TYPE_STRING)
-		ir_branch(ir, IR_EQ, load_bytes(lowerer, place->copy, 1), ir_constant(0), is_zero);
-	dynamic_update(lowerer, &place->dynamic, place->copy, place->changed_offset, place->changed_size);
+	struct reference copy = copy_to_temporary(lowerer, target->type, operand.location);
+	if (target->type->kind == TYPE_STRING)
+		ir_branch(ir, IR_EQ, load_bytes(lowerer, copy, 1), ir_constant(0), is_zero);
+	dynamic_replace(lowerer, &access, copy);
 	ir_jump(ir, done);
 	ir_place(ir, is_zero);
-	dynamic_free(lowerer, &place->dynamic);
+	dynamic_free(lowerer, &access);
 	ir_place(ir, done);
+	return operand_at(copy);
 }
 
 static struct ir_value convert(struct lowerer *lowerer, const struct type *type, struct ir_value value)
@@ -251,6 +252,8 @@ struct operand lower_assignment(struct lowerer *lowerer, const struct expr *expr
 	const struct expr *target = expr->assign.target;
 	const struct expr *value = expr->assign.value;
 	struct operand operand = lower_before(lowerer, value, &expr->assign.target, 1);
+	if (target->kind == EXPR_VARIABLE && is_dynamic(target->variable.variable) && !fits_register(target->type))
+		return replace_dynamic(lowerer, expr, operand);
 	struct place place = lower_place(lowerer, target);
 	struct ir_value old = { 0 };
 	if (expr->kind == EXPR_MODIFY) {
@@ -265,7 +268,7 @@ struct operand lower_assignment(struct lowerer *lowerer, const struct expr *expr
 	} else {
 		operand = store_place(lowerer, &place, operand, target->kind != EXPR_VARIABLE);
 		if (place.dynamic.variable)
-			write_back(lowerer, &place, value);
+			dynamic_update(lowerer, &place.dynamic, place.copy, place.changed_offset, place.changed_size);
 	}
 	return expr->kind == EXPR_MODIFY && expr->assign.yields_old ? operand_of(old) : operand;
 }

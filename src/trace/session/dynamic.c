@@ -341,6 +341,7 @@ void dynamic_space_resolve(const struct dynamic_space *space, const char *name, 
 		struct link_value value;
 	} symbols[] = {
 		{ .name = "dynamic", .value = link_map_value(space->made[0].fd, 0) },
+		{ .name = "block_mask", .value = link_constant(BLOCK_SIZE - 8) },
 		{ .name = "dynamic_chunks", .value = link_map(space->chunks) },
 		{ .name = "dynamic_ring", .value = link_map(space->ring) },
 		{ .name = "dynamic_end", .value = link_constant(space->end) },
