@@ -1,4 +1,4 @@
-/* What is still live when tracing ends. `dowse allocs` reads `blocks`, but for the programs that an exec has replaced. */
+/* What is live when tracing ends. `dowse allocs` reads `blocks`, and leaves out the programs that an exec replaced. */
 
 END
 /is_seen/

@@ -14,8 +14,8 @@ $entries,
 $results
 {
 	if (this->gone.is_sampled) {
-		printf("Change of program %d: %d bytes in %d blocks from%-4k\n", this->program, -(int64_t)this->gone.size, -1,
-		    this->gone.stack);
+		printf("Change of program %d: %d bytes in %d blocks from%-4k\n", this->program,
+		    -(int64_t)this->gone.size, -1, this->gone.stack);
 	} else if (INTERVAL && this->gone.thread) {
 		printf("Change of program %d: %d bytes in %d blocks\n", this->program, -(int64_t)this->gone.size, -1);
 	}

@@ -48,6 +48,7 @@ END
 		trunc(@allocations, $1);
 		printa("%@d temporary allocations of %@d bytes in all from%-4k$3\n", @allocations, @bytes);
 		setopt("aggskipzero", "no");
-		printa("%@d of %@d allocations are temporary, with %@d bytes\n", @all_temporary, @all_allocations, @all_bytes);
+		printa("%@d of %@d allocations are temporary, with %@d bytes\n", @all_temporary, @all_allocations,
+		    @all_bytes);
 	}
 }

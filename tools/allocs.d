@@ -99,7 +99,7 @@ $entries
 	}
 
 	if (this->is_outermost) {
-		/* A wrapper has found the stack already, for the first call that it makes. A draw is only good for its size. */
+		/* A wrapper's first call takes over its stack. It takes over its draw too, if that was for this size. */
 		if (this->sp <= self->wrapper_sp && !this->wrapper && !self->inner && !self->is_refused &&
 		    (!INTERVAL || (this->size == self->wrapper_size && !this->most))) {
 			this->is_sampled = self->wrapper_is_sampled;

@@ -68,14 +68,15 @@ class TestAPeriodicProgram:
     def test_leaks(self):
         text = periodic("--leaks")
         check(by_function(text, SITES), only("fifth", "fourth"), 4096)
-        total = re.match(r"about (\d+) bytes in \d+ blocks are not freed \(estimated from (\d+) samples", last_line(text))
+        total = re.match(r"about (\d+) bytes in \d+ blocks are not freed \(estimated from (\d+) ", last_line(text))
         rows = [int(number) for number in re.findall(r"(?m)^about (\d+) bytes .* from$", text)]
         assert abs(int(total[1]) - sum(rows)) <= len(rows) and int(total[2]) == samples_of_stacks(text)
 
     def test_the_peak_itself_is_exact(self):
         text = periodic("--peak")
         check(by_function(text, SITES), only("grow", "fifth", "fourth"), 4096)
-        assert last_line(text).split(",")[0] == last_line(allocs("--peak", program="lives", job=["periodic"])).split(",")[0]
+        exact = allocs("--peak", program="lives", job=["periodic"])
+        assert last_line(text).split(",")[0] == last_line(exact).split(",")[0]
 
     def test_temporary(self):
         text = periodic("--temporary")
@@ -128,8 +129,8 @@ class TestBlocksOfManyIntervalsAreAllSampled:
 
     def test_threads(self):
         text = allocs("--sample=1", "--tid", "--focus=first", program="lives", job=["crowd"])
-        threads = re.findall(r"(?m)^about 50000 bytes in 500 allocations .*\n(?:    .*\n)*    (allocs-lives-\S+)$", text)
-        assert len(set(threads)) == 4
+        names = re.findall(r"(?m)^about 50000 bytes in 500 allocations .*\n(?:    .*\n)*    (allocs-lives-\S+)$", text)
+        assert len(set(names)) == 4
 
     def test_attached_in_json(self):
         with ExitStack() as stack:
