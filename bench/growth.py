@@ -17,7 +17,7 @@ def samples(size: int) -> Run:
 def distinct_stacks(size: int) -> Run:
     text = Path(f"perf-{size}.txt")
     if not text.exists():
-        perf_text.write(text, 10 * size, 20_000 * size)
+        perf_text.write(text, 10 * size)
     return run(DOWSE, "convert", text, "-o", "stacks.html")
 
 

@@ -43,6 +43,13 @@ struct map_no_value {
 
 #define MAP_FUNCTION UNUSED static inline
 
+/* gcc takes a function that only prefetches for one that does nothing, and drops the calls to it. */
+static inline void prefetch_memory(const void *address)
+{
+	__builtin_prefetch(address);
+	__asm__ volatile("");
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): types cannot be bracketed. */
 
 #define DEFINE_MAP(name, key_type, value_type, hash, equal)                                                            \
@@ -119,7 +126,7 @@ struct map_no_value {
 	MAP_FUNCTION void name##_prefetch(const struct name *map, query_type query)                                    \
 	{                                                                                                              \
 		if (map->entries)                                                                                      \
-			__builtin_prefetch(name##_home(map, query));                                                   \
+			prefetch_memory(name##_home(map, query));                                                      \
 	}                                                                                                              \
 	struct name
 

@@ -33,109 +33,117 @@ static uint32_t *rank_frames(const struct profile *profile)
 	return ranks;
 }
 
-struct sibling {
-	uint32_t rank;
-	uint32_t node;
-};
-
 static int compare_last_first(const void *left, const void *right)
 {
-	return COMPARE(((const struct sibling *)right)->rank, ((const struct sibling *)left)->rank);
+	return COMPARE(((const struct waiting_node *)right)->rank, ((const struct waiting_node *)left)->rank);
 }
 
-/* PROFILE_ROOT stands for "none". */
-struct node_links {
-	uint32_t first_child;
-	uint32_t next_sibling;
-};
-
-static void link_first(struct node_links *links, uint32_t parent, uint32_t child)
+static void sort_last_first(struct waiting_node *nodes, size_t count)
 {
-	links[child].next_sibling = links[parent].first_child;
-	links[parent].first_child = child;
-}
-
-struct sibling_sorter {
-	const struct profile *profile;
-	uint32_t *ranks;
-	VEC(struct sibling) siblings;
-};
-
-static void sort_children(struct sibling_sorter *sorter, struct node_links *links, uint32_t parent)
-{
-	uint32_t child = links[parent].first_child;
-	if (child == PROFILE_ROOT || links[child].next_sibling == PROFILE_ROOT)
+	enum { FEW = 16 };
+	if (count > FEW) {
+		qsort(nodes, count, sizeof(*nodes), compare_last_first);
 		return;
-	sorter->siblings.count = 0;
-	for (; child != PROFILE_ROOT; child = links[child].next_sibling)
-		VEC_PUSH(&sorter->siblings, { sorter->ranks[sorter->profile->nodes.items[child].frame], child });
-	VEC_SORT(&sorter->siblings, compare_last_first);
-	links[parent].first_child = PROFILE_ROOT;
-	VEC_FOR (sibling, &sorter->siblings)
-		link_first(links, parent, sibling->node);
-}
-
-static struct node_links *link_nodes(const struct profile *profile)
-{
-	struct node_links *links = xcalloc(profile->nodes.count, sizeof(*links));
-	struct sibling_sorter sorter = { .profile = profile, .ranks = rank_frames(profile) };
-	for (size_t i = profile->nodes.count; i--;) {
-		const struct profile_node *node = &profile->nodes.items[i];
-		sort_children(&sorter, links, i);
-		if (i != PROFILE_ROOT && (node->weight > 0 || node->before > 0 || links[i].first_child != PROFILE_ROOT))
-			link_first(links, node->parent, i);
 	}
-	free(sorter.ranks);
-	vec_deinit(&sorter.siblings);
-	return links;
+	/* Nearly every fork has two or three branches, for which calling qsort() costs more than the sorting. */
+	for (size_t i = 1; i < count; i++) {
+		struct waiting_node node = nodes[i];
+		size_t at = i;
+		for (; at && nodes[at - 1].rank < node.rank; at--)
+			nodes[at] = nodes[at - 1];
+		nodes[at] = node;
+	}
 }
 
 void profile_tour_init(struct profile_tour *tour, const struct profile *profile)
 {
-	*tour = (struct profile_tour){ .links = link_nodes(profile), .nodes = profile->nodes.items };
+	*tour = (struct profile_tour){ .profile = profile, .ranks = rank_frames(profile) };
 }
 
 void profile_tour_deinit(struct profile_tour *tour)
 {
-	free(tour->links);
+	free(tour->ranks);
 	vec_deinit(&tour->waiting);
+}
+
+/* A branch lies in one piece, but may be anywhere. */
+static void prefetch_branch(const struct profile *profile, uint32_t first)
+{
+	enum { USUAL_LENGTH = 16 };
+	size_t end = MIN(first + (size_t)USUAL_LENGTH, profile->nodes.count);
+	for (size_t node = first; node < end; node += 4) {
+		prefetch_memory(&profile->families.items[node]);
+		prefetch_memory(&profile->nodes.items[node]);
+		prefetch_memory(&profile->nodes.items[MIN(node + 2, end - 1)]);
+	}
+}
+
+static void queue_children(struct profile_tour *tour)
+{
+	const struct profile *profile = tour->profile;
+	const struct node_family *families = profile->families.items;
+	size_t first = tour->waiting.count;
+	for (uint32_t child = families[tour->node].eldest_child; child != PROFILE_ROOT;
+	     child = families[child].next_sibling) {
+		prefetch_branch(profile, child);
+		VEC_PUSH(&tour->waiting, { .node = child,
+					   .depth = tour->depth + 1,
+					   .rank = tour->ranks[profile->nodes.items[child].frame] });
+	}
+	sort_last_first(tour->waiting.items + first, tour->waiting.count - first);
 }
 
 bool profile_tour_next(struct profile_tour *tour)
 {
-	struct node_links links = tour->links[tour->node];
-	if (links.next_sibling != PROFILE_ROOT) {
-		VEC_PUSH(&tour->waiting, links.next_sibling);
-		VEC_PUSH(&tour->waiting, tour->depth);
-		/* A branch lies in one piece, but the next may be anywhere. */
-		__builtin_prefetch(&tour->links[links.next_sibling]);
-		__builtin_prefetch(&tour->nodes[links.next_sibling]);
-	}
-	if (links.first_child != PROFILE_ROOT) {
-		tour->node = links.first_child;
+	const struct node_family *families = tour->profile->families.items;
+	uint32_t eldest = families[tour->node].eldest_child;
+	if (eldest != PROFILE_ROOT && families[eldest].next_sibling == PROFILE_ROOT) {
+		tour->node = eldest;
 		tour->depth++;
 		return true;
 	}
+	if (eldest != PROFILE_ROOT)
+		queue_children(tour);
 	if (!tour->waiting.count)
 		return false;
-	tour->depth = tour->waiting.items[--tour->waiting.count];
-	tour->node = tour->waiting.items[--tour->waiting.count];
+	const struct waiting_node *next = &tour->waiting.items[--tour->waiting.count];
+	tour->node = next->node;
+	tour->depth = next->depth;
 	return true;
+}
+
+static void link_first(struct outline_node *outline, uint32_t parent, uint32_t child)
+{
+	outline[child].next_sibling = outline[parent].first_child;
+	outline[parent].first_child = child;
+}
+
+/* Children come after their parents, so going backwards, it is known by then which of them have weight below. */
+static void link_children(const struct profile *profile, struct outline_node *outline)
+{
+	AUTO(profile_tour_deinit) struct profile_tour tour;
+	profile_tour_init(&tour, profile);
+	for (tour.node = profile->nodes.count; tour.node--; tour.waiting.count = 0) {
+		queue_children(&tour);
+		VEC_FOR (child, &tour.waiting) {
+			const struct profile_node *node = &profile->nodes.items[child->node];
+			if (node->weight > 0 || node->before > 0 || outline[child->node].first_child != PROFILE_ROOT)
+				link_first(outline, tour.node, child->node);
+		}
+	}
 }
 
 struct outline_node *profile_outline(const struct profile *profile)
 {
 	const struct profile_node *nodes = profile->nodes.items;
-	AUTO_FREE struct node_links *links = link_nodes(profile);
 	struct outline_node *outline = xreallocarray(NULL, profile->nodes.count, sizeof(*outline));
 	for (size_t i = 0; i < profile->nodes.count; i++) {
 		outline[i] = (struct outline_node){
 			.total = { .weight = nodes[i].weight, .before = nodes[i].before, .count = nodes[i].count },
 			.depth = i == PROFILE_ROOT ? 0 : outline[nodes[i].parent].depth + 1,
-			.first_child = links[i].first_child,
-			.next_sibling = links[i].next_sibling,
 		};
 	}
+	link_children(profile, outline);
 	for (size_t i = profile->nodes.count; i-- > 1;) {
 		struct profile_totals *above = &outline[nodes[i].parent].total;
 		above->weight += outline[i].total.weight;

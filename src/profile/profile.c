@@ -9,7 +9,7 @@
 static uint32_t add_node(struct profile *profile, uint32_t parent, uint32_t frame)
 {
 	VEC_PUSH(&profile->nodes, { .parent = parent, .frame = frame });
-	VEC_PUSH(&profile->eldest_children, { PROFILE_ROOT });
+	VEC_PUSH(&profile->families, { PROFILE_ROOT });
 	return profile->nodes.count - 1;
 }
 
@@ -33,7 +33,7 @@ void profile_deinit(struct profile *profile)
 	vec_deinit(&profile->order);
 	table_deinit(&profile->strings);
 	table_deinit(&profile->frame_index);
-	vec_deinit(&profile->eldest_children);
+	vec_deinit(&profile->families);
 	pair_index_deinit(&profile->younger_children);
 	*profile = (struct profile){ 0 };
 }
@@ -141,18 +141,34 @@ uint32_t profile_module(struct profile *profile, const struct profile_module *mo
 	return entry->number;
 }
 
+static uint32_t add_eldest(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	uint32_t node = add_node(profile, parent, frame);
+	profile->families.items[parent].eldest_child = node;
+	profile->families.items[parent].eldest_frame = frame;
+	return node;
+}
+
+static uint32_t add_younger(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	uint32_t node = add_node(profile, parent, frame);
+	struct node_family *families = profile->families.items;
+	struct node_family *eldest = &families[families[parent].eldest_child];
+	families[node].next_sibling = eldest->next_sibling;
+	eldest->next_sibling = node;
+	return node;
+}
+
 uint32_t profile_child(struct profile *profile, uint32_t parent, uint32_t frame)
 {
-	struct eldest_child eldest = profile->eldest_children.items[parent];
-	if (eldest.node == PROFILE_ROOT) {
-		eldest = (struct eldest_child){ add_node(profile, parent, frame), frame };
-		profile->eldest_children.items[parent] = eldest;
-	}
-	if (eldest.frame == frame)
-		return eldest.node;
+	struct node_family family = profile->families.items[parent];
+	if (family.eldest_child == PROFILE_ROOT)
+		return add_eldest(profile, parent, frame);
+	if (family.eldest_frame == frame)
+		return family.eldest_child;
 	uint32_t *younger = &pair_index_insert(&profile->younger_children, pair_key(parent, frame), NULL)->value;
 	if (!*younger)
-		*younger = add_node(profile, parent, frame);
+		*younger = add_younger(profile, parent, frame);
 	return *younger;
 }
 
@@ -160,16 +176,16 @@ uint32_t profile_child(struct profile *profile, uint32_t parent, uint32_t frame)
 static bool walk_eldest(const struct profile *profile, struct profile_walk *walk)
 {
 	for (; walk->next < walk->end; walk->next++) {
-		struct eldest_child eldest = profile->eldest_children.items[walk->node];
-		if (eldest.node == PROFILE_ROOT)
+		struct node_family family = profile->families.items[walk->node];
+		if (family.eldest_child == PROFILE_ROOT)
 			return false;
-		if (eldest.frame != *walk->next) {
+		if (family.eldest_frame != *walk->next) {
 			pair_index_prefetch(&profile->younger_children, pair_key(walk->node, *walk->next));
 			return true;
 		}
-		walk->node = eldest.node;
+		walk->node = family.eldest_child;
 	}
-	__builtin_prefetch(&profile->nodes.items[walk->node]);
+	prefetch_memory(&profile->nodes.items[walk->node]);
 	return false;
 }
 
@@ -182,7 +198,7 @@ static bool walk_younger(const struct profile *profile, struct profile_walk *wal
 		return false;
 	walk->node = child->value;
 	walk->next++;
-	__builtin_prefetch(&profile->eldest_children.items[walk->node]);
+	prefetch_memory(&profile->families.items[walk->node]);
 	return true;
 }
 
@@ -285,7 +301,7 @@ void profile_replace_frames(struct profile *profile, const struct index_list *re
 	VEC_FOR (run, &profile->order)
 		run->node = moved[run->node];
 	SWAP(profile->nodes, rebuilt.nodes);
-	SWAP(profile->eldest_children, rebuilt.eldest_children);
+	SWAP(profile->families, rebuilt.families);
 	SWAP(profile->younger_children, rebuilt.younger_children);
 	SWAP(profile->strip, rebuilt.strip);
 }

@@ -112,9 +112,11 @@ struct profile_run {
 	uint32_t count;
 };
 
-struct eldest_child {
-	uint32_t node;
-	uint32_t frame;
+/* PROFILE_ROOT stands for "none". */
+struct node_family {
+	uint32_t eldest_child;
+	uint32_t eldest_frame;
+	uint32_t next_sibling; /* From the eldest, in no order. */
 };
 
 /* What a profile remembers. */
@@ -155,7 +157,7 @@ struct profile {
 	struct table module_index;
 	struct table frame_index;
 	/* Most nodes have one child, and finding it takes no hashing. */
-	VEC(struct eldest_child) eldest_children;
+	VEC(struct node_family) families; /* By node. */
 	struct pair_index younger_children;
 };
 
@@ -241,17 +243,20 @@ void profile_stack(const struct profile *profile, uint32_t node, struct index_li
  */
 void profile_replace_frames(struct profile *profile, const struct index_list *replacements);
 
-/*
- * Visits the nodes that have weight at or below them, parents before children and siblings by name. The root is not
- * visited. It takes a fifth of the memory of an outline.
- */
+struct waiting_node {
+	uint32_t node;
+	uint32_t depth;
+	uint32_t rank; /* Of its frame, by name. */
+};
+
+/* Visits the nodes but the root, parents before children and siblings by name. It needs no memory for each node. */
 struct profile_tour {
 	uint32_t node;
 	uint32_t depth;
 
-	const struct profile_node *nodes;
-	struct node_links *links;
-	struct index_list waiting; /* Pairs of a node and its depth. */
+	const struct profile *profile;
+	uint32_t *ranks;
+	VEC(struct waiting_node) waiting; /* The next is the last. */
 };
 
 void profile_tour_init(struct profile_tour *tour, const struct profile *profile);

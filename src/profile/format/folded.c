@@ -6,13 +6,10 @@
  *
  * Nor has it comments that every tool skips, so the mark of an incomplete profile is a stack that weighs nothing.
  */
-#include "profile/format/import.h"
-#include "profile/format/sink.h"
-#include "profile/render/layout.h"
-#include "profile/render/render.h"
-#include "record/recording.h"
+#include "profile/format/folded.h"
 
-#define WIDE_SEMICOLON "\uff1b"
+#include "profile/format/import.h"
+#include "record/recording.h"
 
 static bool is_remark(const char *line)
 {
@@ -217,125 +214,13 @@ static struct error *read_folded(struct import *import)
 	return import_each_line(import, read_line, &reader);
 }
 
-struct folded_writer {
-	const struct profile *profile;
-	struct sink *out;
-	struct buf names;      /* Every frame as it is written, with a semicolon after it. */
-	VEC(size_t) name_ends; /* By frame, after a 0. */
-	struct buf stack;
-};
-
-static void writer_deinit(struct folded_writer *writer)
-{
-	buf_deinit(&writer->names);
-	vec_deinit(&writer->name_ends);
-	buf_deinit(&writer->stack);
-}
-
-static void spell_names(struct folded_writer *writer)
-{
-	VEC_PUSH(&writer->name_ends, 0);
-	VEC_FOR (frame, &writer->profile->frames) {
-		for (const char *at = *frame->name ? frame->name : "[unknown]"; *at;) {
-			size_t length = strcspn(at, ";");
-			text_add_printable(&writer->names, at, length);
-			if (at[length])
-				buf_puts(&writer->names, WIDE_SEMICOLON);
-			at += length + (at[length] != '\0');
-		}
-		buf_puts(&writer->names, frame_suffix(frame->kind));
-		buf_putc(&writer->names, ';');
-		VEC_PUSH(&writer->name_ends, writer->names.size);
-	}
-}
-
-static void push_name(struct folded_writer *writer, uint32_t frame)
-{
-	const size_t *ends = writer->name_ends.items;
-	buf_add(&writer->stack, writer->names.data + ends[frame], ends[frame + 1] - ends[frame]);
-}
-
-static struct error *write_line(struct folded_writer *writer, double before, double weight)
-{
-	struct buf *text = &writer->out->text;
-	buf_add(text, writer->stack.data, writer->stack.size);
-	text->data[text->size - 1] = ' ';
-	if (writer->profile->is_diff) {
-		add_weight(text, before);
-		buf_putc(text, ' ');
-	}
-	add_weight(text, weight);
-	buf_putc(text, '\n');
-	return sink_drain(writer->out);
-}
-
-static struct error *write_losses(struct folded_writer *writer)
-{
-	const char *losses = writer->profile->losses;
-	if (!losses)
-		return NULL;
-	buf_puts(&writer->stack, INCOMPLETE_MARK);
-	text_add_printable(&writer->stack, losses, strlen(losses));
-	buf_putc(&writer->stack, ';');
-	return write_line(writer, 0, 0);
-}
-
-static struct error *write_by_name(struct folded_writer *writer)
-{
-	const struct profile *profile = writer->profile;
-	AUTO(profile_tour_deinit) struct profile_tour tour;
-	profile_tour_init(&tour, profile);
-	AUTO_VEC VEC(size_t) sizes = { 0 }; /* Of the stack's text, by depth. */
-	VEC_PUSH(&sizes, 0);
-	while (profile_tour_next(&tour)) {
-		const struct profile_node *node = &profile->nodes.items[tour.node];
-		sizes.count = tour.depth;
-		buf_resize(&writer->stack, *VEC_LAST(&sizes));
-		push_name(writer, node->frame);
-		VEC_PUSH(&sizes, writer->stack.size);
-		if (node->weight > 0 || node->before > 0)
-			TRY(write_line(writer, node->before, node->weight));
-	}
-	return NULL;
-}
-
-static struct error *write_by_time(struct folded_writer *writer)
-{
-	const struct profile *profile = writer->profile;
-	AUTO_VEC struct index_list frames = { 0 };
-	AUTO_VEC struct run_list runs = { 0 };
-	layout_runs(profile, &runs);
-	double weight = 0;
-	VEC_FOR (run, &runs) {
-		weight += run->weight;
-		if (run != VEC_LAST(&runs) && run[1].node == run->node)
-			continue;
-		profile_stack(profile, run->node, &frames);
-		buf_resize(&writer->stack, 0);
-		VEC_FOR (frame, &frames)
-			push_name(writer, *frame);
-		TRY(write_line(writer, 0, weight));
-		weight = 0;
-	}
-	return NULL;
-}
-
-static struct error *write_folded(const struct profile *profile, const struct render_options *options, struct sink *out)
-{
-	AUTO(writer_deinit) struct folded_writer writer = { .profile = profile, .out = out };
-	spell_names(&writer);
-	TRY(write_losses(&writer));
-	bool by_time = options->flamechart && profile->order.count && !profile->is_diff;
-	return by_time ? write_by_time(&writer) : write_by_name(&writer);
-}
-
 const struct format format_folded = {
 	.name = "folded",
 	.title = "folded stacks",
 	.endings = { ".folded", ".collapsed", ".txt" },
 	.detect = detect,
 	.read = read_folded,
-	.write = write_folded,
+	.write = folded_write,
 	.shows_order = true,
 	.shows_diffs = true,
 };

@@ -6,9 +6,8 @@
 
 #include "binary/symbol/demangle.h"
 
-struct error *import_more_lines(struct import *import)
+struct error *import_place_input_error(const struct import *import, struct error *error)
 {
-	struct error *error = input_lines(import->input, &import->lines);
 	return error && error->code == E2BIG ? error_wrap(error, "line %" PRIu64, import->line_number + 1) : error;
 }
 
@@ -17,7 +16,7 @@ struct error *import_line(struct import *import, char **line)
 	struct span *lines = &import->lines;
 	for (;;) {
 		if (!lines->size)
-			TRY(import_more_lines(import));
+			TRY(import_place_input_error(import, input_lines(import->input, lines)));
 		*line = lines->size ? lines->data : NULL;
 		if (!*line)
 			return NULL;

@@ -35,8 +35,8 @@ struct import {
 
 /* Gives the next line, tidied, or NULL at the end. It may be changed, and lasts until the next call. */
 MUST_USE struct error *import_line(struct import *import, char **line);
-/* Refills `lines`, for an importer that splits and counts them itself. They stay empty at the end. */
-MUST_USE struct error *import_more_lines(struct import *import);
+/* For an importer that takes lines from the input and counts them itself: numbers one that is too long. */
+MUST_USE struct error *import_place_input_error(const struct import *import, struct error *error);
 /* Calls `read` for each line. */
 MUST_USE struct error *import_each_line(struct import *import, struct error *(*read)(void *state, char *line),
 					void *state);

@@ -242,3 +242,15 @@ struct error *input_lines(struct input *input, struct span *out)
 	*out = take(top, size);
 	return NULL;
 }
+
+struct error *input_take_lines(struct input *input, struct buf *memory, struct span *out)
+{
+	struct layer *top = input->top;
+	TRY(input_lines(input, out));
+	struct buf spare = *memory;
+	buf_add(&spare, unread(top), unread_size(top));
+	*memory = top->window;
+	top->window = spare;
+	top->at = 0;
+	return NULL;
+}

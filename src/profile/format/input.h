@@ -36,3 +36,5 @@ MUST_USE struct error *input_peek(struct input *input, struct buf *head);
 MUST_USE struct error *input_bytes(struct input *input, struct span *out);
 /* Some whole lines, the last of them ending in a newline too. One that is too long is an error with the code E2BIG. */
 MUST_USE struct error *input_lines(struct input *input, struct span *out);
+/* The same, but they last as long as `memory`: an empty buffer, which is exchanged for the one that holds them. */
+MUST_USE struct error *input_take_lines(struct input *input, struct buf *memory, struct span *out);

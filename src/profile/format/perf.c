@@ -6,12 +6,13 @@
  *		    11de main+0x8 (/usr/bin/server)
  *
  * These files run to gigabytes, nearly all of it frames of functions that have been seen before. Those lines are looked
- * up as they stand in the input (perf_cache.h); only the others are copied, tidied and parsed. A second thread
- * builds the tree meanwhile (tree_builder.h).
+ * up as they stand in the input (perf_cache.h); only the others are copied, tidied and parsed. Reading and
+ * looking up depend on no earlier line, so a second thread does them ahead of time (pipeline.h).
  */
 #include "base/clock.h"
 #include "profile/format/perf_cache.h"
 #include "profile/format/perf_line.h"
+#include "profile/format/pipeline.h"
 #include "profile/format/tree_builder.h"
 
 /* What the head of the input says of the whole. */
@@ -58,9 +59,17 @@ enum sample_state {
 	SKIPPED_SAMPLE, /* Of another event, or under a header that could not be read. */
 };
 
+struct perf_block {
+	_Alignas(PIPELINE_ALIGNMENT) struct buf memory;
+	struct span lines;
+	struct error *error; /* In place of lines. */
+	struct perf_scan scan;
+};
+
 struct perf_reader {
+	struct perf_block blocks[PIPELINE_SLOTS];
 	struct import *import;
-	struct tree_builder *builder;
+	struct tree_builder builder;
 	bool has_times;
 	struct perf_cache cache;
 	struct buf text;
@@ -77,8 +86,13 @@ struct perf_reader {
 
 static void reader_deinit(struct perf_reader *reader)
 {
-	tree_builder_free(&reader->builder);
+	tree_builder_deinit(&reader->builder);
 	perf_cache_deinit(&reader->cache);
+	for (size_t i = 0; i < PIPELINE_SLOTS; i++) {
+		buf_deinit(&reader->blocks[i].memory);
+		error_free(reader->blocks[i].error);
+		perf_scan_deinit(&reader->blocks[i].scan);
+	}
 	buf_deinit(&reader->text);
 	table_deinit(&reader->threads);
 }
@@ -92,7 +106,7 @@ static struct error *end_sample(struct perf_reader *reader)
 	if (kept && reader->thread)
 		VEC_PUSH(&import->stack, reader->thread);
 	if (kept)
-		TRY(tree_builder_add(reader->builder, reader->sample));
+		TRY(tree_builder_add(&reader->builder, reader->sample));
 	import->stack.count = 0;
 	reader->state = NO_SAMPLE;
 	reader->lone_frame = 0;
@@ -263,51 +277,103 @@ static struct error *read_new_line(struct perf_reader *reader, struct span raw, 
 	return start_sample(reader, &header);
 }
 
-struct keyed_line {
-	struct span raw;
-	bool has_key;
-	struct perf_key key;
-};
-
-/* Lines are taken a group at a time, so that what the cache knows of each is on its way from memory before it is due.
- */
-static struct error *read_lines(struct perf_reader *reader, struct span lines)
+static struct error *read_line(struct perf_reader *reader, struct span raw)
 {
-	enum { GROUP = 32 };
-	while (lines.size) {
-		struct keyed_line group[GROUP];
-		struct keyed_line *end = group;
-		for (; end < group + GROUP && lines.size; end++) {
-			char *newline = memchr(lines.data, '\n', lines.size);
-			end->raw = (struct span){ lines.data, newline - lines.data };
-			end->has_key = perf_key_of(lines.data, newline, &end->key);
-			lines = (struct span){ newline + 1, lines.size - end->raw.size - 1 };
-		}
-		for (struct keyed_line *line = group; line < end; line++) {
-			if (line->has_key)
-				perf_cache_prefetch(&reader->cache, &line->key);
-		}
-		for (struct keyed_line *line = group; line < end; line++) {
-			reader->import->line_number++;
-			uint32_t frame = line->has_key ? perf_cache_find(&reader->cache, &line->key) : 0;
-			TRY(frame ? add_frame(reader, frame)
-				  : read_new_line(reader, line->raw, line->has_key ? &line->key : NULL));
+	reader->import->line_number++;
+	struct perf_key key;
+	bool has_key = perf_key_of(raw.data, raw.data + raw.size, &key);
+	uint32_t frame = has_key ? perf_cache_find(&reader->cache, &key) : 0;
+	return frame ? add_frame(reader, frame) : read_new_line(reader, raw, has_key ? &key : NULL);
+}
+
+/* The scan's frames from `first` to `end`, whose lines follow one another. */
+static struct error *add_known_frames(struct perf_reader *reader, const struct perf_scan *scan, size_t first,
+				      size_t end)
+{
+	struct import *import = reader->import;
+	struct index_list *stack = &import->stack;
+	if (first == end)
+		return NULL;
+	/* Only the first can start a sample, so the rest need no attention unless one passes the limit. */
+	do {
+		import->line_number++;
+		TRY(add_frame(reader, scan->frames.items[first++]));
+	} while (stack->count + (end - first) > IMPORT_DEEPEST_STACK);
+	size_t count = end - first;
+	VEC_RESERVE(stack, stack->count + count);
+	memcpy(stack->items + stack->count, scan->frames.items + first, count * sizeof(*stack->items));
+	stack->count += count;
+	import->line_number += count;
+	return NULL;
+}
+
+/* Takes from the block's lines what it has read, which is all unless the cache forgets what the scan found. */
+static struct error *read_scanned(struct perf_reader *reader, struct perf_block *block)
+{
+	const struct perf_scan *scan = &block->scan;
+	char *text = block->lines.data;
+	size_t frames = 0;
+	VEC_FOR (line, &scan->unknown) {
+		/* The text is in the other processor's cache. */
+		if (VEC_LAST(&scan->unknown) - line >= 2)
+			prefetch_memory(text + line[2].start + line[2].size);
+		TRY(add_known_frames(reader, scan, frames, line->frames_before));
+		frames = line->frames_before;
+		TRY(read_line(reader, (struct span){ text + line->start, line->size }));
+		if (scan->generation != reader->cache.generation) {
+			size_t done = line->start + line->size + 1;
+			block->lines = (struct span){ text + done, block->lines.size - done };
+			return NULL;
 		}
 	}
+	block->lines.size = 0;
+	return add_known_frames(reader, scan, frames, scan->frames.count);
+}
+
+static size_t take_block(void *state, size_t slot)
+{
+	struct perf_reader *reader = state;
+	struct perf_block *block = &reader->blocks[slot];
+	block->error = input_take_lines(reader->import->input, &block->memory, &block->lines);
+	return block->lines.size;
+}
+
+static void scan_block(void *state, size_t slot)
+{
+	struct perf_reader *reader = state;
+	struct perf_block *block = &reader->blocks[slot];
+	if (block->lines.size)
+		perf_cache_scan(&reader->cache, block->lines, &block->scan);
+}
+
+static struct error *read_block(void *state, size_t slot)
+{
+	struct perf_reader *reader = state;
+	struct perf_block *block = &reader->blocks[slot];
+	TRY(import_place_input_error(reader->import, TAKE(block->error)));
+	while (block->lines.size) {
+		/* A damaged line may be a frame only while it is known, and timing must not decide that. */
+		if (block->scan.generation != reader->cache.generation)
+			scan_block(reader, slot);
+		TRY(read_scanned(reader, block));
+	}
+	pipeline_empty_buffer(&block->memory);
+	perf_cache_share(&reader->cache);
 	return NULL;
 }
 
 static struct error *read_perf(struct import *import)
 {
-	AUTO(reader_deinit) struct perf_reader reader = { .import = import, .builder = tree_builder_new(import) };
+	static const struct pipeline_stages stages = { .produce = take_block,
+						       .prepare = scan_block,
+						       .consume = read_block };
+	AUTO(reader_deinit) struct perf_reader reader = { .import = import, .builder.import = import };
+	perf_cache_init(&reader.cache);
 	struct survey survey = survey_head(import->head.data, import->head.size);
 	reader.has_times = survey.timed_headers || !survey.frames;
-	do {
-		TRY(import_more_lines(import));
-		TRY(read_lines(&reader, import->lines));
-	} while (import->lines.size);
+	TRY(pipeline_run(&stages, &reader));
 	TRY(end_sample(&reader));
-	return tree_builder_finish(reader.builder);
+	return tree_builder_flush(&reader.builder);
 }
 
 const struct format format_perf = {

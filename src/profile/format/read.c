@@ -87,14 +87,23 @@ static struct error *report_choice(const struct import *import)
 	return NULL;
 }
 
+static bool has_weight(const struct profile *profile)
+{
+	VEC_FOR (node, &profile->nodes) {
+		if (node->weight > 0 || node->before > 0)
+			return true;
+	}
+	return false;
+}
+
 static struct error *conclude(struct import *import, const struct format *format)
 {
 	if (import->complaints > IMPORT_COMPLAINTS_SHOWN)
 		notice(import->options->notices, NOTICE_WARNING, "%s: skipped %" PRIu64 " bad lines in all",
 		       import->name, import->complaints);
 	TRY(report_choice(import));
-	struct profile_totals totals = profile_totals(import->profile);
 	if (import->options->count_samples) {
+		struct profile_totals totals = profile_totals(import->profile);
 		if (!totals.count && import->profile->nodes.count > 1)
 			return error_new("it has %s but no count of samples, so --samples cannot be used",
 					 import->profile->unit_name);
@@ -103,7 +112,7 @@ static struct error *conclude(struct import *import, const struct format *format
 		import->profile->stays_in_samples = true;
 		profile_set_unit(import->profile, UNIT_SAMPLES, NULL);
 	}
-	if (totals.weight <= 0 && totals.before <= 0)
+	if (!has_weight(import->profile))
 		return error_new("found no samples, reading it as %s", format->title);
 	return NULL;
 }

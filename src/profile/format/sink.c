@@ -36,14 +36,26 @@ static struct error *write_compressed(struct sink *sink, const char *data, size_
 	return NULL;
 }
 
-static struct error *write_text(struct sink *sink)
+static struct error *write_block(struct sink *sink, const struct buf *block)
 {
 	if (!sink->gzip)
-		TRY(fd_write_all(sink->fd, sink->name, sink->text.data, sink->text.size));
-	for (size_t at = 0; sink->gzip && at < sink->text.size; at += BLOCK_SIZE)
-		TRY(write_compressed(sink, sink->text.data + at, MIN(sink->text.size - at, BLOCK_SIZE), Z_NO_FLUSH));
+		return fd_write_all(sink->fd, sink->name, block->data, block->size);
+	for (size_t at = 0; at < block->size; at += BLOCK_SIZE)
+		TRY(write_compressed(sink, block->data + at, MIN(block->size - at, BLOCK_SIZE), Z_NO_FLUSH));
+	return NULL;
+}
+
+static struct error *write_text(struct sink *sink)
+{
+	TRY(write_block(sink, &sink->text));
 	buf_resize(&sink->text, 0);
 	return NULL;
+}
+
+struct error *sink_write(struct sink *sink, const struct buf *block)
+{
+	TRY(write_text(sink));
+	return write_block(sink, block);
 }
 
 struct error *sink_drain(struct sink *sink)

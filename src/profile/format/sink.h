@@ -16,4 +16,6 @@ void sink_init(struct sink *sink, int fd, const char *name, bool compress);
 void sink_deinit(struct sink *sink);
 
 MUST_USE struct error *sink_drain(struct sink *sink);
+/* Writes `text`, and then a block that was made elsewhere. */
+MUST_USE struct error *sink_write(struct sink *sink, const struct buf *block);
 MUST_USE struct error *sink_finish(struct sink *sink);

@@ -1,19 +1,19 @@
-/*
- * Puts samples into the call tree on a second thread, while the first parses the next ones. For a large input the two
- * jobs take about as long as each other. Samples keep their order, so the result does not depend on timing.
- *
- * From the first tree_builder_add() until tree_builder_finish(), the caller may use the profile's frames, strings and
- * unit, and must leave the rest of it alone.
- */
+/* Puts samples into the call tree several at a time, for profile_walk(). They keep their order. */
 #pragma once
 
 #include "profile/format/import.h"
 
-struct tree_builder;
+struct tree_builder {
+	struct import *import;
+	struct index_list frames; /* Of each waiting stack in turn, root first. */
+	size_t ends[PROFILE_WALKS];
+	struct profile_sample samples[PROFILE_WALKS];
+	size_t count;
+};
 
-NEVER_NULL struct tree_builder *tree_builder_new(struct import *import);
-void tree_builder_free(struct tree_builder **owner);
+void tree_builder_deinit(struct tree_builder *builder);
 
 /* Takes the import's stack, which is leaf first, and empties it. */
 MUST_USE struct error *tree_builder_add(struct tree_builder *builder, struct profile_sample sample);
-MUST_USE struct error *tree_builder_finish(struct tree_builder *builder);
+/* Adds the samples that are still waiting. */
+MUST_USE struct error *tree_builder_flush(struct tree_builder *builder);
