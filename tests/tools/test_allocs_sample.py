@@ -83,14 +83,15 @@ class TestAPeriodicProgram:
         check({name: pair[::-1] for name, pair in by_function(text, SITES).items()}, only("first", "second"), 4096)
         assert re.match(r"about \d+ of 13002 allocations are temporary, with about \d+ bytes \(estim", last_line(text))
 
-    @pytest.mark.parametrize("flags", [[], ["--temporary", "--no-threads"]])
+    @pytest.mark.parametrize("flags", [[], ["--temporary", "--skip-after=main"]])
     def test_a_profile_says_that_it_is_an_estimate(self, flags):
         lines = dowse("allocs", "--sample=4k", *flags, "--format=folded", "-o-", "--", LIVES, "periodic").stdout
         weights = Counter()
         for line in lines.splitlines():
-            assert re.match(r"\[estimated from \d+ samples, one per 4096 bytes\];", line)
-            if found := re.search(rf";({SITES});\w+ (\d+)$", line):
-                weights[found[1]] += int(found[2])
+            stack, weight = line.rsplit(" ", 1)
+            frames = stack.split(";")
+            assert re.fullmatch(r"\[estimated from \d+ samples, one per 4096 bytes\]", frames.pop(-1 if flags else 0))
+            weights[frames[-2]] += int(weight)
         for name, (size, count) in (only("first", "second") if flags else PERIODIC).items():
             unit = 1 if flags else size
             assert abs(weights[name] - unit * count) <= unit * margin(size, count, 4096) + 1

@@ -209,11 +209,13 @@ static struct error *run(struct console *console, struct invocation *invocation,
 	counting.stacks = "allocations";
 	invocation->tool = own->temporary ? &counting : tool;
 
+	const struct transforms *edits = &invocation->output.transforms;
 	invocation->script.text = without_clauses_for_show(&invocation->arena, invocation->script.text);
-	struct listener *report = allocs_report_new(&(struct allocs_view){ .kind = kind_of(own),
-									   .interval = own->interval,
-									   .top = own->common.top ?: 10,
-									   .no_threads = own->common.no_threads });
+	struct listener *report =
+		allocs_report_new(&(struct allocs_view){ .kind = kind_of(own),
+							 .interval = own->interval,
+							 .top = own->common.top ?: 10,
+							 .cuts_roots = edits->no_threads || edits->skip_after.count });
 	struct error *error = invocation_trace(console, invocation, report, status);
 	struct error *own_error = allocs_report_free(report);
 	invocation->tool = tool;

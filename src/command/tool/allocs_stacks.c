@@ -56,7 +56,7 @@ static double weight_of(const struct allocs_view *view, struct amount amount)
 	return view->kind == ALLOCS_TEMPORARY ? amount.blocks : amount.bytes;
 }
 
-/* Every format keeps a frame. In a thread's place it outlasts --skip-after, and `convert --no-threads` removes it. */
+/* Every format keeps a frame. It stands in a thread's place, from which `convert --no-threads` can remove it. */
 static void mark_as_estimate(struct recorder *recorder, const struct allocs_view *view, int64_t samples,
 			     const char *thread, struct event *event)
 {
@@ -64,8 +64,8 @@ static void mark_as_estimate(struct recorder *recorder, const struct allocs_view
 	buf_printf(&label, "%s%s[", thread ?: "", thread ? " " : "");
 	add_samples(&label, samples, view->interval);
 	buf_putc(&label, ']');
-	if (view->no_threads)
-		event->stack = recorder_push_label(recorder, 0, buf_text(&label));
+	if (view->cuts_roots)
+		event->stack = recorder_push_label(recorder, event->stack, buf_text(&label));
 	else
 		event->thread = recorder_thread(recorder, 0, 0, buf_text(&label));
 }
@@ -84,9 +84,9 @@ static void draw_stacks(struct recorder *recorder, const struct allocs_view *vie
 			continue;
 		struct event event = { .weight = llround(weight + owed), .cpu = EVENT_NO_CPU, .cut = stack->cut };
 		owed += weight - (double)event.weight;
+		event.stack = recorder_push_stack(recorder, 0, stack);
 		if (view->interval)
 			mark_as_estimate(recorder, view, samples, entry->key.thread, &event);
-		event.stack = recorder_push_stack(recorder, event.stack, stack);
 		recorder_add_event(recorder, &event);
 	}
 }

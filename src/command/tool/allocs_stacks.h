@@ -9,7 +9,7 @@ struct allocs_view {
 	enum allocs_kind kind;
 	uint64_t interval; /* The mean number of bytes between samples, or 0 if every block has a stack. */
 	size_t top;	   /* Stacks in a text. */
-	bool no_threads;   /* A profile will lose its threads' names. */
+	bool cuts_roots;   /* A profile's options will remove the first frame of each stack. */
 };
 
 /* Whole numbers unless they are estimates, which are rounded only to be shown. */
