@@ -35,7 +35,13 @@ INLINE u64 stack_current_pid(void)
 
 INLINE void stack_release(struct stack_scratch *scratch)
 {
+#ifdef UNWIND_X86_64
+	/* Stores are seen in order here, and an atomic one would wait for every cache miss before it. */
+	barrier();
+	*(volatile u64 *)&scratch->is_claimed = 0;
+#else
 	__sync_lock_test_and_set(&scratch->is_claimed, 0);
+#endif
 }
 
 /* The bytes that `count` frames take. */
@@ -67,10 +73,10 @@ INLINE u64 last_at_or_before(const u32 *sorted, u64 count, u64 value)
 	return index;
 }
 
-INLINE u64 window_word(const struct stack_window *window, u64 offset)
-{
-	return *(const u64 *)(window->bytes + pinned(offset) % WINDOW_SIZE);
-}
+/* window.c: makes the window hold a few words, and sets its `word` to the last. Returns 0 if they cannot be read. */
+u64 stack_read(u64 slot, u64 start, u64 end);
+
+enum progress { WALK_ON, WALK_OVER, WALK_NOT_PLAIN, WALK_LEFT_RANGE, WALK_AGAIN };
 
 /* vma.c: fills in scratch->vma. */
 enum vma_search { VMA_FOUND, VMA_HOLE, VMA_UNSURE };
@@ -82,6 +88,19 @@ u64 stack_print_vma(u64 slot, u64 vma);
 INLINE u64 code_address(const struct unwind_cursor *cursor)
 {
 	return cursor->registers.value[UNWIND_PC] - 1 + cursor->is_interrupted;
+}
+
+/* For a cursor that is in scratch->range. */
+INLINE u64 cursor_word(const struct stack_scratch *scratch)
+{
+	const struct unwind_cursor *cursor = &scratch->cursor;
+	return cursor->registers.value[UNWIND_PC] + scratch->range.to_word - cursor->is_interrupted * FRAME_WORD_RETURN;
+}
+
+/* The code of two libraries is seldom within the same 16 KiB. */
+INLINE u64 range_hint_of(u64 address)
+{
+	return pinned(address >> 14) % RANGE_HINTS;
 }
 
 /* table.c */

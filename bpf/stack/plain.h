@@ -1,76 +1,111 @@
 /*
  * The short way through most frames.
  *
- * Between two samples the program pushes the unwinder's data out of the CPU's caches, and each frame's rule must arrive
- * before the next frame is known. So the simple rules of recent return addresses are kept side by side, where they can
- * be fetched together, and a loop applies them with the cursor in registers. It does what unwind_step() would, and
- * leaves any frame to that when in doubt.
+ * A frame's rule must arrive before the next frame is known, so the time of a walk is that of a chain of loads. The
+ * simple rules of recent addresses are therefore kept one load away, and a loop applies them with the cursor in
+ * registers. It does what unwind_step() would, and leaves any frame to that when in doubt.
+ *
+ * An entry is a frame's word, with the rule in place of the bits that need no comparing: those that chose the set, and
+ * the top of the image's id. It says something about a file, so it holds for every process, whatever that maps later.
+ * Each 8 bytes of code have a set of two, newer first. Code that runs together thus has its rules in few pages.
  */
 #pragma once
 
 #include "stack/parts.h"
 
-/* Moves the cursor on for as long as frames have plain rules, stay in the range, and are within the window. */
+#define PLAIN_SET_BITS ((PLAIN_SETS - 1ULL) << 3)
+#define PLAIN_CFA_OFFSET 0x7ff8ULL
+#define PLAIN_FROM_FP (1ULL << 15)
+#define PLAIN_OUTERMOST (1ULL << 16)
+/* On x86-64, from the saved fp up to the return address, which ends the frame. On arm64, from that pair to the CFA. */
+#define PLAIN_GAP 0x7f8ULL
+#define PLAIN_GAP_SHIFT 49
+#define PLAIN_SAVES_FP (1ULL << 63)
+#define PLAIN_KEY (~(PLAIN_SET_BITS | PLAIN_GAP << PLAIN_GAP_SHIFT | PLAIN_SAVES_FP))
+
+_Static_assert((PLAIN_CFA_OFFSET | PLAIN_FROM_FP | PLAIN_OUTERMOST) == PLAIN_SET_BITS, "these take the set's bits");
+
+/* Moves the cursor on over some frames that have plain rules. Returns WALK_ON, WALK_OVER or WALK_NOT_PLAIN. */
 u64 stack_plain_steps(u64 slot);
 
-/* A word has two places, newer first. With one, two frames of a common stack could evict each other in every walk. */
-INLINE struct plain_rule *plain_pair(struct stack_scratch *scratch, u64 word)
+/* Every file's code starts at much the same offset. */
+INLINE u64 plain_salt(u64 image)
 {
-	return &scratch->plain[pinned(word * HASH_FACTOR >> 40) % (PLAIN_RULES / 2) * 2];
+	return image * 0x13c68;
 }
 
-/* The only entry that can be the word's. It has no branch, which the verifier would follow both ways in each round. */
-INLINE const struct plain_rule *plain_entry(struct stack_scratch *scratch, u64 word)
+INLINE volatile u64 *plain_set(u64 salted_word)
 {
-	const struct plain_rule *pair = plain_pair(scratch, word);
-	return pair + pinned(pinned((pair[1].word ^ word) - 1) >> 63);
+	return (volatile u64 *)((u8 *)SHARED->plain + 2 * (pinned(salted_word) & PLAIN_SET_BITS));
 }
 
-/* BPF has no prefetch, but loads that nothing waits for do as well. */
+INLINE volatile u64 *plain_set_of(u64 word)
+{
+	return plain_set(word + plain_salt(word >> 32));
+}
+
+/* Never, if the image's id is too large. */
+INLINE bool plain_is_for(u64 entry, u64 word)
+{
+	return (entry & PLAIN_KEY) == (word & ~PLAIN_SET_BITS);
+}
+
+/*
+ * Between two samples the program pushes the rules out of the CPU's caches, and most frames stay the same. BPF has no
+ * prefetch, but loads that nothing waits for do as well.
+ */
 INLINE void plain_prefetch(const struct stack_scratch *scratch)
 {
-	enum { CACHE_LINE = 64 };
-#pragma unroll 8
-	for (u64 i = 0; i < PLAIN_RULES; i += CACHE_LINE / sizeof(struct plain_rule))
-		(void)*(const volatile u64 *)&scratch->plain[i].word;
+	enum { MOST_FRAMES = 48 };
+#pragma nounroll
+	for (u64 i = 0; pinned(i) < MOST_FRAMES && i < scratch->count; i++)
+		(void)*plain_set_of(scratch->frames[i]);
 }
 
-/* Keeps scratch->rule for a frame's word, if it is plain. */
-INLINE void plain_remember(struct stack_scratch *scratch, u64 word)
+/* From the end of the saved fp to the CFA. */
+INLINE u64 plain_fp_gap(u64 entry)
 {
-	const struct unwind_rule *rule = &scratch->rule;
-	bool is_from_fp = rule->cfa_register == UNWIND_FP, saves_fp = rule->flags & FP_AT_CFA;
-	if (!(word & FRAME_WORD_RETURN) || rule->kind != RULE_CFA || (rule->flags & ~FP_AT_CFA) != RA_AT_CFA ||
-	    !(is_from_fp || rule->cfa_register == UNWIND_SP))
-		return;
-	if (rule->cfa_offset != (u16)rule->cfa_offset || rule->ra_offset != (s16)rule->ra_offset ||
-	    rule->fp_offset != (s16)rule->fp_offset)
-		return;
-	struct plain_rule *pair = plain_pair(scratch, word);
-	pair[1] = pair[0];
-	pair[0] = (struct plain_rule){
-		.word = word,
-		.cfa_offset = rule->cfa_offset,
-		.ra_offset = rule->ra_offset,
-		.fp_offset = saves_fp ? rule->fp_offset : rule->ra_offset,
-		.is_from_fp = -is_from_fp,
-		.saves_fp = -saves_fp,
-	};
+	return (entry >> PLAIN_GAP_SHIFT & PLAIN_GAP) + (UNWIND_RA == UNWIND_PC ? 0 : 8);
 }
 
-/* Sets scratch->rule, if it has been kept. */
-INLINE bool plain_recall(struct stack_scratch *scratch, u64 word)
+/* The same for the return address. */
+INLINE u64 plain_ra_gap(u64 entry)
 {
-	const struct plain_rule *plain = plain_entry(scratch, word);
-	if (plain->word != word)
-		return false;
-	scratch->rule = (struct unwind_rule){
-		.kind = RULE_CFA,
-		.cfa_register = plain->is_from_fp ? UNWIND_FP : UNWIND_SP,
-		.flags = RA_AT_CFA | (plain->saves_fp & FP_AT_CFA),
-		.cfa_offset = plain->cfa_offset,
-		.ra_offset = plain->ra_offset,
-		.fp_offset = plain->fp_offset,
-	};
-	return true;
+	return UNWIND_RA == UNWIND_PC ? 0 : plain_fp_gap(entry) - 8;
+}
+
+/* The bits that stand for a rule, or 0 if it is not plain. */
+INLINE u64 plain_bits(const struct unwind_rule *rule)
+{
+	if (rule->kind == RULE_OUTERMOST)
+		return PLAIN_OUTERMOST;
+	if (rule->kind != RULE_CFA || (rule->flags & ~FP_AT_CFA) != RA_AT_CFA)
+		return 0;
+	u64 bits = (u32)rule->cfa_offset, above_ra = -8 - rule->ra_offset, above_fp = 0;
+	if (!bits || bits & ~PLAIN_CFA_OFFSET)
+		return 0;
+	if (rule->cfa_register == UNWIND_FP)
+		bits |= PLAIN_FROM_FP;
+	else if (rule->cfa_register != UNWIND_SP)
+		return 0;
+	if (rule->flags & FP_AT_CFA) {
+		bits |= PLAIN_SAVES_FP;
+		above_fp = rule->ra_offset - rule->fp_offset;
+	}
+#ifdef UNWIND_X86_64
+	u64 gap = above_fp, is_unusual = above_ra;
+#else
+	u64 gap = above_ra, is_unusual = bits & PLAIN_SAVES_FP && above_fp != 8;
+#endif
+	return is_unusual || gap & ~PLAIN_GAP ? 0 : bits | gap << PLAIN_GAP_SHIFT;
+}
+
+INLINE void plain_remember(const struct unwind_rule *rule, u64 word)
+{
+	u64 bits = plain_bits(rule), entry = (word & PLAIN_KEY) | bits;
+	volatile u64 *set = plain_set_of(word), newest = set[0];
+	if (bits && plain_is_for(entry, word) && newest != entry) {
+		set[1] = newest;
+		set[0] = entry;
+	}
 }

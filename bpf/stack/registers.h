@@ -57,9 +57,10 @@ INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 /* Where a walk of the current task starts. */
 INLINE void stack_adjust_start(struct unwind_registers *registers, const struct stack_scratch *scratch)
 {
-	stack_back_over_breakpoint(registers);
 	if (scratch->frame_pc) {
 		registers->value[UNWIND_PC] = scratch->frame_pc;
 		registers->value[UNWIND_SP] = scratch->frame_sp;
+	} else {
+		stack_back_over_breakpoint(registers);
 	}
 }

@@ -1,7 +1,7 @@
 /* Claiming scratch memory, and sending what was built in it. */
 #include "stack/parts.h"
 
-NOINLINE u64 stack_try_claim(u64 slot)
+INLINE bool try_claim(u64 slot)
 {
 	struct stack_scratch *scratch = scratch_at(slot);
 	return scratch && !__sync_lock_test_and_set(&scratch->is_claimed, 1);
@@ -10,7 +10,7 @@ NOINLINE u64 stack_try_claim(u64 slot)
 LOOP_BODY(claim_next, u64 attempt, u64 *claimed)
 {
 	u64 slot = CONSTANT(stack_slots) - 1 - attempt;
-	if (!stack_try_claim(slot))
+	if (!try_claim(slot))
 		return LOOP_NEXT;
 	*claimed = slot;
 	return LOOP_STOP;
@@ -20,7 +20,7 @@ LOOP_BODY(claim_next, u64 attempt, u64 *claimed)
 NOINLINE u64 stack_claim(void)
 {
 	u64 own = SHARED->cpu_slots[pinned(bpf_get_smp_processor_id()) % MAX_CPUS];
-	if (stack_try_claim(own))
+	if (try_claim(own))
 		return own;
 	u64 claimed = NO_SLOT;
 	LOOP(CONSTANT(stack_slots), claim_next, &claimed);
@@ -77,14 +77,29 @@ INLINE u64 send_frames(struct stack_scratch *scratch, u64 slot, u64 type, u64 id
 	return id;
 }
 
+/* Ids are below 2^63. No branch depends on which entry it is, since that cannot be predicted. */
+INLINE bool has_id(const volatile u64 *set, u64 id)
+{
+	u64 signs = 0;
+#pragma unroll
+	for (u64 way = 0; way < SEEN_WAYS; way++)
+		signs |= (set[way] ^ id) - 1;
+	return (s64)signs < 0;
+}
+
 INLINE u64 send_once(struct stack_scratch *scratch, u64 slot, u64 type)
 {
 	u64 id = stack_mix(stack_mix(scratch->hash, scratch->header.cut), type) >> 1;
 	id = id < STACK_ID_FIRST_HASH ? STACK_ID_FIRST_HASH : id;
-	u64 *seen = &SHARED->seen[pinned(id) % SEEN_IDS];
-	if (*seen != id && send_frames(scratch, slot, type, id) != id)
+	volatile u64 *seen = SHARED->seen[pinned(id) % SEEN_SETS];
+	if (has_id(seen, id))
+		return id;
+	if (send_frames(scratch, slot, type, id) != id)
 		return STACK_ID_LOST;
-	*seen = id;
+#pragma unroll
+	for (u64 way = SEEN_WAYS - 1; way; way--)
+		seen[way] = seen[way - 1];
+	seen[0] = id;
 	return id;
 }
 

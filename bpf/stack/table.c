@@ -1,5 +1,5 @@
 /* From an address to its file's table, and from there to its rule. */
-#include "stack/parts.h"
+#include "stack/plain.h"
 
 INLINE u64 stop(struct stack_scratch *scratch, enum stack_cut cut)
 {
@@ -21,10 +21,10 @@ INLINE u64 ask_user_space(struct stack_scratch *scratch)
 }
 
 /* A stack goes back and forth between a few files, and the kernel's tree is slower to ask than this list. */
-NOINLINE u64 stack_find_known(u64 slot, u64 address)
+INLINE u64 find_known(const struct stack_scratch *scratch, u64 address)
 {
-	struct stack_scratch *scratch = scratch_at(slot);
-	for (u64 i = 0; scratch && pinned(i) < REMEMBERED_RANGES && i < scratch->range_count; i++) {
+#pragma nounroll
+	for (u64 i = 0; pinned(i) < REMEMBERED_RANGES && i < scratch->range_count; i++) {
 		if (address - scratch->ranges[i].range.start < scratch->ranges[i].range.size)
 			return i;
 	}
@@ -37,10 +37,13 @@ NOINLINE u64 stack_recall_code(u64 slot)
 	struct stack_scratch *scratch = scratch_at(slot);
 	if (!scratch)
 		return false;
-	u64 index = stack_find_known(slot, code_address(&scratch->cursor));
+	u64 address = code_address(&scratch->cursor);
+	volatile u8 *hint = &scratch->range_hints[range_hint_of(address)];
+	*hint = find_known(scratch, address);
+	u64 index = *hint;
 	if (index >= REMEMBERED_RANGES)
 		return false;
-	struct known_range *known = &scratch->ranges[at_most(index, REMEMBERED_RANGES - 1)];
+	struct known_range *known = &scratch->ranges[pinned(index) % REMEMBERED_RANGES];
 	if (known->version != scratch->version &&
 	    (!known->vma_print || stack_print_vma(slot, known->vma) != known->vma_print)) {
 		known->range.size = 0;
@@ -70,7 +73,10 @@ NOINLINE u64 stack_enter_vma(u64 slot, u64 may_ask)
 		return ask_user_space(scratch);
 	if (range.table.image && scratch->vma.offset + range.size > UINT32_MAX)
 		return leave_to_user_space(scratch);
-	range.to_place = range.table.image ? scratch->vma.offset - range.start : 0;
+	u64 image = range.table.image;
+	range.to_word =
+		FRAME_WORD_RETURN + (image ? (image << 32) + scratch->vma.offset - range.start : FRAME_WORD_GENERATED);
+	range.to_set = range.to_word + plain_salt(image);
 	scratch->range = range;
 	scratch->ranges[pinned(scratch->range_count++) % REMEMBERED_RANGES] =
 		(struct known_range){ range, scratch->vma.address, scratch->vma.print, scratch->version };

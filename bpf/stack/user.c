@@ -7,27 +7,13 @@
 #define unwind_memory stack_window
 #include "abi/unwind.h"
 
-enum { SMALLEST_PAGE = 4096, NO_FRAME_LIMIT = 1 << 20 };
-
-/* A read has a fixed cost, so the stack is read in blocks. It fails whole if any page is absent, so within one page. */
-NOINLINE u64 stack_fill_window(u64 slot, u64 address)
-{
-	struct stack_scratch *scratch = scratch_at(slot);
-	if (!scratch)
-		return false;
-	u64 size = SMALLEST_PAGE - address % SMALLEST_PAGE;
-	size = at_most(size < 8 ? 8 : size, WINDOW_SIZE);
-	bool failed = bpf_probe_read_user(scratch->window.bytes, size, (void *)address);
-	scratch->window.start = address;
-	scratch->window.size = failed ? 0 : size - 7;
-	return !failed;
-}
+enum { NO_FRAME_LIMIT = 1 << 20 };
 
 UNWIND_INLINE bool unwind_read(struct unwind_memory *memory, u64 address, u64 *out)
 {
-	if (address - memory->start >= memory->size && !stack_fill_window(memory->slot, address))
+	if (!stack_read(memory->slot, address, address + sizeof(*out)))
 		return false;
-	*out = window_word(memory, address - memory->start);
+	*out = memory->word;
 	return true;
 }
 
@@ -57,36 +43,30 @@ INLINE void add_frame(struct stack_scratch *scratch, u64 word)
 INLINE bool find_frame(struct stack_scratch *scratch)
 {
 	const struct code_range *range = &scratch->range;
-	u64 pc = scratch->cursor.registers.value[UNWIND_PC], is_return = 1 - scratch->cursor.is_interrupted;
-	u64 word = (pc + range->to_place) | is_return * FRAME_WORD_RETURN;
+	u64 word = cursor_word(scratch);
 	if (!range->table.image) {
 		u64 code = 0;
-		if (!is_return)
-			bpf_probe_read_user(&code, sizeof(code), (void *)pc);
+		if (scratch->cursor.is_interrupted)
+			bpf_probe_read_user(&code, sizeof(code), (void *)scratch->cursor.registers.value[UNWIND_PC]);
 		scratch->rule = generated_code_rule(code);
 		scratch->has_generated = true;
-		add_frame(scratch, word | FRAME_WORD_GENERATED);
+		add_frame(scratch, word);
 		return true;
 	}
-	word |= (u64)range->table.image << 32;
 	if (!range->table.levels) {
 		add_frame(scratch, word);
 		scratch->header.cut = CUT_NO_FILE;
 		return false;
 	}
-	if (scratch->tracks_saved || !plain_recall(scratch, word)) {
-		scratch->rule = SHARED->rules[pinned(cached_rule(word, range->table.levels)) % MAX_RULES];
-		if (!scratch->tracks_saved)
-			plain_remember(scratch, word);
-	}
+	scratch->rule = SHARED->rules[pinned(cached_rule(word, range->table.levels)) % MAX_RULES];
+	if (!scratch->tracks_saved)
+		plain_remember(&scratch->rule, word);
 	add_frame(scratch, rule_is_trampoline(&scratch->rule) ? word & ~FRAME_WORD_RETURN : word);
 	scratch->is_late = scratch->rule.kind == RULE_UNKNOWN;
 	return !scratch->is_late;
 }
 
-enum progress { WALK_ON, WALK_OVER, WALK_LEFT_RANGE, WALK_AGAIN };
-
-/* Takes one frame of any kind, and the plain ones after it. */
+/* Takes one frame of any kind. */
 NOINLINE u64 stack_step(u64 slot)
 {
 	struct stack_scratch *scratch = scratch_at(slot);
@@ -101,14 +81,16 @@ NOINLINE u64 stack_step(u64 slot)
 	if (step == STEP_CALLER) {
 		if (scratch->tracks_saved)
 			stack_restore_saved(slot, fp);
-		else
-			stack_plain_steps(slot);
 		return WALK_ON;
 	}
 	if (step == STEP_COMPLEX && scratch->rule.kind != RULE_COMPLEX && !scratch->tracks_saved)
 		return WALK_AGAIN;
 	scratch->is_late = step == STEP_COMPLEX;
 	scratch->header.cut = cut_of_step(step);
+	/* The kernel moves pc and sp one after the other, so a leaf with a null return address has been caught between.
+	 */
+	if (step == STEP_OUTERMOST && scratch->count == 1 && scratch->rule.kind >= RULE_CFA && has_met_uprobe())
+		scratch->header.cut = CUT_UPROBE;
 	return WALK_OVER;
 }
 
@@ -132,23 +114,26 @@ INLINE bool find_range(u64 slot)
 					   : entered;
 }
 
-/*
- * From Linux 6.4 an address space counts its changes, so what the last walk learnt of it can be known to hold still.
- * The task's start and its count of execs tell this address space from an earlier one in the same memory.
- */
+/* From Linux 6.4 an address space counts its changes, so what the last walk learnt of it can be known to hold still. */
 INLINE void check_ranges(struct stack_scratch *scratch, struct task_struct *task)
 {
-	u64 changes_at = KERNEL_OFFSET_OPTIONAL(mm_struct, mm_lock_seq), owner = 0, version = 0;
-	if (changes_at != NO_SUCH_MEMBER) {
-		owner = stack_mix(scratch->mm, TYPED_MEMBER(u64, task, task_struct, start_time));
-		owner = stack_mix(owner, TYPED_MEMBER(u64, task, task_struct, self_exec_id));
-		version = KERNEL_READ(u32, scratch->mm + changes_at);
-	}
-	if (!owner || owner != scratch->ranges_owner)
+	u64 changes_at = KERNEL_OFFSET_OPTIONAL(mm_struct, mm_lock_seq);
+	if (changes_at == NO_SUCH_MEMBER) {
 		scratch->range.size = scratch->range_count = 0;
+		return;
+	}
+	const char *leader = (const char *)TYPED_MEMBER(u64, task, task_struct, group_leader);
+	struct space_key key = { .mm = scratch->mm,
+				 .start_time = TYPED_MEMBER(u64, leader, task_struct, start_time),
+				 .exec_count = TYPED_MEMBER(u64, task, task_struct, self_exec_id) };
+	struct space_key *owner = &scratch->ranges_owner;
+	if (key.mm != owner->mm || key.start_time != owner->start_time || key.exec_count != owner->exec_count) {
+		scratch->range.size = scratch->range_count = 0;
+		*owner = key;
+	}
+	u64 version = *(const volatile u32 *)((const char *)TYPED_MEMBER(u64, task, task_struct, mm) + changes_at);
 	if (version != scratch->version)
 		scratch->range.size = 0;
-	scratch->ranges_owner = owner;
 	scratch->version = version;
 }
 
@@ -178,12 +163,16 @@ NOINLINE u64 stack_start(u64 slot, u64 tracks_saved)
 	bool is_64_bit = stack_read_registers(&scratch->cursor.registers, task);
 	stack_adjust_start(&scratch->cursor.registers, scratch);
 	scratch->header.cut = is_64_bit ? CUT_DEPTH : CUT_32_BIT;
+	u64 sp = scratch->cursor.registers.value[UNWIND_SP];
+	stack_read(slot, sp, sp + sizeof(u64));
 	return is_64_bit;
 }
 
 LOOP_BODY(walk_step, UNUSED u64 index, const u64 *slot)
 {
-	u64 progress = stack_step(*slot);
+	u64 progress = stack_plain_steps(*slot);
+	if (progress == WALK_NOT_PLAIN)
+		progress = stack_step(*slot);
 	if (progress == WALK_LEFT_RANGE && find_range(*slot))
 		progress = stack_step(*slot);
 	if (progress == WALK_AGAIN)
@@ -197,14 +186,11 @@ INLINE void walk(struct stack_scratch *scratch, u64 slot, u64 max_frames)
 		return;
 	u64 room = CONSTANT(stack_capacity);
 	scratch->max_count = max_frames < room ? max_frames : room;
-	/* Enough for both walks. */
-	LOOP(2 * scratch->max_count, walk_step, &slot);
+	/* Enough for both walks. In the first, a frame may take a round to move the window. */
+	LOOP(3 * scratch->max_count, walk_step, &slot);
 	if (scratch->header.cut == CUT_DEPTH && max_frames > room)
 		scratch->is_late = true;
-	/* The kernel moves pc and sp one after the other, so a leaf with a null return address has been caught between.
-	 */
-	if (scratch->count == 1 && !scratch->header.cut && scratch->rule.kind >= RULE_CFA && has_met_uprobe())
-		scratch->header.cut = CUT_UPROBE;
+	scratch->window.last_sp = scratch->cursor.registers.value[UNWIND_SP];
 }
 
 /* In the last moments of an exec, the new program is in place and the registers are still the old one's. */

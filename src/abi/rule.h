@@ -71,3 +71,19 @@ struct unwind_cursor {
 	uint32_t sp_is_guess;
 	uint64_t also_known; /* A bit for each other register that the walk has kept track of. */
 };
+
+/* The kernel enters a handler by setting one register after another, and a sample can come between pc and the last. */
+UNWIND_INLINE bool may_be_entering_handler(const struct unwind_cursor *cursor)
+{
+	enum { LAST_SIGNAL = 64 };
+	const uint64_t *value = cursor->registers.value;
+#ifdef UNWIND_X86_64
+	enum { NUMBER = 5, INFO = 4, CONTEXT = 1, CONTEXT_SIZE = 304 };
+	return cursor->is_interrupted && value[INFO] == value[CONTEXT] + CONTEXT_SIZE &&
+	       value[NUMBER] - 1 < LAST_SIGNAL;
+#else
+	enum { NUMBER = 0, SMALLEST_FRAME = 4688 };
+	return cursor->is_interrupted && value[UNWIND_FP] >= value[UNWIND_SP] + SMALLEST_FRAME &&
+	       value[NUMBER] - 1 < LAST_SIGNAL;
+#endif
+}

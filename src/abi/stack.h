@@ -66,11 +66,16 @@ struct table_block {
 };
 
 enum { MAX_PROBE_BOUNDS = 1 << 13, MAX_CPUS = 1 << 13 };
-enum { MAX_RULES = 1 << 16, RULE_CACHE_BITS = 14, SEEN_IDS = 1 << 14 };
+enum { MAX_RULES = 1 << 16, RULE_CACHE_BITS = 14, PLAIN_SETS = 1 << 14, SEEN_SETS = 1 << 14, SEEN_WAYS = 4 };
 enum { RULE_INDEX_UNKNOWN, RULE_INDEX_COMPLEX };
 
 /* Mapped into user space. */
 struct stack_shared {
+	/* In these three an entry is one word, so it cannot tear, and a newer one just replaces it. */
+	uint64_t seen[SEEN_SETS][SEEN_WAYS];	   /* Ids whose records have been sent. */
+	uint64_t plain[PLAIN_SETS][2];		   /* See bpf/stack/plain.h. */
+	uint64_t rule_cache[1 << RULE_CACHE_BITS]; /* The high bits of a frame's word, above its rule's index. */
+
 	uint64_t cuts[CUT_COUNT];
 	uint64_t next_serial;
 	uint64_t lost_samples;
@@ -81,9 +86,6 @@ struct stack_shared {
 	uint32_t padding;
 	struct file_key identified; /* The answer of stack_identify(). */
 
-	/* In these two an entry is one word, so it cannot tear, and a collision just replaces it. */
-	uint64_t seen[SEEN_IDS];		   /* Ids whose records have been sent. */
-	uint64_t rule_cache[1 << RULE_CACHE_BITS]; /* The high bits of a frame's word, above its rule's index. */
 	struct unwind_rule rules[MAX_RULES];
 	/* From the start of the kernel's text: 0, then where the code that runs probes starts and ends, in turn. */
 	uint32_t probe_bounds[MAX_PROBE_BOUNDS];
@@ -146,7 +148,9 @@ enum { PROBE_FRAMES = 8, MAX_KERNEL_FRAMES = 127 };
 struct code_range {
 	uint64_t start;
 	uint64_t size;
-	uint64_t to_place; /* Added to an address. */
+	uint64_t
+		to_word; /* Added to a return address, these give its frame's word and choose its set of plain rules. */
+	uint64_t to_set;
 	struct file_table table;
 };
 
@@ -157,23 +161,24 @@ struct known_range {
 	uint32_t version;   /* Of the address space, when the record was last seen. */
 };
 
-enum { WINDOW_SIZE = 2048, KERNEL_OBJECT_SIZE = 512, REMEMBERED_RANGES = 8, PLAIN_RULES = 512 };
+/* The task's start and its count of execs tell an address space from an earlier one in the same memory. */
+struct space_key {
+	uint64_t mm;
+	uint64_t start_time;
+	uint64_t exec_count;
+};
 
+enum { WINDOW_SIZE = 4096, KERNEL_OBJECT_SIZE = 512, REMEMBERED_RANGES = 8, RANGE_HINTS = 512 };
+
+/* A copy of part of the stack. */
 struct stack_window {
 	uint64_t slot;
 	uint64_t start;
-	uint64_t size; /* The number of addresses from `start` at which a word can be read. */
-	uint8_t bytes[WINDOW_SIZE + 8];
-};
-
-/* The rule for a return address, if the CFA is sp or fp plus a constant, and all that is saved is near the CFA. */
-struct plain_rule {
-	uint64_t word;
-	uint16_t cfa_offset;
-	int16_t ra_offset;
-	int16_t fp_offset; /* The same as ra_offset, if fp is not saved. */
-	int8_t is_from_fp; /* These two are masks, which need no branch. */
-	int8_t saves_fp;
+	uint64_t size;
+	uint64_t last_sp; /* Where the walk before ended. */
+	uint64_t word;	  /* The one that was read last. */
+	uint64_t fp;	  /* Of the cursor, during plain steps. */
+	uint8_t bytes[WINDOW_SIZE];
 };
 
 struct found_vma {
@@ -192,18 +197,20 @@ struct stack_scratch {
 	uint64_t max_count;
 	uint64_t frame_pc; /* These two are the firing's. */
 	uint64_t frame_sp;
+	uint64_t wanted_start; /* The part of the stack that a plain step has found outside the window. */
+	uint64_t wanted_end;
 	struct unwind_cursor cursor;
 	struct unwind_rule rule;
-	struct stack_window window;
-	struct code_range range; /* Of the latest frame. */
-	uint64_t ranges_owner;	 /* The address space that `ranges` were found in. */
-	uint64_t version;	 /* Its count of changes. */
+	struct code_range range;       /* Of the latest frame. */
+	struct space_key ranges_owner; /* The address space that `ranges` were found in. */
+	uint64_t version;	       /* Its count of changes. */
 	uint64_t range_count;
 	struct known_range ranges[REMEMBERED_RANGES];
+	uint8_t range_hints[RANGE_HINTS]; /* Indexes into those, by address. They may be wrong. */
+	struct stack_window window;
 	struct found_vma vma;
 	struct found_vma possible_copy; /* Set aside while the next one is looked up. */
 	uint64_t object[KERNEL_OBJECT_SIZE / 8];
-	struct plain_rule plain[PLAIN_RULES];
 	struct stack_chunk chunk;
 	uint64_t kept_prints[KEPT_CHUNKS]; /* Hashes of the chunks that user space keeps. */
 	struct late_stack late;

@@ -83,27 +83,20 @@ UNWIND_INLINE bool is_as_saved(const struct unwind_cursor *cursor, uint64_t numb
 	       saved == cursor->registers.value[number];
 }
 
-/*
- * The kernel enters a handler by setting one register after another, and a sample can come between pc and the last.
- * Returns the signal frame then, and otherwise 0.
- */
+/* The signal frame, if the cursor is at a handler that the kernel has only begun to enter. Otherwise 0. */
 UNWIND_INLINE uint64_t half_entered_signal_frame(const struct unwind_cursor *cursor, struct unwind_memory *memory)
 {
-	enum { LAST_SIGNAL = 64 };
-	const uint64_t *value = cursor->registers.value;
-#ifdef UNWIND_X86_64
-	enum { NUMBER = 5, INFO = 4, CONTEXT = 1, CONTEXT_SIZE = 304, SET_LAST = UNWIND_SP };
-	uint64_t frame = value[CONTEXT], word;
-	if (!cursor->is_interrupted || value[INFO] != frame + CONTEXT_SIZE || value[NUMBER] - 1 >= LAST_SIGNAL)
+	if (!may_be_entering_handler(cursor))
 		return 0;
+#ifdef UNWIND_X86_64
+	enum { CONTEXT = 1, SET_LAST = UNWIND_SP };
+	uint64_t frame = cursor->registers.value[CONTEXT], word;
 	/* A copy of the stack has nothing below sp, so the stack is cut. */
 	if (frame > UINT32_MAX && !unwind_read(memory, frame, &word))
 		return frame;
 #else
-	enum { NUMBER = 0, SMALLEST_FRAME = 4688, SET_LAST = UNWIND_RA };
-	const uint64_t frame = value[UNWIND_SP];
-	if (!cursor->is_interrupted || value[UNWIND_FP] < frame + SMALLEST_FRAME || value[NUMBER] - 1 >= LAST_SIGNAL)
-		return 0;
+	enum { SET_LAST = UNWIND_RA };
+	const uint64_t frame = cursor->registers.value[UNWIND_SP];
 #endif
 	const bool is_half_entered = is_signal_frame(frame, memory) && is_as_saved(cursor, SET_LAST, frame, memory) &&
 				     !is_as_saved(cursor, UNWIND_PC, frame, memory);
