@@ -21,8 +21,9 @@ enum { EH_PCREL = 0x10, EH_DATAREL = 0x30, NT_STAPSDT = 3, PROBE_SITE = 4 };
 #define MACHINE EM_X86_64
 #define ARGUMENT_FORMAT "%d@%zu(%%rdi)"
 #define RETURN_ADDRESS_COLUMN 16
-/* endbr64; nop; ret */
-static const uint8_t stub_code[IMAGE_STUB_SIZE] = { 0xf3, 0x0f, 0x1e, 0xfa, 0x90, 0xc3 };
+/* endbr64; the two nops of <dowse/probe.h>; ret */
+static const uint8_t stub_code[IMAGE_STUB_SIZE] = { 0xf3, 0x0f, 0x1e, 0xfa, 0x90, 0x66, 0x2e, 0x0f,
+						    0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00, 0xc3 };
 static const uint8_t leaf_rules[] = { CFA_DEF_CFA, 7, 8, CFA_OFFSET | RETURN_ADDRESS_COLUMN, 1 };
 #elif defined(__aarch64__)
 #define MACHINE EM_AARCH64
@@ -37,6 +38,7 @@ static const uint8_t leaf_rules[] = { CFA_DEF_CFA, 31, 0 };
 
 enum section {
 	NONE,
+	BUILD_ID,
 	HASH,
 	DYNSYM,
 	DYNSTR,
@@ -53,7 +55,9 @@ enum section {
 	SECTION_COUNT
 };
 
-enum { SEGMENT_COUNT = 5 };
+enum { SEGMENT_COUNT = 6 };
+
+typedef __uint128_t build_id;
 
 struct image {
 	const char *provider;
@@ -97,6 +101,27 @@ static size_t start_of(const struct image *image, enum section section)
 static size_t end_of(const struct image *image, enum section section)
 {
 	return start_of(image, section) + image->sections[section].sh_size;
+}
+
+/* perf reads the probes only of a file that has a build id. It is filled in last. */
+static void put_build_id(struct image *image)
+{
+	const Elf64_Nhdr header = { .n_namesz = sizeof("GNU"),
+				    .n_descsz = sizeof(build_id),
+				    .n_type = NT_GNU_BUILD_ID };
+	put(image, &header, sizeof(header));
+	put_string(image, "GNU");
+	image->size += sizeof(build_id);
+}
+
+/* The FNV-1a hash of the file. */
+static void fill_build_id(struct image *image)
+{
+	const build_id prime = (build_id)1 << 88 | 0x13b;
+	build_id hash = (build_id)0x6c62272e07bb0142 << 64 | 0x62b821756295c58d;
+	for (size_t i = 0; i < image->size; i++)
+		hash = (hash ^ (uint8_t)image->bytes[i]) * prime;
+	memcpy(image->bytes + end_of(image, BUILD_ID) - sizeof(hash), &hash, sizeof(hash));
 }
 
 static void put_hash(struct image *image)
@@ -239,6 +264,7 @@ static const struct section_kind {
 	uint32_t entry_size;
 } section_kinds[SECTION_COUNT] = {
 	[NONE] = { "" },
+	[BUILD_ID] = { ".note.gnu.build-id", put_build_id, SHT_NOTE, SHF_ALLOC, 4 },
 	[HASH] = { ".hash", put_hash, SHT_HASH, SHF_ALLOC, 8, DYNSYM, sizeof(uint32_t) },
 	[DYNSYM] = { ".dynsym", put_null_symbol, SHT_DYNSYM, SHF_ALLOC, 8, DYNSTR, sizeof(Elf64_Sym) },
 	[DYNSTR] = { ".dynstr", put_zero_byte, SHT_STRTAB, SHF_ALLOC, 1 },
@@ -305,6 +331,7 @@ static void put_headers(struct image *image)
 		segment(PT_LOAD, PF_R | PF_W, start_of(image, PROBES), end_of(image, DYNAMIC), image->page_size),
 		segment(PT_DYNAMIC, PF_R | PF_W, start_of(image, DYNAMIC), end_of(image, DYNAMIC), 8),
 		segment(PT_GNU_EH_FRAME, PF_R, start_of(image, EH_FRAME_HDR), end_of(image, EH_FRAME_HDR), 4),
+		segment(PT_NOTE, PF_R, start_of(image, BUILD_ID), end_of(image, BUILD_ID), 4),
 		/* Without this, the loader would make every stack of the process executable. */
 		segment(PT_GNU_STACK, PF_R | PF_W, 0, 0, 16),
 	};
@@ -343,6 +370,7 @@ int dowse_image_write(int fd, const char *provider, const struct image_probe *pr
 	if (!image.bytes)
 		return -ENOMEM;
 	put_file(&image);
+	fill_build_id(&image);
 
 	*layout = (struct image_layout){ .stubs = start_of(&image, TEXT), .semaphores = start_of(&image, PROBES) };
 	int status = write_all(fd, image.bytes, image.size);

@@ -30,6 +30,12 @@ def section_address(program, name):
     return int(re.search(rf" {re.escape(name)} +\w+ +(\w+)", run("readelf", "-SW", program, status=0).stdout)[1], 16)
 
 
+def section_shift(program, name):
+    """How far its address is from its offset in the file."""
+    found = re.search(rf" {re.escape(name)} +\w+ +(\w+) (\w+)", run("readelf", "-SW", program, status=0).stdout)
+    return int(found[1], 16) - int(found[2], 16)
+
+
 def compile_c(output, *words, compiler="gcc"):
     run(compiler, "-O2", *STRICT, INCLUDE, *words, "-o", output, status=0)
     return output

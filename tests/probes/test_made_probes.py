@@ -1,4 +1,6 @@
 """Probes made in each way, and with each linker, as other tracers see them."""
+import os
+import platform
 import re
 import shutil
 import subprocess
@@ -9,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from making import (CRATE, HERE, INCLUDE, LIBRARY_FOLDER, LINKERS, TWELVE, WAYS, build, compile_c, notes, rustc,
-                    section_address)
-from support import BUILD, FIXTURES, ROOT, dowse, needs_bpf, run
+                    section_address, section_shift)
+from support import BUILD, CAP_SYS_ADMIN, FIXTURES, ROOT, dowse, has_capability, needs_bpf, run
 
 EVERYTHING = [*map(str, TWELVE), "hello", "end"]
 
@@ -30,6 +32,8 @@ def assert_sound_notes(program):
     assert {note.name for note in found} == {"twelve", "text", "no__arguments"}
     assert len({(note.name, note.semaphore) for note in found}) == len({note.semaphore for note in found}) == 3
     assert section_address(program, ".probes") % 4096 == 0
+    # perf finds a probe in the file by its distance from the base.
+    assert section_shift(program, ".stapsdt.base") == section_shift(program, ".text")
     for note in found:
         assert note.base == section_address(program, ".stapsdt.base")
         code = run("objdump", "-d", f"--start-address={note.address}", f"--stop-address={note.address + 4}", program)
@@ -46,19 +50,54 @@ def test_gdb_reads_the_arguments(program):
     assert "<hello>" in output
 
 
-@needs_bpf
-def test_bpftrace_reads_the_arguments(program, tmp_path):
-    # A copy, since bpftrace's probes are in every process that runs the file.
-    with subprocess.Popen([shutil.copy(program, tmp_path), "repeat"]) as target:
+@pytest.fixture
+def target(program, tmp_path):
+    """A running copy, since other tracers' probes are in every process that runs the file."""
+    with subprocess.Popen([shutil.copy(program, tmp_path), "repeat"]) as process:
         try:
-            while "nanosleep" not in Path(f"/proc/{target.pid}/wchan").read_text() and target.poll() is None:
+            while "nanosleep" not in Path(f"/proc/{process.pid}/wchan").read_text() and process.poll() is None:
                 time.sleep(0.01)
-            # Debian 12's bpftrace reads six arguments at most, and shows them unsigned.
-            script = ("usdt:*:made:twelve { @a = (arg0, arg1, arg2, arg3, arg4, arg5); @seen = 1 }"
-                      "usdt:*:made:text /@seen/ { @b = str(arg0); exit() }")
-            output = run("bpftrace", "-p", target.pid, "-e", script, status=0).stdout
+            yield process
         finally:
-            target.kill()
+            process.kill()
+
+
+def probed_file(target):
+    in_memory = [link for link in Path(f"/proc/{target.pid}/fd").iterdir() if "memfd:made" in str(link.readlink())]
+    return in_memory[0] if in_memory else Path(target.args[0])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has the long nop")
+def test_a_note_names_a_short_nop_before_a_long_one(target, tmp_path):
+    file = shutil.copy(probed_file(target), tmp_path / "probed")
+    assert notes(file)
+    for note in notes(file):
+        code = run("objdump", "-dw", f"--start-address={note.address}", f"--stop-address={note.address + 11}", file)
+        assert re.findall(r":\t(.*?) *\t", code.stdout) == ["90", "66 2e 0f 1f 84 00 00 00 00 00"]
+
+
+@pytest.mark.skipif(not has_capability(CAP_SYS_ADMIN), reason="needs CAP_SYS_ADMIN, to mount tracefs")
+def test_perf_reads_the_arguments(target, tmp_path):
+    # perf cannot open a file that is only in memory, so it reads a copy, and its definition is pointed at the real one.
+    script = """set -e; mount -t tracefs tracefs /sys/kernel/tracing; events=/sys/kernel/tracing/uprobe_events
+        cp "$1" copy; perf buildid-cache --add copy
+        perf probe -x ./copy -D sdt_made:twelve | sed "s|sdt_made/twelve [^:]*|made$2/twelve $1|" >> $events
+        trap 'echo "-:made$2/twelve" >> $events' EXIT
+        timeout 60 perf trace --no-syscalls --libtraceevent_print -e "made$2:twelve" --max-events 1 -p "$2" 2>&1"""
+    output = run("unshare", "--mount", "sh", "-c", script, "sh", probed_file(target), target.pid, status=0,
+                 cwd=tmp_path, env={**os.environ, "HOME": str(tmp_path)}).stdout
+    # It leaves out constants, as the last four may be, and shows a char or a short unsigned.
+    sizes = [1, 1, 2, 2, 4, 4, 8, 8]
+    values = map(int, re.findall(r"arg\d+=(-?\d+)", output))
+    assert [(seen - sent) % 256**size for seen, sent, size in zip(values, TWELVE, sizes)] == [0] * 8, output
+
+
+@needs_bpf
+def test_bpftrace_reads_the_arguments(target):
+    # Debian 12's bpftrace reads six arguments at most, and shows them unsigned.
+    script = ("usdt:*:made:twelve { @a = (arg0, arg1, arg2, arg3, arg4, arg5); @seen = 1 }"
+              "usdt:*:made:text /@seen/ { @b = str(arg0); exit() }")
+    output = run("bpftrace", "-p", target.pid, "-e", script, status=0).stdout
     assert f"@a: {tuple(value % 2**64 for value in TWELVE[:6])}" in output
     assert "@b: hello" in output
 
@@ -138,7 +177,7 @@ def test_the_examples_in_the_crates_documentation(folder):
     assert "6 passed" in result.stdout
 
 
-def test_a_probe_that_is_off_is_a_nop_and_a_guard_is_a_test_and_a_branch(tmp_path):
+def test_a_probe_that_is_off_is_nops_and_a_guard_is_a_test_and_a_branch(tmp_path):
     source = tmp_path / "off.c"
     source.write_text("#include <dowse/probe.h>\nlong costly(void);\n"
                       "void plain(long a, char *b) { DOWSE_PROBE(p, plain, a, b, 7); }\n"
@@ -146,7 +185,7 @@ def test_a_probe_that_is_off_is_a_nop_and_a_guard_is_a_test_and_a_branch(tmp_pat
     code = run("objdump", "-d", "--no-show-raw-insn", compile_c(tmp_path / "off.o", "-c", source)).stdout
     plain, guarded = (re.findall(r":\t(\S+)", re.search(rf"<{name}>:.*?ret", code, re.DOTALL)[0])
                       for name in ("plain", "guarded"))
-    assert plain == ["nop", "ret"]
+    assert plain in (["nop", "cs", "ret"], ["nop", "ret"])  # The long nop shows as `cs nopw`.
     assert guarded in (["cmpw", "jne", "ret"], ["adrp", "ldrh", "cbnz", "ret"])
 
 

@@ -1,5 +1,6 @@
 """Code that its process has copied to other memory and mapped in place, as servers do to get huge pages."""
 import contextlib
+import platform
 import subprocess
 from pathlib import Path
 
@@ -94,6 +95,15 @@ def assert_unharmed_and_told(output, messages):
 def test_probes_that_are_moved_with_the_code_do_no_harm_and_are_named(how):
     result = dowse("-qn", COUNT, "-c", f"{MOVER} {how} 0 count")
     assert_unharmed_and_told(result.stdout, result.stderr)
+
+
+@needs_bpf
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only on x86-64 does a probe become a system call")
+@pytest.mark.parametrize("how", ["mremap", "mmap"])
+def test_a_probe_that_has_become_a_call_is_taken_out_of_the_copy(how):
+    script = """mover$target:::call { calls++; } syscall::uprobe:entry /pid == $target && calls == 3/ { later++; }
+                END { printf("%d then %d\\n", calls, later); }"""
+    assert "3 then 0" in dowse("-qn", script, "-c", f"{MOVER} {how} 0 count").stdout
 
 
 @pytest.mark.guest_only

@@ -5,7 +5,7 @@
  *	if (DOWSE_PROBE_ENABLED(server, request__done))
  *		DOWSE_PROBE(server, request__done, id, costly_summary(request));
  *
- * A probe is one nop, and takes up to 12 integers or pointers. Nothing needs to be declared or linked.
+ * A probe is a nop or two, and takes up to 12 integers or pointers. Nothing needs to be declared or linked.
  * Anywhere but Linux on x86-64 and arm64, or with DOWSE_NO_PROBES defined, probes do nothing and are never enabled.
  * Names that start with DOWSE_SDT_ are not for programs to use.
  */
@@ -75,12 +75,18 @@ template <typename T> dowse_sdt_type<T> dowse_sdt_type_of(T);
 #endif
 
 #ifdef __x86_64__
+/*
+ * The note names the first nop, which any kernel can probe. Newer ones turn a probe on the second into a call, which
+ * is faster than a trap. They know it by these very bytes. In one of 5 bytes, the call would overwrite the red zone.
+ */
+#define DOWSE_SDT_NOPS "nop\n.byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0"
 #define DOWSE_SDT_PAGE "4096"
 /* The whole register: tracers disagree about the names of its parts. */
 #define DOWSE_SDT_PLACE(id) "%q[" #id "]"
 #define DOWSE_SDT_TEST(semaphore) "cmpw $0, " semaphore "(%%rip)" : "=@ccne"(dowse_sdt_on)
 #define DOWSE_SDT_TEST_RESULT char
 #else
+#define DOWSE_SDT_NOPS "nop"
 #define DOWSE_SDT_PAGE "65536"
 #define DOWSE_SDT_PLACE(id) "%[" #id "]"
 #define DOWSE_SDT_TEST(semaphore) "adrp %x0, " semaphore "\nldrh %w0, [%x0, :lo12:" semaphore "]" : "=r"(dowse_sdt_on)
@@ -102,11 +108,15 @@ template <typename T> dowse_sdt_type<T> dowse_sdt_type_of(T);
 	".pushsection " section ",\"" flags "\",\"progbits\"," group ",comdat\n" \
 	".weak " symbol "\n" \
 	".hidden " symbol "\n" \
+	".type " symbol ", \"object\"\n" \
 	".balign " alignment "\n" \
 	symbol ": .zero " size "\n" \
 	".size " symbol ", " size "\n" \
 	".popsection\n" \
 	".endif\n"
+
+/* It is marked as code: perf takes a probe to be as far from it in the file as in memory, and lld leaves gaps. */
+#define DOWSE_SDT_BASE DOWSE_SDT_ONCE("_.stapsdt.base", ".stapsdt.base", "axG", ".stapsdt.base", "1", "1")
 
 /*
  * The kernel finds a semaphore by its offset in the file. lld and mold can map one page of the file twice, and the
@@ -157,8 +167,8 @@ template <typename T> T dowse_sdt_decay(T);
 #define DOWSE_SDT_PROBE(provider, name, each, ...) \
 	do { \
 		DOWSE_SDT_QUIETLY(__asm__ __volatile__( \
-			"990: nop\n" \
-			DOWSE_SDT_ONCE("_.stapsdt.base", ".stapsdt.base", "aG", ".stapsdt.base", "1", "1") \
+			"990: " DOWSE_SDT_NOPS "\n" \
+			DOWSE_SDT_BASE \
 			DOWSE_SDT_SEMAPHORE(provider "_" name "_semaphore") \
 			DOWSE_SDT_NOTE(provider, name, each(DOWSE_SDT_FORMAT, __VA_ARGS__)) \
 			: : each(DOWSE_SDT_OPERAND, __VA_ARGS__) : "memory");) \

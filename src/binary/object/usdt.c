@@ -1,5 +1,6 @@
 #include "binary/object/usdt.h"
 
+#include "abi/long_nop.h"
 #include "base/text.h"
 
 enum { NT_STAPSDT = 3 };
@@ -33,6 +34,17 @@ static bool is_in_code(const struct elf_file *file, uint64_t address)
 	return false;
 }
 
+/* The kernel rewrites one page at a time, and refuses any probe on a long nop that lies in two. */
+static bool has_long_nop(const struct elf_file *file, uint64_t address)
+{
+	enum { X86_PAGE = 4096 };
+	static const char pair[] = "\x90" LONG_NOP;
+	struct reader code, bytes;
+	return file->machine == EM_X86_64 && (address + 1) % X86_PAGE <= X86_PAGE - LONG_NOP_SIZE &&
+	       elf_bytes_at(file, address, &code) && read_slice(&code, 1 + LONG_NOP_SIZE, &bytes) &&
+	       memcmp(bytes.at, pair, 1 + LONG_NOP_SIZE) == 0;
+}
+
 static int compare_notes(const void *left, const void *right)
 {
 	const struct usdt_note *a = left, *b = right;
@@ -59,16 +71,23 @@ void usdt_read_notes(const struct elf_file *file, struct arena *arena, struct us
 		note.address += moved;
 		bool has_semaphore = note.semaphore && is_in_segment(file, note.semaphore + moved, PF_W);
 		note.semaphore = has_semaphore ? note.semaphore + moved : 0;
+		note.has_long_nop = has_long_nop(file, note.address);
 		if (is_in_code(file, note.address))
 			ARENA_PUSH(arena, out, note);
 	}
 	VEC_SORT(out, compare_notes);
 }
 
-const struct usdt_note *usdt_note_at(const struct usdt_notes *notes, uint64_t address)
+static const struct usdt_note *find_note(const struct usdt_notes *notes, uint64_t address)
 {
 	const struct usdt_note key = { .address = address };
 	return notes->count ? bsearch(&key, notes->items, notes->count, sizeof(key), compare_notes) : NULL;
+}
+
+const struct usdt_note *usdt_note_at(const struct usdt_notes *notes, uint64_t address)
+{
+	const struct usdt_note *before = find_note(notes, address - 1);
+	return find_note(notes, address) ?: (before && before->has_long_nop ? before : NULL);
 }
 
 bool usdt_semaphore_double(const struct elf_file *file, uint64_t semaphore, uint64_t page_size, uint64_t *address)

@@ -11,12 +11,15 @@ struct usdt_note {
 	uint64_t address;
 	uint64_t semaphore;	  /* Its address, or 0 if there is none. */
 	bool has_stray_semaphore; /* It named one where nothing else shows one to be, and so has none. */
+	bool has_long_nop;	  /* Its nop is one byte, and next is one that a kernel can optimise. */
+	uint64_t site;		  /* The one that this kernel is faster at. 0 until a tracer has asked. */
 };
 
 struct usdt_notes VEC_OF(struct usdt_note);
 
 /* The notes that point into the file's code, by address. Linkers leave others behind when they drop a function. */
 void usdt_read_notes(const struct elf_file *file, struct arena *arena, struct usdt_notes *out);
+/* The note of the nop at the address, which may be its long one. */
 const struct usdt_note *usdt_note_at(const struct usdt_notes *notes, uint64_t address);
 
 /*

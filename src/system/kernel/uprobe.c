@@ -3,11 +3,15 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include "abi/long_nop.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "system/kernel/unkilled.h"
+#include "system/process/child.h"
 
 enum {
 	KERNEL_ENOTSUPP = 524,
@@ -80,6 +84,38 @@ bool uprobe_multi_works(void)
 	return program >= 0 && create_multi_link(program, "/", 0, &site, 1) == -EBADF &&
 	       create_multi_link(program, "/", -1, &site, 1) == -EINVAL;
 }
+
+#ifdef __x86_64__
+/* Outside a trampoline the call only fails, and its error was changed along with the nop so that tracers could tell. */
+static enum optimised_nop ask_for_nop(void)
+{
+	const int code = syscall(UPROBE_SYSTEM_CALL) < 0 ? errno : 0;
+	return code == EPROTO ? OPTIMISES_LONG_NOP : code == ENXIO ? OPTIMISES_5_BYTE_NOP : OPTIMISES_NO_NOP;
+}
+
+static int ask_in_child(UNUSED void *argument)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	return ask_for_nop();
+}
+
+/* A kernel that has the call lets it past every seccomp filter. On another, a filter may kill whoever makes it. */
+enum optimised_nop uprobe_optimised_nop(void)
+{
+	if (prctl(PR_GET_SECCOMP) == 0)
+		return ask_for_nop();
+	struct child child;
+	if (child_fork(ask_in_child, NULL, &child) != 0)
+		return OPTIMISES_NO_NOP;
+	const int status = child_wait(&child);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : OPTIMISES_NO_NOP;
+}
+#else
+enum optimised_nop uprobe_optimised_nop(void)
+{
+	return OPTIMISES_NO_NOP;
+}
+#endif
 
 static bool is_about_one_site(int code)
 {

@@ -10,6 +10,16 @@ enum { ATTACH_UPROBE_MULTI = 48 };
 /* Linux 6.6 and later attach any number of sites with one link. Before that, each takes a perf event. */
 bool uprobe_multi_works(void);
 
+/* Which nop the kernel turns into a call when it has a uprobe. */
+enum optimised_nop {
+	OPTIMISES_NO_NOP,
+	OPTIMISES_5_BYTE_NOP, /* The call overwrites the red zone, where a leaf function keeps its variables. */
+	OPTIMISES_LONG_NOP,   /* That of abi/long_nop.h, which other kernels refuse to probe. */
+};
+
+/* Under a seccomp filter, this costs a fork. */
+enum optimised_nop uprobe_optimised_nop(void);
+
 struct uprobe_site {
 	uint64_t offset;
 	uint64_t semaphore_offset; /* The kernel keeps the word there raised. 0 for none. */

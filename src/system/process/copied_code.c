@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "abi/long_nop.h"
 #include "system/process/proc_maps.h"
 #include "system/process/tracee.h"
 #include "system/process/tracee_call.h"
@@ -117,16 +118,36 @@ static bool write_shared(pid_t tid, uint64_t address, const uint8_t *bytes, size
 	return true;
 }
 
+/* Whether the kernel has optimised it, or was in the middle of that or of undoing it when the copy was made. */
+static bool is_probed_long_nop(UNUSED const uint8_t *copy, UNUSED const uint8_t *original, UNUSED size_t size)
+{
+#ifdef __x86_64__
+	if (size < LONG_NOP_SIZE || memcmp(original, LONG_NOP, LONG_NOP_CALL_AT) != 0)
+		return false;
+	for (size_t i = 0; i < LONG_NOP_CALL_AT; i++) {
+		if (copy[i] != original[i] && copy[i] != (uint8_t)LONG_NOP_LEA[i] && copy[i] != *breakpoint)
+			return false;
+	}
+	return memcmp(copy, original, LONG_NOP_SIZE) != 0;
+#else
+	return false;
+#endif
+}
+
 /*
- * Changes `copy`, and returns whether it had breakpoints. A probe that the kernel has turned into a call is left, as
- * its trampoline returns at once from a place that has no probe. Bytes that are mostly different are other code.
+ * Changes `copy`, and returns whether it had breakpoints. An optimised nop is undone as the kernel would, since another
+ * thread may be about to run its call. Bytes that are mostly different are other code.
  */
 static bool take_out_breakpoints(uint8_t *copy, const uint8_t *original)
 {
 	const size_t unit = sizeof(breakpoint);
 	size_t taken = 0, same = 0, different = 0;
 	for (size_t i = 0; i < BLOCK_SIZE; i += unit) {
-		if (memcmp(copy + i, original + i, unit) == 0) {
+		if (is_probed_long_nop(copy + i, original + i, BLOCK_SIZE - i)) {
+			taken += memcmp(copy + i, original + i, LONG_NOP_CALL_AT) != 0;
+			memcpy(copy + i, original + i, LONG_NOP_CALL_AT);
+			i += LONG_NOP_SIZE - unit;
+		} else if (memcmp(copy + i, original + i, unit) == 0) {
 			same += original[i + unit - 1] != 0;
 		} else if (memcmp(copy + i, breakpoint, unit) == 0) {
 			memcpy(copy + i, original + i, unit);

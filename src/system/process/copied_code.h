@@ -1,6 +1,7 @@
 /*
  * Taking uprobes' breakpoints out of a copy that a process has made of its code. The kernel knows a breakpoint by its
- * file, so one in a copy raises SIGTRAP. They are found by comparing the copy with the file.
+ * file, so one in a copy raises SIGTRAP, and an optimised one calls the kernel for ever. They are found by
+ * comparing the copy with the file.
  */
 #pragma once
 

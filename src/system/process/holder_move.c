@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "abi/long_nop.h"
 #include "system/process/copied_code.h"
 #include "system/process/tracee.h"
 
@@ -20,6 +21,7 @@ struct move {
 	struct code_spans threatened; /* By the system call that is under way. */
 	struct code_spans replaced;   /* Their copies are not complete yet. */
 	bool has_called;
+	bool is_firing; /* The latest system call is an optimised uprobe's, and so none of the program's own. */
 	held_handler *handle;
 	void *context;
 };
@@ -38,6 +40,7 @@ static void report(const struct move *move, const struct code_span *span, enum h
 
 static void enter_call(struct move *move, pid_t tid, uint64_t number, const uint64_t *arguments)
 {
+	move->is_firing = number == UPROBE_SYSTEM_CALL;
 	move->has_called |= number == SYS_mmap || number == SYS_mremap;
 	if (number == SYS_mmap && arguments[0])
 		code_spans_find(tid, arguments[0], arguments[0] + arguments[1], &move->threatened);
@@ -113,7 +116,7 @@ void follow_move(const struct hold_request *request, held_handler *handle, void 
 			take_call(&move, tid);
 		else if (stop.kind == STOP_SIGNAL && stop.signal == SIGTRAP)
 			take_trap(&move, &stop);
-		stops += stop.kind == STOP_SYSCALL;
+		stops += stop.kind == STOP_SYSCALL && !move.is_firing;
 	}
 	leave_call(&move);
 	VEC_FOR (span, &move.replaced) {

@@ -13,6 +13,7 @@ pub fn unlikely() {}
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __machine {
+    (nops) => { "nop\n.byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0" };
     (page) => { "4096" };
     (load $symbol:expr) => { concat!("movzwl ", $symbol, "(%rip), {0:e}") };
     (asm $($body:tt)*) => { ::core::arch::asm!($($body)* options(att_syntax, nostack, preserves_flags, readonly)) };
@@ -22,6 +23,7 @@ macro_rules! __machine {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __machine {
+    (nops) => { "nop" };
     (page) => { "65536" };
     (load $symbol:expr) => { concat!("adrp {0:x}, ", $symbol, "\nldrh {0:w}, [{0:x}, :lo12:", $symbol, "]") };
     (asm $($body:tt)*) => { ::core::arch::asm!($($body)* options(nostack, preserves_flags, readonly)) };
@@ -37,6 +39,7 @@ macro_rules! __assembly {
             ".pushsection ", $section, ",\"", $flags, "\",\"progbits\",", $group, ",comdat\n",
             ".weak ", $symbol, "\n",
             ".hidden ", $symbol, "\n",
+            ".type ", $symbol, ", \"object\"\n",
             ".balign ", $alignment, "\n",
             $symbol, ": .zero ", $size, "\n",
             ".size ", $symbol, ", ", $size, "\n",
@@ -102,12 +105,12 @@ macro_rules! __enabled {
 #[macro_export]
 macro_rules! __site {
     ($provider:ident, $name:ident $(, $word:ident)*) => {{
-        // SAFETY: the only instruction is a nop.
+        // SAFETY: the only instructions are nops.
         #[allow(unused_unsafe, named_asm_labels)]
         unsafe {
             $crate::__machine!(asm
-                "990: nop",
-                $crate::__assembly!(once "_.stapsdt.base", ".stapsdt.base", "aG", ".stapsdt.base", 1, 1),
+                concat!("990: ", $crate::__machine!(nops)),
+                $crate::__assembly!(once "_.stapsdt.base", ".stapsdt.base", "axG", ".stapsdt.base", 1, 1),
                 $crate::__assembly!(semaphore $crate::__assembly!(symbol $provider $name)),
                 $crate::__assembly!(note $provider $name $($word)*),
                 $($word = in(reg) $word,)*

@@ -100,6 +100,15 @@ static struct error *try_uprobe_multi(void)
 	return uprobe_multi_works() ? NULL : error_new("the kernel attaches uprobes one at a time");
 }
 
+#ifdef __x86_64__
+static struct error *try_long_nop(void)
+{
+	if (uprobe_optimised_nop() == OPTIMISES_LONG_NOP)
+		return NULL;
+	return error_new("the kernel does not turn a probe on a 10-byte nop into a call");
+}
+#endif
+
 static struct error *try_kprobes(void)
 {
 	AUTO_CLOSE int event = -1;
@@ -137,6 +146,10 @@ static const struct feature {
 	  "boot a kernel built with CONFIG_UPROBE_EVENTS" },
 	{ "uprobe_multi", try_uprobe_multi, SEVERITY_NOTE, "thousands of pid probes take seconds to attach and detach",
 	  "boot Linux 6.10 or later, or probe fewer functions" },
+#ifdef __x86_64__
+	{ "long-nop", try_long_nop, SEVERITY_NOTE, "each firing of a static probe is a trap, which costs more",
+	  "boot Linux 7.3 or later" },
+#endif
 	{ "kprobes", try_kprobes, SEVERITY_NOTE, "the fbt provider needs kprobes or fentry",
 	  "boot a kernel built with CONFIG_KPROBE_EVENTS, and run dowse as root" },
 	{ "fentry", try_fentry, SEVERITY_NOTE, "the fbt provider needs fentry or kprobes, which are slower",

@@ -10,6 +10,8 @@
  */
 #include "trace/provider/user/confirm.h"
 
+#include "system/kernel/uprobe.h"
+#include "trace/provider/user/body.h"
 #include "trace/provider/user/calls.h"
 #include "trace/provider/user/code.h"
 #include "trace/provider/user/functions.h"
@@ -269,6 +271,8 @@ const char *confirm_note(struct module *module, const struct usdt_note *note)
 		return not_in_code;
 	if (!decode_at(module->elf, note->address, &nop) || !nop.is_nop)
 		return "its note does not point at a nop";
+	if (nop.size == 5 && uprobe_optimised_nop() == OPTIMISES_5_BYTE_NOP)
+		return "this kernel would turn its 5-byte nop into a call, which can overwrite local variables";
 	struct run_up before = run_up(module, code, note->address);
 	if (before.is_clean && !before.lands)
 		return inside_instruction;
@@ -276,6 +280,40 @@ const char *confirm_note(struct module *module, const struct usdt_note *note)
 	    !is_in_function(module, note->address))
 		return "nothing confirms that its note points at code";
 	return note->has_stray_semaphore ? "nothing confirms that its note points at a semaphore" : NULL;
+}
+
+/* Whether the nops from the address on reach a place that an assembler may have been asked to align. */
+static bool may_be_padding(const struct elf_file *elf, uint64_t address)
+{
+	for (struct instruction at; decode_at(elf, address, &at) && at.is_nop;) {
+		address += at.size;
+		if (address % FUNCTION_ALIGNMENT == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool may_be_jumped_to(struct module *module, uint64_t address)
+{
+	const struct function_symbol *named = function_parent(module, module_function_at(module, address));
+	struct code_range frame = { 0 };
+	if (!named && !module_frame_range(module, address, &frame))
+		return true;
+	AUTO(body_deinit) struct body body;
+	body_read(module, named ? named->address : frame.start, named ? named->size : 0, &body);
+	bool is_inside = false;
+	VEC_FOR (at, &body.instructions) {
+		if (at->is_switch || at->flow == FLOW_INDIRECT_JUMP || at->target == address)
+			return true;
+		is_inside |= at->address == address;
+	}
+	return !is_inside;
+}
+
+/* Assemblers align a loop with the same bytes. If that follows a probe of one nop, its guard jumps to the padding. */
+bool confirm_long_nop(struct module *module, const struct usdt_note *note)
+{
+	return !may_be_padding(module->elf, note->address + 1) || !may_be_jumped_to(module, note->address + 1);
 }
 
 bool confirm_previous(struct module *module, uint64_t address, uint64_t *out)

@@ -10,6 +10,8 @@
 const char *confirm_start(struct module *module, uint64_t address, uint64_t size);
 /* The same for a USDT note's nop and semaphore. */
 const char *confirm_note(struct module *module, const struct usdt_note *note);
+/* For a note that has a long nop: whether every thread that runs it has just run the note's own. */
+bool confirm_long_nop(struct module *module, const struct usdt_note *note);
 
 /* For an instruction that was recognised by its bytes: where the one before it starts, if a probe can go there. */
 MUST_USE bool confirm_previous(struct module *module, uint64_t address, uint64_t *out);

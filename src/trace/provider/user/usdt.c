@@ -1,6 +1,7 @@
 /* USDT: the probes that a program's authors put in it. The notes of one name in one function are one probe. */
 #include "base/text.h"
 #include "binary/object/instruction.h"
+#include "system/kernel/uprobe.h"
 #include "trace/provider/user/confirm.h"
 #include "trace/provider/user/sites.h"
 
@@ -93,9 +94,10 @@ static bool find_symbol(struct usdt_place *place, const char *name, uint64_t *ad
 	return is_found;
 }
 
-static size_t parse_arguments(struct module *module, const struct usdt_note *note, struct usdt_argument *out)
+static size_t parse_arguments(struct module *module, const struct usdt_note *note, uint64_t address,
+			      struct usdt_argument *out)
 {
-	struct symbol_finder finder = { { module->elf->machine, note->address, find_symbol }, module };
+	struct symbol_finder finder = { { module->elf->machine, address, find_symbol }, module };
 	return usdt_parse_arguments(&finder.place, note->arguments, module->arena, out);
 }
 
@@ -105,12 +107,25 @@ void usdt_arguments(const struct probe *probe, struct probe_arguments *out)
 						 { "int8_t", "int16_t", "int32_t", "int64_t" } };
 	const struct user_probe *user = probe->data;
 	struct usdt_argument arguments[FIRING_ARGS];
-	out->count = parse_arguments(user->module, user->note, arguments);
+	out->count = parse_arguments(user->module, user->note, user->note->address, arguments);
 	for (size_t i = 0; i < out->count; i++) {
 		int8_t size = arguments[i].operand.size;
 		out->items[i] =
 			(struct probe_argument){ .index = i, .native = types[size < 0][__builtin_ctz(abs(size))] };
 	}
+}
+
+/* The long nop, where that is faster. The kernel is asked once for each module, since the answer can cost a fork. */
+static uint64_t choose_site(struct module *module, const struct usdt_note *note)
+{
+	if (!note->has_long_nop)
+		return note->address;
+	if (!note->site) {
+		const bool is_optimised = uprobe_optimised_nop() == OPTIMISES_LONG_NOP;
+		VEC_FOR (other, &module->notes)
+			other->site = other->address + (other->has_long_nop && is_optimised);
+	}
+	return note->site != note->address && confirm_long_nop(module, note) ? note->site : note->address;
 }
 
 static void enable_note(struct hook *hook, const struct probe *probe, const struct usdt_note *note)
@@ -122,12 +137,13 @@ static void enable_note(struct hook *hook, const struct probe *probe, const stru
 		return;
 	}
 	struct usdt_argument arguments[FIRING_ARGS];
-	size_t count = parse_arguments(module, note, arguments);
+	const uint64_t address = choose_site(module, note);
+	size_t count = parse_arguments(module, note, address, arguments);
 	struct user_site site = { .kind = SITE_USDT };
 	for (size_t i = 0; i < FIRING_ARGS; i++)
 		site.arguments[i] =
 			i < count && !arguments[i].refusal ? arguments[i].operand : operand_of_register(NO_REGISTER, 8);
-	struct site *added = sites_add(hook, probe, note->address, &site);
+	struct site *added = sites_add(hook, probe, address, &site);
 	for (size_t i = 0; i < count; i++) {
 		if (arguments[i].refusal)
 			sites_lose_argument(hook, added, i,
@@ -160,6 +176,8 @@ void usdt_enable(struct hook *hook, const struct probe *probe)
 	const struct usdt_note *gate = gate_of(user->module, user->note);
 	for (const struct usdt_note *note = user->note; note; note = next_site(user->module, note, 1))
 		enable_note(hook, probe, note);
-	if (gate)
-		sites_add(hook, probe, gate->address, &(struct user_site){ .kind = SITE_USDT })->is_silent = true;
+	if (!gate)
+		return;
+	const struct user_site site = { .kind = SITE_USDT };
+	sites_add(hook, probe, choose_site(user->module, gate), &site)->is_silent = true;
 }
