@@ -66,6 +66,12 @@ def test_stacks_and_registers_are_those_of_the_first_nop():
     assert printed[-2:] == ["_start", "3"] and printed.count("=") == 1
 
 
+def test_a_probe_fires_between_the_entry_and_the_return_that_are_moved_to_it():
+    script = ("pid$target::like_padding:entry, nops$target:::aligned, pid$target::like_padding:return"
+              '{ printf("%s\\n", probename); }')
+    assert [line for line in lines(script, f"{PROGRAM} fire") if line.isalpha()] == ["entry", "aligned", "return"] * 3
+
+
 def test_a_string_is_faulted_in():
     assert lines('nops$target:::text { printf("%s\\n", copyinstr(arg0)); }', f"{PROGRAM} fire").count("untouched") == 3
 

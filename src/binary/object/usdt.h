@@ -12,7 +12,7 @@ struct usdt_note {
 	uint64_t semaphore;	  /* Its address, or 0 if there is none. */
 	bool has_stray_semaphore; /* It named one where nothing else shows one to be, and so has none. */
 	bool has_long_nop;	  /* Its nop is one byte, and next is one that a kernel can optimise. */
-	uint64_t site;		  /* The one that this kernel is faster at. 0 until a tracer has asked. */
+	uint64_t site;		  /* The one that a trace prefers, or 0 until it has chosen. */
 };
 
 struct usdt_notes VEC_OF(struct usdt_note);

@@ -115,15 +115,27 @@ void usdt_arguments(const struct probe *probe, struct probe_arguments *out)
 	}
 }
 
+/* A probe for a return can be moved back to a note's own nop, and would then fire before one on the long nop. */
+static bool has_return_probes(const struct user_state *state)
+{
+	TABLE_FOR (entry, &state->probes) {
+		const enum user_probe_kind kind = ((const struct user_probe *)entry->key)->kind;
+		if (kind == USER_RETURN || kind == USER_RESULT || kind == USER_UNSEEN)
+			return true;
+	}
+	return false;
+}
+
 /* The long nop, where that is faster. The kernel is asked once for each module, since the answer can cost a fork. */
-static uint64_t choose_site(struct module *module, const struct usdt_note *note)
+static uint64_t choose_site(const struct hook *hook, struct module *module, const struct usdt_note *note)
 {
 	if (!note->has_long_nop)
 		return note->address;
 	if (!note->site) {
-		const bool is_optimised = uprobe_optimised_nop() == OPTIMISES_LONG_NOP;
+		const bool uses_long =
+			!has_return_probes(hook->context->state) && uprobe_optimised_nop() == OPTIMISES_LONG_NOP;
 		VEC_FOR (other, &module->notes)
-			other->site = other->address + (other->has_long_nop && is_optimised);
+			other->site = other->address + (other->has_long_nop && uses_long);
 	}
 	return note->site != note->address && confirm_long_nop(module, note) ? note->site : note->address;
 }
@@ -137,7 +149,7 @@ static void enable_note(struct hook *hook, const struct probe *probe, const stru
 		return;
 	}
 	struct usdt_argument arguments[FIRING_ARGS];
-	const uint64_t address = choose_site(module, note);
+	const uint64_t address = choose_site(hook, module, note);
 	size_t count = parse_arguments(module, note, address, arguments);
 	struct user_site site = { .kind = SITE_USDT };
 	for (size_t i = 0; i < FIRING_ARGS; i++)
@@ -179,5 +191,5 @@ void usdt_enable(struct hook *hook, const struct probe *probe)
 	if (!gate)
 		return;
 	const struct user_site site = { .kind = SITE_USDT };
-	sites_add(hook, probe, choose_site(user->module, gate), &site)->is_silent = true;
+	sites_add(hook, probe, choose_site(hook, user->module, gate), &site)->is_silent = true;
 }
