@@ -147,38 +147,25 @@ INLINE u64 current_half(void)
 	return control()->aggregate_swaps & 1;
 }
 
-INLINE u64 *recent_entry(u64 firing, const u64 *words)
+INLINE u64 *recent_entry(u64 firing, const struct aggregate_key *key)
 {
-	const volatile struct aggregate_key *start = (const void *)words;
-	return &firing_at(firing)->recent_entries[pinned(start->aggregation + start->bucket) & (RECENT_ENTRIES - 1)];
+	return &firing_at(firing)->recent_entries[pinned(key->aggregation + key->bucket) & (RECENT_ENTRIES - 1)];
 }
 
-NOINLINE u64 search_and_add(u64 key, u64 size, u64 value, u64 firing)
+/* Generated code has tried the frame's recent entry. */
+NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value, u64 firing)
 {
 	u64 swaps = control()->aggregate_swaps, aggregator = firing_at(firing)->aggregator;
 	u64 found = search_entry(key, size, swaps & 1, aggregator);
 	if (found && !(found & IN_PAGE) && !(aggregator & AGGREGATOR_SHARED)) {
 		entry_at(found)->words[0] += value;
 		if (!is_long(size))
-			*recent_entry(firing, word_at(key)) = swaps << 32 | found;
+			*recent_entry(firing, memory_at(key)) = swaps << 32 | found;
 		return 0;
 	}
 	u64 *words = words_of(found);
 	if (words)
 		__sync_fetch_and_add(&words[0], value);
-	return 0;
-}
-
-/* A CPU mostly counts the key that it counted last. Trying that one first needs no hash, and so no wait for one. */
-NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value, u64 firing)
-{
-	const u64 *words = word_at(key);
-	u64 recent = *recent_entry(firing, words);
-	struct aggregate_entry *entry = entry_at(recent);
-	if (__builtin_expect(!recent || recent >> 32 != control()->aggregate_swaps || start_differs(entry, words),
-			     false))
-		return search_and_add(key, size, value, firing);
-	entry->words[0] += value;
 	return 0;
 }
 

@@ -246,16 +246,7 @@ NOINLINE u64 thread_recall(u64 offset)
 	return true;
 }
 
-/* The entry need not be held, since no task is freed in its own probe. */
-NOINLINE u64 thread_keep(u64 offset, u64 task, u64 entry)
-{
-	firing_at(offset)->thread = entry ?: NO_THREAD;
-	if (!SETTING(is_brief) && entry)
-		*hint_for(task) = (node_at(entry)->link & -LINK_CHANGE) | entry;
-	return 0;
-}
-
-/* Sets the firing's `thread`. */
+/* Sets the firing's `thread`. The entry need not be held, since no task is freed in its own probe. */
 NOINLINE u64 thread_find(u64 offset, u64 search)
 {
 	u64 subject = firing_at(offset)->task, task = subject ?: bpf_get_current_task();
@@ -266,7 +257,10 @@ NOINLINE u64 thread_find(u64 offset, u64 search)
 		entry = 0;
 	}
 	entries_free(search);
-	return thread_keep(offset, task, entry);
+	firing_at(offset)->thread = entry ?: NO_THREAD;
+	if (!SETTING(is_brief) && entry)
+		*hint_for(task) = (node_at(entry)->link & -LINK_CHANGE) | entry;
+	return 0;
 }
 
 /* Gives an entry to a thread that has been found to have none. */
@@ -282,14 +276,15 @@ NOINLINE u64 thread_add(u64 offset, u64 search, u64 is_needed)
 		return count_drop(DROP_DYNAMIC);
 	if (!SETTING(is_brief)) {
 		thread_store(fresh, 0, start_time_of(subject));
-		/* It matches no entry, but is there before this one can be found. */
+		/* It leads to no entry, but must be there before this one is. */
 		*hint_for(task) = LINK_REMOVED;
 	}
 	u64 rival = insert(search, fresh, LIST_ADD);
 	if (SETTING(has_elements) && rival)
 		let_go(search, rival);
 	entries_free(search);
-	return thread_keep(offset, task, search_at(search)->found);
+	firing_at(offset)->thread = search_at(search)->found ?: NO_THREAD;
+	return 0;
 }
 
 INLINE u64 own_search(u64 index)

@@ -88,7 +88,7 @@ NOINLINE u64 entry_write(u64 entry, u64 offset, u64 from, u64 size)
 {
 	volatile u64 *stored = bytes_in_entry(node_at(entry), offset);
 	const u64 *words = word_at(from);
-	if (size % sizeof(u64) || size > READ_WORDS * sizeof(u64))
+	if (!SETTING(has_elements) || size % sizeof(u64) || size > READ_WORDS * sizeof(u64))
 		return bpf_probe_read_kernel((void *)stored, within_entry(size), words);
 #pragma unroll
 	for (u64 i = 0; i < READ_WORDS && pinned(size) > i * sizeof(u64); i++)

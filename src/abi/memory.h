@@ -14,6 +14,8 @@ enum { CACHE_LINE = 64 };
 
 enum gate { GATE_BEGINNING, GATE_OPEN, GATE_ENDING };
 
+enum { FIRST_SWAP = 2 };
+
 struct control {
 	uint64_t empty_string; /* So that offset 0 reads as "". */
 	union {
@@ -26,7 +28,7 @@ struct control {
 	int64_t exit_status;
 	uint64_t wall_clock_offset;
 	uint64_t pid_namespace;	  /* dowse's own, if it is not the first. */
-	uint32_t aggregate_swaps; /* Its low bit is the half that updates go to. */
+	uint32_t aggregate_swaps; /* Never 0. Its low bit is the half that updates go to. */
 	uint32_t woken;		  /* The consumer has been asked to come, and has not yet. */
 	uint32_t pressed;	  /* It was asked because a buffer is filling. */
 	uint64_t losses;	  /* What lost() gives. The consumer adds them up. */

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 static struct ir_value log_linear_bucket(struct ir_function *ir, const struct log_linear_scale *scale,
 					 struct ir_value value)
 {
@@ -80,6 +82,48 @@ static struct packer pack_key(struct lowerer *lowerer, const struct aggregation_
 	return key;
 }
 
+static struct ir_value recent_entry(struct lowerer *lowerer, const struct aggregation *aggregation,
+				    struct ir_value bucket)
+{
+	struct ir_function *ir = lowerer->ir;
+	struct ir_value sum = ir_add_constant(ir, bucket, aggregation->id);
+	struct ir_value index = ir_binary(ir, IR_AND, sum, ir_constant(RECENT_ENTRIES - 1));
+	struct ir_value offset = ir_binary(ir, IR_SHL, index, ir_constant(3));
+	struct reference entries = { .space = SPACE_FRAME, .displacement = FIRING(recent_entries) };
+	if (ir_is_constant(offset))
+		return load_bytes(lowerer, displaced(entries, offset.constant), 8);
+	offset = ir_binary(ir, IR_ADD, offset_of(lowerer, entries), offset);
+	return load_bytes(lowerer, (struct reference){ .space = SPACE_MEMORY, .base = offset }, 8);
+}
+
+/*
+ * A CPU mostly counts the key that it counted last, and trying that entry needs no hash. Jumps to `done` if it is the
+ * one. Only entries with short keys are remembered, and a packed key shows where it ends, so its first words decide.
+ */
+static void add_if_recent(struct lowerer *lowerer, struct ir_value recent, const struct packer *key,
+			  struct ir_value value, ir_label done)
+{
+	struct ir_function *ir = lowerer->ir;
+	int64_t size = ir_is_constant(key->next.base) ? key->next.displacement - key->start.displacement : SHORT_KEY_SIZE;
+	if (size > SHORT_KEY_SIZE)
+		return;
+	struct reference swaps = { .space = SPACE_MEMORY, .displacement = offsetof(struct control, aggregate_swaps) };
+	struct ir_value entry = ir_index(ir, "aggregates", "aggregates_mask", recent);
+	struct ir_value difference = ir_binary(ir, IR_SHR, recent, ir_constant(32));
+	difference = ir_binary(ir, IR_XOR, difference, load_bytes(lowerer, swaps, 4));
+	for (int32_t at = 0; at < size; at += 8) {
+		struct ir_value stored = ir_load(ir, entry, (int32_t)offsetof(struct aggregate_entry, key) + at, 8);
+		struct ir_value wanted = load_bytes(lowerer, displaced(key->start, at), 8);
+		difference = ir_binary(ir, IR_OR, difference, ir_binary(ir, IR_XOR, stored, wanted));
+	}
+	ir_label is_other = ir_new_label(ir);
+	ir_branch(ir, IR_NE, difference, ir_constant(0), is_other);
+	int32_t total = offsetof(struct aggregate_entry, words);
+	ir_store(ir, entry, total, 8, ir_binary(ir, IR_ADD, ir_load(ir, entry, total, 8), value));
+	ir_jump(ir, done);
+	ir_place(ir, is_other);
+}
+
 void lower_aggregation(struct lowerer *lowerer, const struct aggregation_update *update)
 {
 	struct ir_function *ir = lowerer->ir;
@@ -90,12 +134,15 @@ void lower_aggregation(struct lowerer *lowerer, const struct aggregation_update 
 	struct packer key =
 		has_constant_key(update) ? constant_key(lowerer, update) : pack_key(lowerer, update, key_size);
 	struct ir_value value = update->value ? lower_value(lowerer, update->value) : ir_constant(1);
+	struct ir_value bucket = ir_constant(0);
 	if (aggregation->kind == AGGREGATE_MIN || aggregation->kind == AGGREGATE_MAX) {
 		uint64_t mask = aggregation->kind == AGGREGATE_MIN ? MINIMUM_MASK : MAXIMUM_MASK;
 		value = ir_binary(ir, IR_XOR, value, ir_constant((int64_t)mask));
 	} else if (aggregation->kind >= AGGREGATE_QUANTIZE) {
-		store_bytes(lowerer, displaced(key.start, offsetof(struct aggregate_key, bucket)), 4,
-			    bucket_of(ir, aggregation, value));
+		/* With the aggregation's id, as the word will be loaded, or the CPU would stall. */
+		bucket = bucket_of(ir, aggregation, value);
+		store_bytes(lowerer, key.start, 8,
+			    ir_add_constant(ir, ir_binary(ir, IR_SHL, bucket, ir_constant(32)), aggregation->id));
 		value = update->increment ? lower_value(lowerer, update->increment) : ir_constant(1);
 	}
 
@@ -104,7 +151,12 @@ void lower_aggregation(struct lowerer *lowerer, const struct aggregation_update 
 		ir_call(ir, "count_drop", IR_ARGUMENTS(ir_constant(DROP_AGGREGATION)));
 		return;
 	}
+	const char *function = function_of(aggregation->kind);
+	ir_label done = ir_new_label(ir);
+	if (text_equal(function, "aggregate_add"))
+		add_if_recent(lowerer, recent_entry(lowerer, aggregation, bucket), &key, value, done);
 	struct ir_value start = offset_of(lowerer, key.start);
 	struct ir_value size = packer_size(lowerer, &key);
-	ir_call(ir, function_of(aggregation->kind), IR_ARGUMENTS(start, size, value, firing_offset(lowerer)));
+	ir_call(ir, function, IR_ARGUMENTS(start, size, value, firing_offset(lowerer)));
+	ir_place(ir, done);
 }

@@ -75,7 +75,7 @@ struct error *aggregates_drain(const struct maps *maps, struct consumer *consume
 	uint32_t half = control->aggregate_swaps & 1;
 	if (!maps->aggregates.data || !control->aggregate_used[half])
 		return NULL;
-	control->aggregate_swaps++;
+	control->aggregate_swaps = control->aggregate_swaps + 1 ?: FIRST_SWAP;
 	leases_wait(maps, WAIT_FOREVER);
 
 	uint32_t *chains = (uint32_t *)maps->aggregates.data + half * layout->chain_count;

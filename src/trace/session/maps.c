@@ -265,6 +265,7 @@ struct error *maps_init(struct maps *maps, const struct compiled_script *script,
 	lay_out_buffers(layout, script, options, is_brief);
 	lay_out_aggregates(layout, script, options, is_brief);
 	TRY(shared_array_init(&maps->memory, "memory", size, layout->largest_copy));
+	maps_control(maps)->aggregate_swaps = FIRST_SWAP;
 	if (layout->cpu_indexes_offset)
 		index_cpus(&online, (uint16_t *)(maps->memory.data + layout->cpu_indexes_offset), cpu_count);
 	if (script->literals.size)
