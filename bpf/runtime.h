@@ -51,6 +51,20 @@ typedef int64_t s64;
 #define MAP_VALUE(type, name) ((type *)never_null(LINKED(void *, #name)))
 
 /*
+ * A place in such an element, at `offset` masked by the link symbol `mask` and aligned. It is one piece of assembly,
+ * which clang can use again for the same offset.
+ */
+#define MAP_PLACE(name, mask, alignment, offset)                                                                       \
+	({                                                                                                             \
+		void *place_;                                                                                          \
+		u64 masked_;                                                                                           \
+		asm("%1 = " #mask " ll\n%1 &= %3\n%1 &= %2\n%0 = " #name " ll\n%0 += %1"                               \
+		    : "=r"(place_), "=&r"(masked_)                                                                     \
+		    : "r"((u64)(offset)), "i"(-(alignment)));                                                          \
+		never_null(place_);                                                                                    \
+	})
+
+/*
  * The offset of a member in the running kernel, from BTF. `member` may be a path, such as se.sum_exec_runtime, and
  * anonymous structs and unions need no name. A missing member fails the link, except with the OPTIONAL form.
  */

@@ -9,12 +9,12 @@
 
 INLINE void *aggregates_at(u64 offset)
 {
-	return MAP_VALUE(char, aggregates) + (offset & CONSTANT(aggregates_mask));
+	return MAP_PLACE(aggregates, aggregates_mask, 4, offset);
 }
 
 INLINE struct aggregate_entry *entry_at(u64 offset)
 {
-	return (void *)(MAP_VALUE(char, aggregates) + (offset & pinned(CONSTANT(aggregates_mask) & -(u64)CACHE_LINE)));
+	return MAP_PLACE(aggregates, aggregates_mask, CACHE_LINE, offset);
 }
 
 /* The two words of what find_entry() has found, or NULL if that was nothing. */

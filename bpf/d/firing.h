@@ -44,13 +44,13 @@ INLINE const void *site_data(const struct site_row *row)
 /* Scratch memory and variables are all in one map, in which any offset can be made a pointer that verifies. */
 INLINE void *memory_at(u64 offset)
 {
-	return MAP_VALUE(char, memory) + (offset & CONSTANT(memory_mask));
+	return MAP_PLACE(memory, memory_mask, 1, offset);
 }
 
-/* For what atomic operations use. Pinned, so that the linker makes one mask of the two. */
+/* For what atomic operations use. */
 INLINE void *aligned_memory_at(u64 offset)
 {
-	return MAP_VALUE(char, memory) + (offset & pinned(CONSTANT(memory_mask) & ~7ULL));
+	return MAP_PLACE(memory, memory_mask, 8, offset);
 }
 
 /* Returns the firing's offset, or 0. */
