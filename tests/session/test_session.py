@@ -85,6 +85,27 @@ def test_printing_and_truncating_on_a_timer_loses_no_update():
     assert sum(map(int, done.stdout.split())) == 400_000
 
 
+def test_a_timer_that_interrupts_a_count_of_the_same_key_loses_nothing():
+    done = trace(WRITE + """{ @both = count(); @buckets = quantize(1); }
+        profile-4999 /pid == $target/ { @both = count(); @buckets = quantize(1); @timer = count(); }
+        tick-3ms, END { printa("both %@d\\n", @both); trunc(@both); }
+        END { printa("timer %@d\\n", @timer); printa(@buckets); }""", "threads 500000")
+    both, timer, bucket = (sum(map(int, re.findall(pattern, done.stdout)))
+                           for pattern in (r"both (\d+)", r"timer (\d+)", r"\|@+ (\d+)"))
+    assert timer > 0 and both == bucket == 1_000_000 + timer
+
+
+@pytest.mark.parametrize("length, strsize", [(7, 256), (8, 256), (15, 16), (15, 12), (15, 9), (15, 8), (9, 3)])
+def test_execname_is_the_same_key_as_its_text(tmp_path, length, strsize):
+    program = tmp_path / "abcdefghijklmno"[:length]
+    program.symlink_to(WORKLOAD)
+    name = program.name[:strsize - 1]
+    counts = "".join(f"@[{key}, 7] = count();" for key in ("execname", "this->name", f'"{name}"'))
+    script = f"{WRITE} {{ this->name = execname; {counts} }}"
+    done = dowse("-x", f"strsize={strsize}", "-qn", script, "-c", f"{program} threads 5")
+    assert done.stdout.split() == [name, "7", "30"]
+
+
 def test_many_keys_outgrow_the_buffer_without_loss_or_with_a_count():
     done = trace(WRITE + '{ @[arg2] = count(); } END { printa("%@d\\n", @); }', "threads 50000", "-x", "aggsize=64k")
     dropped = sum(map(int, re.findall(r"(\d+) aggregation drops? on CPU", done.stderr)))

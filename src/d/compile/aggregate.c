@@ -104,7 +104,8 @@ static void add_if_recent(struct lowerer *lowerer, struct ir_value recent, const
 			  struct ir_value value, ir_label done)
 {
 	struct ir_function *ir = lowerer->ir;
-	int64_t size = ir_is_constant(key->next.base) ? key->next.displacement - key->start.displacement : SHORT_KEY_SIZE;
+	int64_t size =
+		ir_is_constant(key->next.base) ? key->next.displacement - key->start.displacement : SHORT_KEY_SIZE;
 	if (size > SHORT_KEY_SIZE)
 		return;
 	struct reference swaps = { .space = SPACE_MEMORY, .displacement = offsetof(struct control, aggregate_swaps) };
