@@ -85,25 +85,32 @@ static void queue_children(struct profile_tour *tour)
 	size_t first = tour->waiting.count;
 	for (uint32_t child = families[tour->node].eldest_child; child != PROFILE_ROOT;
 	     child = families[child].next_sibling) {
-		prefetch_branch(profile, child);
+		if (child != tour->node + 1)
+			prefetch_branch(profile, child);
 		VEC_PUSH(&tour->waiting, { .node = child,
 					   .depth = tour->depth + 1,
 					   .rank = tour->ranks[profile->nodes.items[child].frame] });
 	}
-	sort_last_first(tour->waiting.items + first, tour->waiting.count - first);
+	if (tour->waiting.count > first)
+		sort_last_first(tour->waiting.items + first, tour->waiting.count - first);
+}
+
+/* PROFILE_ROOT if it has none, or several. */
+static uint32_t only_child(const struct profile *profile, uint32_t parent)
+{
+	uint32_t eldest = profile->families.items[parent].eldest_child;
+	return profile->families.items[eldest].next_sibling == PROFILE_ROOT ? eldest : PROFILE_ROOT;
 }
 
 bool profile_tour_next(struct profile_tour *tour)
 {
-	const struct node_family *families = tour->profile->families.items;
-	uint32_t eldest = families[tour->node].eldest_child;
-	if (eldest != PROFILE_ROOT && families[eldest].next_sibling == PROFILE_ROOT) {
-		tour->node = eldest;
+	uint32_t only = only_child(tour->profile, tour->node);
+	if (only != PROFILE_ROOT) {
+		tour->node = only;
 		tour->depth++;
 		return true;
 	}
-	if (eldest != PROFILE_ROOT)
-		queue_children(tour);
+	queue_children(tour);
 	if (!tour->waiting.count)
 		return false;
 	const struct waiting_node *next = &tour->waiting.items[--tour->waiting.count];
@@ -112,24 +119,31 @@ bool profile_tour_next(struct profile_tour *tour)
 	return true;
 }
 
-static void link_first(struct outline_node *outline, uint32_t parent, uint32_t child)
+static void link_if_weighty(struct outline_node *outline, uint32_t parent, uint32_t child)
 {
+	const struct profile_totals *own = &outline[child].total;
+	if (!(own->weight > 0 || own->before > 0 || outline[child].first_child != PROFILE_ROOT))
+		return;
 	outline[child].next_sibling = outline[parent].first_child;
 	outline[parent].first_child = child;
 }
 
-/* Children come after their parents, so going backwards, it is known by then which of them have weight below. */
+/* Needs each node's own weights as its totals. It goes backwards, so that a child's children are linked before it. */
 static void link_children(const struct profile *profile, struct outline_node *outline)
 {
 	AUTO(profile_tour_deinit) struct profile_tour tour;
 	profile_tour_init(&tour, profile);
-	for (tour.node = profile->nodes.count; tour.node--; tour.waiting.count = 0) {
-		queue_children(&tour);
-		VEC_FOR (child, &tour.waiting) {
-			const struct profile_node *node = &profile->nodes.items[child->node];
-			if (node->weight > 0 || node->before > 0 || outline[child->node].first_child != PROFILE_ROOT)
-				link_first(outline, tour.node, child->node);
+	for (uint32_t parent = profile->nodes.count; parent--;) {
+		uint32_t only = only_child(profile, parent);
+		if (only != PROFILE_ROOT) {
+			link_if_weighty(outline, parent, only);
+			continue;
 		}
+		tour.node = parent;
+		tour.waiting.count = 0;
+		queue_children(&tour);
+		VEC_FOR (child, &tour.waiting)
+			link_if_weighty(outline, parent, child->node);
 	}
 }
 
