@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from measure import DOWSE, PROGRAMS, Run, check, report_ratio, run
 
+WRITER = PROGRAMS / "writer"
 TURNS = 21
 ROUNDS = 50
 # One more write prints the time.
@@ -19,7 +20,7 @@ def compare(what: str, most: float, own: Callable[[], Run], peer: Callable[[], R
     """
     def turn() -> tuple[float, float]:
         # A tracer's start is longer than its run, so the bare run comes between the two.
-        peer_time, bare, own_time = (done.number(PER_CALL) for done in (peer(), run(PROGRAMS / "writer", ROUNDS), own()))
+        peer_time, bare, own_time = (done.number(PER_CALL) for done in (peer(), run(WRITER, ROUNDS), own()))
         return own_time - bare, max(peer_time - bare, 1)
 
     turns = sorted((turn() for _ in range(TURNS)), key=lambda added: added[0] / added[1])
@@ -28,13 +29,13 @@ def compare(what: str, most: float, own: Callable[[], Run], peer: Callable[[], R
 
 def under_dowse(script: str, counted: str) -> Run:
     """The pattern's group is a count, and all its matches must add up to the calls."""
-    done = run(DOWSE, "-qn", script, "-c", f"{PROGRAMS / 'writer'} {ROUNDS}")
+    done = run(DOWSE, "-qn", script, "-c", f"{WRITER} {ROUNDS}")
     check(sum(map(int, re.findall(counted, done.output))) == CALLS and not done.messages, "dowse miscounted")
     return done
 
 
 def under_bpftrace(script: str, counted: str) -> Run:
-    done = run("bpftrace", "-e", script, "-c", f"{PROGRAMS / 'writer'} {ROUNDS}")
+    done = run("bpftrace", "-e", script, "-c", f"{WRITER} {ROUNDS}")
     check(sum(map(int, re.findall(counted, done.output))) == CALLS, "bpftrace miscounted")
     return done
 
