@@ -1,6 +1,11 @@
 //! An ordinary short program: makes words, counts them and sorts them. Usage: words ROUNDS
 
 use std::collections::HashMap;
+use std::ffi::c_long;
+
+extern "C" {
+    fn clock() -> c_long;
+}
 
 #[inline(never)]
 fn make_words(seed: u64) -> Vec<String> {
@@ -29,4 +34,6 @@ fn main() {
         .map(|round| most_common(&make_words(round)))
         .sum();
     println!("{total}");
+    // SAFETY: it takes no arguments, and only reads the process's clock.
+    eprintln!("words used {} us of CPU", unsafe { clock() });
 }
