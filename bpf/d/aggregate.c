@@ -226,17 +226,22 @@ NOINLINE u64 aggregate_deviation(u64 key, u64 size, s64 value, u64 firing)
 	return 0;
 }
 
-/* Found without branches. The value is below 2^63. */
+/* It branches only on the upper half, which the values of one histogram mostly agree on having or not. */
 INLINE u64 bit_length(u64 value)
 {
+	const u64 lengths_below_16 = 0x4444444433332210;
 	u64 bits = 0;
+	if (value >> 32) {
+		value >>= 32;
+		bits = 32;
+	}
 #pragma unroll
-	for (u64 step = 32; step; step /= 2) {
-		u64 shift = step & (u64)((s64)pinned(-(value >> step)) >> 63);
+	for (u64 step = 16; step >= 4; step /= 2) {
+		u64 shift = step & (u64)((s64)pinned((1ULL << step) - 1 - value) >> 63);
 		value >>= shift;
 		bits += shift;
 	}
-	return bits + value;
+	return bits + (lengths_below_16 >> 4 * value & 0xf);
 }
 
 /* Values that agree in their leading bits share a bucket, which keeps their count and the highest of them. */
