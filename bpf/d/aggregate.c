@@ -152,7 +152,7 @@ INLINE u64 *recent_entry(u64 firing, const struct aggregate_key *key)
 	return &firing_at(firing)->recent_entries[pinned(key->aggregation + key->bucket) & (RECENT_ENTRIES - 1)];
 }
 
-/* Generated code has tried the frame's recent entry. */
+/* Leaves the entry among the frame's recent ones, which generated code may try first. */
 NOINLINE u64 aggregate_add(u64 key, u64 size, u64 value, u64 firing)
 {
 	u64 swaps = control()->aggregate_swaps, aggregator = firing_at(firing)->aggregator;

@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 
+/* Each saves 5 ns of a firing, and adds 50 us to the start. */
+enum { MOST_INLINE_UPDATES = 6 };
+
 static struct ir_value log_linear_bucket(struct ir_function *ir, const struct log_linear_scale *scale,
 					 struct ir_value value)
 {
@@ -100,14 +103,16 @@ static struct ir_value recent_entry(struct lowerer *lowerer, const struct aggreg
  * A CPU mostly counts the key that it counted last, and trying that entry needs no hash. Jumps to `done` if it is the
  * one. Only entries with short keys are remembered, and a packed key shows where it ends, so its first words decide.
  */
-static void add_if_recent(struct lowerer *lowerer, struct ir_value recent, const struct packer *key,
-			  struct ir_value value, ir_label done)
+static void add_if_recent(struct lowerer *lowerer, const struct aggregation *aggregation, struct ir_value bucket,
+			  const struct packer *key, struct ir_value value, ir_label done)
 {
 	struct ir_function *ir = lowerer->ir;
 	int64_t size =
 		ir_is_constant(key->next.base) ? key->next.displacement - key->start.displacement : SHORT_KEY_SIZE;
-	if (size > SHORT_KEY_SIZE)
+	if (size > SHORT_KEY_SIZE || lowerer->script->inline_updates == MOST_INLINE_UPDATES)
 		return;
+	lowerer->script->inline_updates++;
+	struct ir_value recent = recent_entry(lowerer, aggregation, bucket);
 	struct reference swaps = { .space = SPACE_MEMORY, .displacement = offsetof(struct control, aggregate_swaps) };
 	struct ir_value entry = ir_index(ir, "aggregates", "aggregates_mask", recent);
 	struct ir_value difference = ir_binary(ir, IR_SHR, recent, ir_constant(32));
@@ -155,7 +160,7 @@ void lower_aggregation(struct lowerer *lowerer, const struct aggregation_update 
 	const char *function = function_of(aggregation->kind);
 	ir_label done = ir_new_label(ir);
 	if (text_equal(function, "aggregate_add"))
-		add_if_recent(lowerer, recent_entry(lowerer, aggregation, bucket), &key, value, done);
+		add_if_recent(lowerer, aggregation, bucket, &key, value, done);
 	struct ir_value start = offset_of(lowerer, key.start);
 	struct ir_value size = packer_size(lowerer, &key);
 	ir_call(ir, function, IR_ARGUMENTS(start, size, value, firing_offset(lowerer)));

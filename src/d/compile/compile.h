@@ -38,6 +38,7 @@ struct compiled_script {
 	uint32_t largest_entry; /* The key and value of a dynamic variable. 0 if there is none. */
 	uint32_t thread_size;	/* Of the value in a thread's entry. */
 	uint32_t deepest_ustack;
+	uint32_t inline_updates; /* Of aggregations. */
 	bool has_thread_locals;
 	bool has_elements;	  /* Some variable is not a word of its thread's entry. */
 	bool threads_own_entries; /* One of those is thread-local. */
