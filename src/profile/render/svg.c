@@ -63,6 +63,16 @@ static struct error *lay_out(struct picture *picture)
 	return NULL;
 }
 
+/* As "%.15g" does, which is slow. Most weights are whole. */
+static void add_weight(struct buf *out, double weight)
+{
+	buf_putc(out, ' ');
+	if (weight >= 0 && !signbit(weight) && weight < 1e15 && weight == floor(weight))
+		buf_add_decimal(out, (uint64_t)weight);
+	else
+		buf_printf(out, "%.15g", weight);
+}
+
 /* Adds nothing for a NULL value. */
 static void add_attribute(struct buf *out, const char *name, const char *value)
 {
@@ -149,7 +159,10 @@ static void add_box(const struct picture *picture, const struct box *box, struct
 	const struct frame *frame = &picture->profile->frames.items[box->frame];
 	const struct name_attributes *given = table_get(&picture->attributes.by_name, frame->name) ?: &none;
 	const char *element = given->href ? "a" : "g";
-	buf_printf(out, "<%s data-box=\"%u %u %.15g %.15g\"", element, box->frame, box->depth, box->start, box->weight);
+	buf_printf(out, "<%s data-box=\"%u %u", element, box->frame, box->depth);
+	add_weight(out, box->start);
+	add_weight(out, box->weight);
+	buf_putc(out, '"');
 	add_attribute(out, "href", given->href);
 	add_attribute(out, "target", given->href ? given->target ?: "_top" : NULL);
 	add_attribute(out, "id", given->id);

@@ -1,5 +1,6 @@
 #include "system/kernel/btf_layouts.h"
 
+#include "base/map.h"
 #include "base/text.h"
 
 enum { NESTING_MAX = 32 };
@@ -32,6 +33,11 @@ static bool find_sections(struct reader bytes, struct btf_layouts *out)
 	       read_slice(&bytes, header.str_len, &out->strings) && header.str_len && !out->strings.end[-1];
 }
 
+static const char *name_at(const struct btf_layouts *layouts, uint32_t offset)
+{
+	return offset < reader_left(&layouts->strings) ? (const char *)layouts->strings.at + offset : "";
+}
+
 bool btf_layouts_read(struct reader bytes, struct btf_layouts *out)
 {
 	if (!find_sections(bytes, out))
@@ -43,8 +49,10 @@ bool btf_layouts_read(struct reader bytes, struct btf_layouts *out)
 		if (!read_bytes(&rest, sizeof(type), &type) || btf_kind(&type) >= ARRAY_LEN(tails) ||
 		    !reader_skip(&rest, tails[btf_kind(&type)].once + tails[btf_kind(&type)].each * btf_vlen(&type)))
 			return false;
-		if (btf_is_composite(&type) && type.name_off)
-			VEC_PUSH(&out->composites, out->offsets.count);
+		if (btf_is_composite(&type) && type.name_off) {
+			const char *name = name_at(out, type.name_off);
+			VEC_PUSH(&out->composites, { .id = out->offsets.count, .name_hash = map_hash_string(&name) });
+		}
 		VEC_PUSH(&out->offsets, offset);
 	}
 	return true;
@@ -56,11 +64,6 @@ void btf_layouts_deinit(struct btf_layouts *layouts)
 	vec_deinit(&layouts->composites);
 	table_deinit(&layouts->found);
 	*layouts = (struct btf_layouts){ 0 };
-}
-
-static const char *name_at(const struct btf_layouts *layouts, uint32_t offset)
-{
-	return offset < reader_left(&layouts->strings) ? (const char *)layouts->strings.at + offset : "";
 }
 
 /* What typedefs and qualifiers stand for. NULL for void. */
@@ -78,14 +81,14 @@ static const struct btf_type *plain_type(const struct btf_layouts *layouts, uint
 /* The first struct of that name, or else the first union, or 0. */
 static uint32_t search_composites(const struct btf_layouts *layouts, const char *name)
 {
-	uint32_t first_union = 0;
-	VEC_FOR (id, &layouts->composites) {
-		const struct btf_type *type = plain_type(layouts, *id);
-		if (!text_equal(name_at(layouts, type->name_off), name))
+	uint32_t first_union = 0, hash = map_hash_string(&name);
+	VEC_FOR (composite, &layouts->composites) {
+		const struct btf_type *type = composite->name_hash == hash ? plain_type(layouts, composite->id) : NULL;
+		if (!type || !text_equal(name_at(layouts, type->name_off), name))
 			continue;
 		if (btf_is_struct(type))
-			return *id;
-		first_union = first_union ?: *id;
+			return composite->id;
+		first_union = first_union ?: composite->id;
 	}
 	return first_union;
 }

@@ -10,12 +10,18 @@
 #include "base/table.h"
 #include "base/vec.h"
 
+/* A struct or a union that has a name. */
+struct btf_composite {
+	uint32_t id;
+	uint32_t name_hash;
+};
+
 struct btf_layouts {
 	struct reader types;
 	struct reader strings;
-	VEC(uint32_t) offsets;	  /* In `types`, by id. */
-	VEC(uint32_t) composites; /* The ids of structs and unions that have names. */
-	struct table found;	  /* Those already asked for, by name. */
+	VEC(uint32_t) offsets; /* In `types`, by id. */
+	VEC(struct btf_composite) composites;
+	struct table found; /* Those already asked for, by name. */
 };
 
 struct btf_place {
