@@ -66,6 +66,11 @@ def bpf_object_exists(kind, number):
     return found and attributes[1] == number
 
 
+def with_plain_nops(code):
+    """When an optimised uprobe goes, the kernel leaves its call as the operand of x86-64's long nop."""
+    return re.sub(rb"(\x66\x2e\x0f\x1f\x84)\xe8....", rb"\1" + bytes(5), code, flags=re.DOTALL)
+
+
 def patched_files(pid):
     """The mapped files whose code differs in memory, as it does where a probe is."""
     patched = set()
@@ -75,7 +80,7 @@ def patched_files(pid):
             start, end = (int(address, 16) for address in addresses.split("-"))
             with open(path[0], "rb") as file, open(f"/proc/{pid}/mem", "rb") as memory:
                 code = os.pread(file.fileno(), end - start, int(offset, 16))
-                if os.pread(memory.fileno(), len(code), start) != code:
+                if with_plain_nops(os.pread(memory.fileno(), len(code), start)) != with_plain_nops(code):
                     patched.add(path[0])
     return patched
 
