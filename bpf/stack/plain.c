@@ -53,8 +53,10 @@ INLINE u64 take_frames(walk_state *walk, volatile u8 *frames, u64 used, u64 word
 				walk->header.cut = CUT_NONE;
 				break;
 			}
-			next_top = walk->window.fp - walk->window.start;
-			if (RARELY((s64)(next_top - top) < 0))
+			u64 fp = walk->window.fp;
+			next_top = fp - walk->window.start;
+			walk->has_generated |= word & FRAME_WORD_GENERATED;
+			if (RARELY(fp % 8 | (next_top - top) / MAX_FRAME_POINTER_DISTANCE))
 				break;
 		}
 		next_top += entry & PLAIN_CFA_OFFSET;

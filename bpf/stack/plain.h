@@ -6,7 +6,9 @@
  * registers. It does what unwind_step() would, and leaves any frame to that when in doubt.
  *
  * An entry is a frame's word, with the rule in place of the bits that need no comparing: those that chose the set, and
- * the top of the image's id. It says something about a file, so it holds for every process, whatever that maps later.
+ * the top of the image's id. It is about a file, or about any return address in generated code, so it holds for every
+ * process, whatever that maps later.
+ *
  * Each 8 bytes of code have a set of two, newer first. Code that runs together thus has its rules in few pages.
  */
 #pragma once
@@ -39,11 +41,6 @@ INLINE volatile u64 *plain_set(u64 salted_word)
 	return (volatile u64 *)((u8 *)SHARED->plain + 2 * (pinned(salted_word) & PLAIN_SET_BITS));
 }
 
-INLINE volatile u64 *plain_set_of(u64 word)
-{
-	return plain_set(word + plain_salt(word >> 32));
-}
-
 /* Never, if the image's id is too large. */
 INLINE bool plain_is_for(u64 entry, u64 word)
 {
@@ -59,7 +56,7 @@ INLINE void plain_prefetch(const struct stack_scratch *scratch)
 	enum { MOST_FRAMES = 48 };
 #pragma nounroll
 	for (u64 i = 0; pinned(i) < MOST_FRAMES && i < scratch->count; i++)
-		(void)*plain_set_of(scratch->frames[i]);
+		(void)*plain_set(scratch->frames[i] + plain_salt(scratch->frames[i] >> 32));
 }
 
 /* From the end of the saved fp to the CFA. */
@@ -100,11 +97,18 @@ INLINE u64 plain_bits(const struct unwind_rule *rule)
 	return is_unusual || gap & ~PLAIN_GAP ? 0 : bits | gap << PLAIN_GAP_SHIFT;
 }
 
-INLINE void plain_remember(const struct unwind_rule *rule, u64 word)
+/* The same for the step by a frame pointer. On arm64 that leaves sp in doubt. */
+INLINE u64 plain_bits_of_generated(void)
 {
-	u64 bits = plain_bits(rule), entry = (word & PLAIN_KEY) | bits;
-	volatile u64 *set = plain_set_of(word), newest = set[0];
-	if (bits && plain_is_for(entry, word) && newest != entry) {
+	return UNWIND_RA == UNWIND_PC ? 16 | PLAIN_FROM_FP | PLAIN_SAVES_FP | 8ULL << PLAIN_GAP_SHIFT : 0;
+}
+
+/* Keeps the rule of the cursor's frame. */
+INLINE void plain_remember(const struct stack_scratch *scratch, u64 word, u64 bits)
+{
+	volatile u64 *set = plain_set(scratch->cursor.registers.value[UNWIND_PC] + scratch->range.to_set);
+	u64 entry = (word & PLAIN_KEY) | bits, newest = set[0];
+	if (bits && plain_is_for(entry, word) && newest != entry && set[1] != entry) {
 		set[1] = newest;
 		set[0] = entry;
 	}

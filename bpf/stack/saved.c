@@ -16,7 +16,7 @@ NOINLINE u64 stack_restore_saved(u64 slot, u64 callee_fp)
 	}
 	const struct saved_registers_rule saved = scratch->rule.saved;
 	u64 first = (saved.is_from_fp ? callee_fp : cursor->registers.value[UNWIND_SP]) + saved.offset;
-#pragma unroll
+#pragma nounroll
 	for (u64 i = 0; i < KEPT_REGISTERS; i++) {
 		u64 place = pinned(saved.places) >> SAVED_BITS * i & (SAVED_LIMIT - 1), bit = 1ULL << KEPT_REGISTER(i);
 		if (place == SAVED_UNCHANGED)

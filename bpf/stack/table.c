@@ -159,7 +159,7 @@ INLINE u64 search_block(const struct table_block *block, u64 offset)
 {
 	enum { LINE_ROWS = 16 };
 	u64 line = 0;
-#pragma unroll
+#pragma nounroll
 	for (u64 row = LINE_ROWS; row < BLOCK_ROWS; row += LINE_ROWS)
 		line += pinned(pinned(block->offsets[row] - offset - 1) >> 63);
 	return line * LINE_ROWS + last_at_or_before(block->offsets + line * LINE_ROWS, LINE_ROWS, offset);

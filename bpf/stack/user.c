@@ -32,38 +32,35 @@ INLINE u64 cached_rule(u64 word, u64 levels)
 
 INLINE void add_frame(struct stack_scratch *scratch, u64 word)
 {
-	u64 count = scratch->count;
-	if (count < CONSTANT(stack_capacity))
-		*frame_at(scratch, count) = word;
-	scratch->count = count + 1;
+	*frame_at(scratch, scratch->count++) = word;
 	scratch->hash = stack_mix(scratch->hash, word);
 }
 
 /* Adds the current frame, and sets scratch->rule to its rule. False if the walk ends here. */
 INLINE bool find_frame(struct stack_scratch *scratch)
 {
-	const struct code_range *range = &scratch->range;
-	u64 word = cursor_word(scratch);
-	if (!range->table.image) {
+	const struct file_table *table = &scratch->range.table;
+	u64 word = cursor_word(scratch), plain = 0;
+	if (!table->image) {
 		u64 code = 0;
 		if (scratch->cursor.is_interrupted)
 			bpf_probe_read_user(&code, sizeof(code), (void *)scratch->cursor.registers.value[UNWIND_PC]);
+		else
+			plain = plain_bits_of_generated();
 		scratch->rule = generated_code_rule(code);
 		scratch->has_generated = true;
-		add_frame(scratch, word);
-		return true;
-	}
-	if (!range->table.levels) {
-		add_frame(scratch, word);
+	} else if (table->levels) {
+		scratch->rule = SHARED->rules[pinned(cached_rule(word, table->levels)) % MAX_RULES];
+		scratch->is_late = scratch->rule.kind == RULE_UNKNOWN;
+		plain = plain_bits(&scratch->rule);
+		if (rule_is_trampoline(&scratch->rule))
+			word &= ~FRAME_WORD_RETURN;
+	} else {
 		scratch->header.cut = CUT_NO_FILE;
-		return false;
 	}
-	scratch->rule = SHARED->rules[pinned(cached_rule(word, range->table.levels)) % MAX_RULES];
-	if (!scratch->tracks_saved)
-		plain_remember(&scratch->rule, word);
-	add_frame(scratch, rule_is_trampoline(&scratch->rule) ? word & ~FRAME_WORD_RETURN : word);
-	scratch->is_late = scratch->rule.kind == RULE_UNKNOWN;
-	return !scratch->is_late;
+	plain_remember(scratch, word, plain);
+	add_frame(scratch, word);
+	return !scratch->is_late && scratch->header.cut != CUT_NO_FILE;
 }
 
 /* Takes one frame of any kind. */

@@ -119,6 +119,7 @@ NOINLINE u64 stack_find_vma(u64 slot, u64 address)
 	if (!scratch || SHARED->is_blind)
 		return VMA_UNSURE;
 	u64 node = KERNEL_MEMBER(u64, scratch->mm, mm_struct, mm_mt.ma_root);
+#pragma nounroll
 	for (int level = 0; level < MAX_TREE_HEIGHT; level++) {
 		u64 type = node_type(node);
 		if (type < MAPLE_LEAF || type > MAPLE_RANGE_WITH_GAPS)

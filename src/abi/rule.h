@@ -65,6 +65,9 @@ UNWIND_INLINE bool rule_is_trampoline(const struct unwind_rule *rule)
 	return rule->kind == RULE_SIGNAL || rule->kind == RULE_CONTEXT_START;
 }
 
+/* A frame pointer further than this above the stack pointer is taken for a number that only looks like one. */
+#define MAX_FRAME_POINTER_DISTANCE (1 << 20)
+
 struct unwind_cursor {
 	struct unwind_registers registers;
 	uint32_t is_interrupted; /* All registers are known, and pc is not a return address. Else only pc, sp and fp. */

@@ -168,7 +168,7 @@ struct space_key {
 	uint64_t exec_count;
 };
 
-enum { WINDOW_SIZE = 4096, KERNEL_OBJECT_SIZE = 512, REMEMBERED_RANGES = 8, RANGE_HINTS = 512 };
+enum { WINDOW_SIZE = 4096, KERNEL_OBJECT_SIZE = 512, REMEMBERED_RANGES = 16, RANGE_HINTS = 512 };
 
 /* A copy of part of the stack. */
 struct stack_window {

@@ -37,9 +37,6 @@ UNWIND_INLINE enum stack_cut cut_of_step(enum unwind_step step)
 	return step == STEP_NO_MEMORY ? CUT_MEMORY : step == STEP_NO_LINK ? CUT_GO_STACK : CUT_NO_RULE;
 }
 
-/* A frame pointer further than this above the stack pointer is taken for a number that only looks like one. */
-#define MAX_FRAME_POINTER_DISTANCE (1 << 20)
-
 UNWIND_INLINE bool cursor_register(const struct unwind_cursor *cursor, uint64_t number, uint64_t *out)
 {
 	uint64_t known = cursor->also_known | 1ULL << UNWIND_SP | 1ULL << UNWIND_FP;

@@ -9,6 +9,7 @@ dowse_fixture(shapes-debug-frame ${shapes} FLAGS -fno-builtin-labs -fno-asynchro
 dowse_fixture(shapes-no-cfi ${shapes} FLAGS -fno-builtin-labs -g0 -fno-asynchronous-unwind-tables -fno-unwind-tables)
 dowse_fixture(kept kept.c handwritten.c)
 dowse_fixture(hijacked hijacked.c handwritten.c)
+dowse_fixture(maze maze.c)
 dowse_fixture(mover mover.c FLAGS -I${PROJECT_SOURCE_DIR}/probe/include)
 dowse_fixture(mover-huge mover.c FLAGS -I${PROJECT_SOURCE_DIR}/probe/include -DHUGE_PAGES LINK -no-pie)
 dowse_fixture(mover-static mover.c FLAGS -I${PROJECT_SOURCE_DIR}/probe/include LINK -static)

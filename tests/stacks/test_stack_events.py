@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -85,6 +86,20 @@ def test_a_stack_deeper_than_asked_for_keeps_its_leaf_side():
     stacks = trace("syscall::write:entry /pid == $target/ { @[ustack(3)] = count(); }", f"{LIVES} write 40")
     counts = {tuple(name for name in functions(stack) if name != TRUNCATED)[:2]: count for stack, count in stacks}
     assert counts == {("often", "emit"): 30, ("seldom", "emit"): 10}
+
+
+@pytest.mark.parametrize("limit", [pytest.param(100, marks=pytest.mark.guest), 1, 17, 32])
+def test_random_paths_through_frames_of_every_size_are_the_ones_that_the_program_took(limit, tmp_path):
+    output, paths = tmp_path / "out.stacks", 140 if IN_GUEST else 1400
+    result = dowse("-q", "-n", f"syscall::write:entry /pid == $target && arg0 > 2/ {{ @[ustack({limit})] = count(); }}",
+                   "-o", output, "-c", f"{FIXTURES / 'maze'} {paths}")
+    wanted, found = Counter(), Counter()
+    for line in result.stdout.splitlines():
+        frames = ["libc", "leaf", *line.split()[1:], "main", "libc", "libc", "_start"]
+        wanted[(*frames[:limit], *[TRUNCATED] * (len(frames) > limit))] += 2
+    for stack, count in aggregated_stacks(output.read_text()):
+        found[tuple("libc" if module.startswith("libc") else name for module, name in reversed(stack))] += count
+    assert found == wanted and found.total() == 2 * paths
 
 
 @pytest.mark.guest
