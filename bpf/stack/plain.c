@@ -35,7 +35,10 @@ INLINE bool enter_range(walk_state *walk, u64 address)
 	return true;
 }
 
-/* Adds frames from `*used` bytes into `frames` on, up to RUN_SIZE. `word` is the first's. */
+/*
+ * Adds frames after the `used` bytes of a run, and returns how many bytes are used then. `word` is the first frame's.
+ * `top` is sp, as an offset in the window.
+ */
 INLINE u64 take_frames(walk_state *walk, volatile u8 *frames, u64 used, u64 word)
 {
 	volatile u64 *value = walk->cursor.registers.value;
@@ -113,8 +116,7 @@ NOINLINE u64 stack_plain_steps(u64 slot)
 		cursor->is_interrupted = false;
 	if (!scratch->header.cut)
 		return WALK_OVER;
-	if (scratch->wanted_end)
-		return stack_read(scratch->window.slot, scratch->wanted_start, scratch->wanted_end) ? WALK_ON
-												    : WALK_NOT_PLAIN;
+	if (scratch->wanted_end && stack_read(scratch->window.slot, scratch->wanted_start, scratch->wanted_end))
+		return WALK_ON;
 	return used < RUN_SIZE ? WALK_NOT_PLAIN : WALK_ON;
 }

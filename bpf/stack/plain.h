@@ -97,7 +97,7 @@ INLINE u64 plain_bits(const struct unwind_rule *rule)
 	return is_unusual || gap & ~PLAIN_GAP ? 0 : bits | gap << PLAIN_GAP_SHIFT;
 }
 
-/* The same for the step by a frame pointer. On arm64 that leaves sp in doubt. */
+/* The same for a step by the frame pointer. On arm64 that leaves sp in doubt. */
 INLINE u64 plain_bits_of_generated(void)
 {
 	return UNWIND_RA == UNWIND_PC ? 16 | PLAIN_FROM_FP | PLAIN_SAVES_FP | 8ULL << PLAIN_GAP_SHIFT : 0;

@@ -1,4 +1,4 @@
-/* Reading the stack. A read has a fixed cost, which is that of copying some 2 KiB, so it is done in blocks. */
+/* Reading the stack. A read has a large fixed cost, so it is done in blocks. */
 #include "stack/parts.h"
 
 enum { SMALLEST_PAGE = 4096, CACHE_LINE = 64 };

@@ -33,18 +33,25 @@ FRAME static void leaf(void)
 		STAY();                                                                                                \
 	} while (0)
 
+/* The two largest lie on either side of the limit of a plain rule. */
 #define SIZED(size)                                                                                                    \
 	FRAME static void sized_##size(int left)                                                                       \
 	{                                                                                                              \
 		char untouched[size];                                                                                  \
 		__asm__ volatile("" : : "r"(untouched));                                                               \
 		GO_ON();                                                                                               \
-	}
+	}                                                                                                              \
+	_Static_assert(size, "takes a semicolon")
 
-SIZED(8)
-SIZED(40) SIZED(200) SIZED(4070) SIZED(9000) SIZED(32740) SIZED(32770)
+SIZED(8);
+SIZED(40);
+SIZED(200);
+SIZED(4070);
+SIZED(9000);
+SIZED(32740);
+SIZED(32770);
 
-	FRAME static void bare(int left)
+FRAME static void bare(int left)
 {
 	GO_ON();
 }
