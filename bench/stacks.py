@@ -1,11 +1,11 @@
 """What a user stack costs, against bpftrace. Only bpftrace's program has frame pointers."""
 import re
 
-from measure import DOWSE, PROGRAMS, check, in_turn, report_ratio, run
+from measure import DOWSE, PROGRAMS, check, report_ratio, run
 
 WRITER, PEER_WRITER = PROGRAMS / "path-writer", PROGRAMS / "path-writer-with-frame-pointers"
 PATH_COUNT, PATH_FRAMES = 4096, 24
-ROUNDS = 25
+ROUNDS = 15
 CALLS = ROUNDS * PATH_COUNT
 PER_CALL = r"ns per call: (\S+)"
 
@@ -43,14 +43,21 @@ def peer_time(paths: int) -> float:
     return done.number(PER_CALL)
 
 
+def added_in_turn(paths: int) -> tuple[float, float]:
+    """What dowse and bpftrace add, each to its own program."""
+    bare, own = run(WRITER, ROUNDS, paths).number(PER_CALL), own_time(paths)
+    peer, peer_bare = peer_time(paths), run(PEER_WRITER, ROUNDS, paths).number(PER_CALL)
+    return own - bare, peer - peer_bare
+
+
 def compare(what: str, paths: int, repeats: int, most: float) -> None:
-    bare, own, peer_bare, peer = in_turn(
-        repeats, lambda: run(WRITER, ROUNDS, paths).number(PER_CALL), lambda: own_time(paths),
-        lambda: run(PEER_WRITER, ROUNDS, paths).number(PER_CALL), lambda: peer_time(paths))
-    report_ratio(what, own - bare, peer - peer_bare, "ns", "bpftrace", most)
+    """The turn with the median ratio. A shared core has two speeds, and a median of each side could take one each."""
+    turns = sorted((added_in_turn(paths) for _ in range(repeats)), key=lambda added: added[0] / added[1])
+    own, peer = turns[repeats // 2]
+    report_ratio(what, own, peer, "ns", "bpftrace", most)
 
 
 def stack() -> None:
     """What a count by a stack of 31 frames adds to write(2)."""
-    compare("@[ustack(100)] = count(): 4,096 call paths", PATH_COUNT, 9, 0.33)
-    compare("@[ustack(100)] = count(): one call path", 1, 5, 0.33)
+    compare("@[ustack(100)] = count(): 4,096 call paths", PATH_COUNT, 13, 0.33)
+    compare("@[ustack(100)] = count(): one call path", 1, 13, 0.33)
