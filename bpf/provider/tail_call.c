@@ -96,20 +96,6 @@ LOOP_BODY(await_landing, UNUSED u64 turn, struct wait *wait)
 	return LOOP_NEXT;
 }
 
-NOINLINE u64 tail_call_pause_time(void)
-{
-	const u32 tid = bpf_get_current_pid_tgid();
-	const u64 *ns = bpf_map_lookup_elem(MAP(user_pauses), &tid);
-	return ns ? *ns : 0;
-}
-
-INLINE void add_pause(u64 ns)
-{
-	const u32 tid = bpf_get_current_pid_tgid();
-	ns += tail_call_pause_time();
-	bpf_map_update_elem(MAP(user_pauses), &tid, &ns, BPF_ANY);
-}
-
 /* The thread spins, since one that ptrace stopped would have fired the entry probe first. */
 NOINLINE u64 tail_call_learn(u64 address, u64 probe_id)
 {
@@ -122,13 +108,11 @@ NOINLINE u64 tail_call_learn(u64 address, u64 probe_id)
 
 	const bool asks = control->is_attended;
 	if (asks) {
-		const u64 start = bpf_ktime_get_ns();
-		wait.deadline = start + PATIENCE_NS;
+		wait.deadline = bpf_ktime_get_ns() + PATIENCE_NS;
 		if (landing)
 			bpf_map_delete_elem(MAP(user_landings), &wait.key);
 		if (!bpf_ringbuf_output(MAP(user_landing_requests), &wait.key, sizeof(wait.key), BPF_RB_FORCE_WAKEUP))
 			LOOP(MOST_TURNS, await_landing, &wait);
-		add_pause(bpf_ktime_get_ns() - start);
 		landing = bpf_map_lookup_elem(MAP(user_landings), &wait.key);
 	}
 	if (!landing) {

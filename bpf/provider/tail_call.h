@@ -11,5 +11,3 @@ u64 tail_call_pass(u64 site_index);
 u64 tail_call_describe(u64 site_index, u64 firing);
 /* After those firings. */
 u64 tail_call_finish(u64 site_index);
-/* For how long the thread has waited for probes at its return addresses, in all. */
-u64 tail_call_pause_time(void);

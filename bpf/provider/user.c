@@ -3,6 +3,7 @@
 
 #include "abi/user_site.h"
 #include "loop.h"
+#include "provider/pause.h"
 #include "provider/shift.h"
 #include "provider/tail_call.h"
 
@@ -10,6 +11,7 @@
 #define C_ARGUMENTS X86_RDI, X86_RSI, X86_RDX, X86_RCX, X86_R8, X86_R9
 #define GO_ARGUMENTS X86_RAX, X86_RBX, X86_RCX, X86_RDI, X86_RSI, X86_R8, X86_R9, X86_R10, X86_R11
 enum { RESULT = X86_RAX, FIRST_ARGUMENT = X86_RDI, REGISTER_ARGUMENTS = 6, STACK_ARGUMENTS_OFFSET = 8 };
+enum { GOROUTINE = X86_R14 };
 
 INLINE u64 condition_flags(const u64 *registers)
 {
@@ -21,6 +23,7 @@ INLINE u64 condition_flags(const u64 *registers)
 #define C_ARGUMENTS 0, 1, 2, 3, 4, 5, 6, 7
 #define GO_ARGUMENTS C_ARGUMENTS, 8, 9, 10, 11
 enum { RESULT = 0, FIRST_ARGUMENT = 0, REGISTER_ARGUMENTS = 8, STACK_ARGUMENTS_OFFSET = 0 };
+enum { GOROUTINE = 28 };
 
 INLINE u64 condition_flags(const u64 *registers)
 {
@@ -167,7 +170,7 @@ INLINE bool is_for_this_process(u32 wanted)
 	return wanted == PID_ANY_BUT_TRACER ? pid && pid != CONSTANT(user_tracer_pid) : pid == wanted;
 }
 
-INLINE bool fire(u64 *registers, u64 site_index)
+INLINE bool fire(u64 *registers, u64 site_index, u64 pause_time)
 {
 	const struct site_row *row = site_row(site_index);
 	struct firing *firing = row ? firing_begin(site_index) : NULL;
@@ -185,42 +188,76 @@ INLINE bool fire(u64 *registers, u64 site_index)
 	}
 	if (is_for_tail_calls(site))
 		tail_call_describe(site_index, firing->offset);
-	firing->pause_time = tail_call_pause_time();
+	firing->pause_time = pause_time;
 	firing_run(registers, firing);
 	return true;
 }
 
-/* A loop's state cannot hold the context, so it lies beside it. */
 struct repeated {
-	u64 site_index;
-	u64 *registers;
+	struct turn {
+		u64 site_index;
+		u64 pause_time;
+	} state;
+	u64 *registers; /* A loop's state cannot hold the context, so it lies beside it. */
 };
 
-LOOP_BODY(fire_again, UNUSED u64 turn, u64 *site_index)
+LOOP_BODY(fire_again, UNUSED u64 index, struct turn *turn)
 {
-	return fire(((struct repeated *)site_index)->registers, *site_index) ? LOOP_NEXT : LOOP_STOP;
+	return fire(((struct repeated *)turn)->registers, turn->site_index, turn->pause_time) ? LOOP_NEXT : LOOP_STOP;
+}
+
+INLINE void hit(u64 *registers, union user_cookie cookie, const struct site_row *row, u64 pause_time)
+{
+	const struct user_site *site = site_data(row);
+	if ((HAS_TAIL_CALLS && tail_call_is_early(site->batch, cookie.pid)) || !should_fire(registers, row))
+		return;
+	if (!HAS_TAIL_CALLS) {
+		fire(registers, cookie.site, pause_time);
+		return;
+	}
+	/* One return ends all the calls in a chain of jumps, and a function may be in it more than once. */
+	const u64 count = is_for_tail_calls(site) ? tail_call_pass(cookie.site) : 1;
+	if (!count)
+		return;
+	struct repeated repeated = { .state = { cookie.site, pause_time }, .registers = registers };
+	LOOP(count, fire_again, &repeated.state);
+	if (is_for_tail_calls(site))
+		tail_call_finish(cookie.site);
+}
+
+/* dowse's own hits take the same way in and out as any other, so that what lies between is the same. */
+INLINE void hit_on_the_clock(u64 *registers)
+{
+	const u64 began = bpf_ktime_get_ns();
+	const union user_cookie cookie = { bpf_get_attach_cookie(registers) };
+	const struct site_row *row = site_row(cookie.site);
+	const struct user_site *site = row ? site_data(row) : NULL;
+	if (cookie.pid != PID_MEASURING && (!row || !is_for_this_process(cookie.pid)))
+		return;
+	const u64 goroutine = pinned(registers[GOROUTINE]);
+	struct pause_clock *clock = pause_clock_of(row && site->is_in_goroutine ? goroutine : 0);
+	if (!clock) {
+		firing_count_missed();
+		return;
+	}
+	if (row) {
+		pause_begin(clock, began, site->hit_kind);
+		hit(registers, cookie, row, clock->paused_ns - began);
+	} else {
+		hit_costs()->own_gap_ns = began - clock->left;
+	}
+	pause_end(clock, began);
 }
 
 int user_probe(u64 *registers)
 {
-	union user_cookie cookie = { bpf_get_attach_cookie(registers) };
-	const struct site_row *row = site_row(cookie.site);
-	if (!row || !is_for_this_process(cookie.pid))
-		return 0;
-	const struct user_site *site = site_data(row);
-	if ((HAS_TAIL_CALLS && tail_call_is_early(site->batch, cookie.pid)) || !should_fire(registers, row))
-		return 0;
-	if (!HAS_TAIL_CALLS) {
-		fire(registers, cookie.site);
+	if (SETTING(user_keeps_pauses)) {
+		hit_on_the_clock(registers);
 		return 0;
 	}
-	/* One return ends all the calls in a chain of jumps, and a function may be in it more than once. */
-	const u64 count = is_for_tail_calls(site_data(row)) ? tail_call_pass(cookie.site) : 1;
-	if (!count)
-		return 0;
-	struct repeated repeated = { .site_index = cookie.site, .registers = registers };
-	LOOP(count, fire_again, &repeated.site_index);
-	if (is_for_tail_calls(site_data(row)))
-		tail_call_finish(cookie.site);
+	const union user_cookie cookie = { bpf_get_attach_cookie(registers) };
+	const struct site_row *row = site_row(cookie.site);
+	if (row && is_for_this_process(cookie.pid))
+		hit(registers, cookie, row, 0);
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "abi/firing.h"
+#include "abi/pause.h"
 
 /* Registers are numbered by their place in the kernel's struct pt_regs. */
 enum x86_register {
@@ -105,8 +106,9 @@ struct shift {
 
 struct user_site {
 	enum user_site_kind kind;
-	uint32_t batch;	 /* The number, from 1, of the sites that are attached with it. 0 for a landing's. */
-	bool is_stepped; /* The kernel runs its instruction by single-stepping, which costs many times a trap alone. */
+	uint32_t batch; /* The number, from 1, of the sites that are attached with it. 0 for a landing's. */
+	enum hit_kind hit_kind;
+	bool is_in_goroutine;
 	union {
 		struct operand arguments[FIRING_ARGS]; /* SITE_USDT. */
 		struct {
@@ -137,6 +139,8 @@ union user_cookie {
 #define PID_CHECKED_BY_KERNEL 0
 #define PID_ANY_BUT_TRACER UINT32_MAX
 #define PID_NONE (UINT32_MAX - 1)
+#define PID_MEASURING (UINT32_MAX - 2) /* dowse, to learn what a hit costs. The site is NO_SITE. */
+#define NO_SITE UINT32_MAX
 
 /* The stack pointer tells threads apart, and also goroutines, which can change threads at any instruction. */
 struct call_key {

@@ -104,15 +104,23 @@ def test_calloc_ends_in_memset():
     assert [value for _, value, _ in rows("fired", done.stdout)] == blocks and len(blocks) == 3
 
 
+# The time that dowse takes to attach probes once the program runs. 28 is BPF_LINK_CREATE.
+ATTACHING = """uint64_t attaching; pid$target:a.out:main:entry { is_running = 1; }
+    syscall::bpf:entry /progenyof($pid) && arg0 == 28 && is_running/ { self->since = timestamp; }
+    syscall::bpf:return /self->since/ { attaching += timestamp - self->since; self->since = 0; }"""
+
+
 def test_the_wait_for_a_probe_comes_before_the_entry():
-    script = """pid$target:a.out:tail_plt:entry { self->pause = pausetime; }
-        pid$target:a.out:tail_plt:result { printf("= %d %d\\n", self->pause > 0, pausetime - self->pause); }"""
-    assert "= 1 0" in lines(script, f"{PROGRAM} shapes")
+    script = ATTACHING + """pid$target:a.out:tail_plt:entry { printf("= %d %d\\n", attaching, pausetime); }
+        pid$target:a.out:tail_plt:result { calls++; }"""
+    first = next(line for line in lines(script, f"{PROGRAM} shapes") if line[0] == "=")
+    attaching, paused = map(int, first.split()[1:])
+    assert 0 < attaching < paused
 
 
 @pytest.mark.parametrize("function, waits", [("tail_direct", 0), ("tail_shared", 1)])
 def test_the_return_address_is_probed_in_place_of_a_callee_that_others_call(function, waits):
-    script = f'pid$target:a.out:{function}:result {{ printf("= %d\\n", pausetime > 0); }}'
+    script = ATTACHING + f'pid$target:a.out:{function}:result {{ printf("= %d\\n", attaching > 0); }}'
     assert [line for line in lines(script, f"{PROGRAM} shapes") if line[0] == "="] == [f"= {waits}"]
 
 

@@ -12,13 +12,13 @@
 #include "trace/provider/user/sites.h"
 
 /* A stack of 8 MiB has room for this many calls. An answer that has been pushed out is only asked for again. */
-enum { MOST_TAIL_CALLS = 1 << 19, MOST_ANSWERS = 1 << 15, MOST_PAUSED_THREADS = 1 << 12, RING_SIZE = 256 << 10 };
+enum { MOST_TAIL_CALLS = 1 << 19, MOST_ANSWERS = 1 << 15, RING_SIZE = 256 << 10 };
 
 struct expected {
 	struct hook *hook;
 	const struct probe *probe;
-	uint32_t landing_rows[2]; /* By whether the instruction is stepped. */
-	uint32_t call_rows[2];
+	uint32_t landing_rows[HIT_WIDE_NOP + 1]; /* By enum hit_kind. */
+	uint32_t call_rows[HIT_STEPPED + 1];
 };
 
 struct request {
@@ -38,11 +38,13 @@ void landings_expect(struct hook *hook, const struct probe *probe)
 		return;
 	struct expected *expected = entry->pointer = ARENA_NEW(hook->context->host->arena, struct expected);
 	*expected = (struct expected){ .hook = hook, .probe = probe };
-	for (size_t is_stepped = 0; is_stepped < ARRAY_LEN(expected->landing_rows); is_stepped++) {
-		const struct user_site landing = { .kind = SITE_LANDING, .is_stepped = is_stepped, .has_value = true };
-		const struct user_site call = { .kind = SITE_CALL, .is_stepped = is_stepped };
-		expected->landing_rows[is_stepped] = sites_add_row(hook, probe, &landing);
-		expected->call_rows[is_stepped] = sites_add_row(hook, probe, &call);
+	for (enum hit_kind kind = 0; kind < ARRAY_LEN(expected->landing_rows); kind++) {
+		const struct user_site landing = { .kind = SITE_LANDING, .hit_kind = kind, .has_value = true };
+		expected->landing_rows[kind] = sites_add_row(hook, probe, &landing);
+	}
+	for (enum hit_kind kind = 0; kind < ARRAY_LEN(expected->call_rows); kind++) {
+		const struct user_site call = { .kind = SITE_CALL, .hit_kind = kind };
+		expected->call_rows[kind] = sites_add_row(hook, probe, &call);
 	}
 }
 
@@ -58,8 +60,6 @@ static const struct map_spec map_specs[] = {
 	  sizeof(struct landing), MOST_ANSWERS },
 	{ "user_tail_calls", offsetof(struct landings, tail_call_map), BPF_MAP_TYPE_HASH, sizeof(struct call_key),
 	  sizeof(struct tail_call), MOST_TAIL_CALLS, BPF_F_NO_PREALLOC },
-	{ "user_pauses", offsetof(struct landings, pause_map), BPF_MAP_TYPE_LRU_HASH, sizeof(uint32_t),
-	  sizeof(uint64_t), MOST_PAUSED_THREADS },
 	{ "user_landing_requests", offsetof(struct landings, request_ring), BPF_MAP_TYPE_RINGBUF, 0, 0, RING_SIZE },
 	{ "user_landing_control", offsetof(struct landings, control_map), BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
 	  sizeof(struct landing_control), 1, BPF_F_MMAPABLE },
@@ -134,14 +134,6 @@ static bool find_landing(struct module *module, uint64_t address, struct instruc
 	return false;
 }
 
-static bool is_stepped(struct module *module, uint64_t address)
-{
-	struct decoder decoder = { .machine = module->elf->machine, .address = address };
-	struct instruction instruction;
-	return !elf_bytes_at(module->elf, address, &decoder.code) || !decode_next(&decoder, &instruction) ||
-	       !instruction.is_emulated;
-}
-
 static void add_sites(struct process_sets *sets, const struct expected *expected, struct request *request)
 {
 	struct module *module;
@@ -155,8 +147,8 @@ static void add_sites(struct process_sets *sets, const struct expected *expected
 					    .distance = landing.address - address };
 	request->batch = sites_learned_batch(expected->hook, expected->probe, module);
 	if (call)
-		sites_learn(request->batch, expected->call_rows[is_stepped(module, call)], call);
-	request->site = sites_learn(request->batch, expected->landing_rows[!landing.is_emulated], landing.address);
+		sites_learn(request->batch, expected->call_rows[hit_kind_at(module, call) != HIT_EMULATED], call);
+	request->site = sites_learn(request->batch, expected->landing_rows[hit_kind_of(&landing)], landing.address);
 }
 
 /* All that wait are served together, since much of an attachment's time is a wait that they can share. */

@@ -14,7 +14,6 @@ struct landings {
 	struct table expected; /* From a probe's id to its `struct expected`. */
 	int answer_map;
 	int tail_call_map;
-	int pause_map;
 	int request_ring;
 	int control_map;
 	struct ring_buffer *requests;
@@ -22,7 +21,7 @@ struct landings {
 	volatile struct landing_control *control;
 };
 
-/* Gives the probe the two rows of its hook that all its landings will share. */
+/* Gives the probe the rows of its hook that all its landings will share. */
 void landings_expect(struct hook *hook, const struct probe *probe);
 /* The link symbols of bpf/provider/tail_call.c. */
 MUST_USE struct error *landings_resolve(struct landings *landings, const char *name, struct link_value *out);

@@ -34,6 +34,7 @@ struct hook_data {
 	VEC(struct batch *) batches;
 	VEC(struct refusal) refusals; /* Those that have not been reported yet. */
 	uint32_t kinds;		      /* A bit for each enum user_site_kind. */
+	uint32_t hit_kinds;	      /* And for each enum hit_kind. */
 	uint32_t restated;	      /* A bit for each argument that some site restates. */
 	size_t attached_count;
 	int program;
@@ -76,18 +77,23 @@ uint32_t sites_add_row(struct hook *hook, const struct probe *probe, const struc
 	all->kinds |= 1 << data->kind;
 	if (data->kind != SITE_USDT)
 		all->restated |= data->shift.restated;
+	all->hit_kinds |= 1 << data->hit_kind;
+	struct user_site row = *data;
+	row.is_in_goroutine = data->kind != SITE_USDT && pid_follows_go_convention(probe);
 	const uint32_t index = hook->sites.count;
-	hook_add_site(hook, index, probe, data);
+	hook_add_site(hook, index, probe, &row);
 	return index;
 }
 
 static struct site *add_to_batch(struct batch *batch, uint32_t row, uint64_t address)
 {
 	const struct hook_site *shared = &batch->hook->sites.items[row];
+	const struct user_site *data = shared->data;
+	hit_costs_note_site(&((struct user_state *)batch->hook->context->state)->costs, shared->probe, data->hit_kind);
 	return ARENA_PUSH(batch->hook->context->host->arena, &batch->sites,
 			  { .probe = shared->probe,
 			    .index = row,
-			    .kind = ((const struct user_site *)shared->data)->kind,
+			    .kind = data->kind,
 			    .address = address,
 			    .semaphore = semaphore_at(batch->module, address) });
 }
@@ -99,6 +105,8 @@ struct site *sites_add(struct hook *hook, const struct probe *probe, uint64_t ad
 	batch->is_by_path |= user->is_by_path;
 	struct user_site numbered = *data;
 	numbered.batch = batch->number;
+	if (data->kind == SITE_USDT)
+		numbered.hit_kind = hit_kind_at(user->module, address);
 	return add_to_batch(batch, sites_add_row(hook, probe, &numbered), address);
 }
 
@@ -106,7 +114,7 @@ struct site *sites_add_at(struct hook *hook, const struct probe *probe, const st
 			  const struct user_site *data)
 {
 	struct user_site placed = *data;
-	placed.is_stepped = !instruction->is_emulated;
+	placed.hit_kind = hit_kind_of(instruction);
 	if (!instruction->refusal)
 		return sites_add(hook, probe, instruction->address, &placed);
 	sites_refuse(hook, probe, instruction->refusal);
@@ -379,6 +387,7 @@ static struct error *attach(struct provider_context *context, struct hook *hook,
 	struct user_state *state = context->state;
 	struct hook_data *data = hook->data;
 	data->program = program;
+	hit_costs_measure(&state->costs, hook, program, data->hit_kinds);
 	VEC_FOR (batch, &data->batches) {
 		VEC_PUSH(&state->batches, *batch);
 		VEC_SORT(&(*batch)->sites, compare_sites);
@@ -420,7 +429,9 @@ static struct error *resolve(struct provider_context *context, struct hook *hook
 		*out = link_constant(((struct hook_data *)hook->data)->kinds & ~PLAIN_SITES);
 	else if (text_equal(name, "user_tracer_pid"))
 		*out = link_constant(getpid());
-	return landings_resolve(&((struct user_state *)context->state)->landings, name, out);
+	struct user_state *state = context->state;
+	TRY(hit_costs_resolve(&state->costs, context, name, out));
+	return landings_resolve(&state->landings, name, out);
 }
 
 #define UPROBE_HOOK                                                                                                    \

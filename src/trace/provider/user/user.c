@@ -289,6 +289,7 @@ static void resume(struct provider_context *context)
 static void unwatch(struct provider_context *context)
 {
 	struct user_state *state = context->state;
+	hit_costs_stop(&state->costs);
 	landings_finish(&state->landings, context->host->notices);
 	late_finish(&state->late);
 	if (state->is_tracing)
@@ -302,6 +303,7 @@ static void deinit(struct provider_context *context)
 	if (state->is_started)
 		process_sets_deinit(&state->sets);
 	sites_deinit(state);
+	hit_costs_deinit(&state->costs);
 	landings_deinit(&state->landings);
 	table_deinit(&state->probes);
 	table_deinit(&state->needs);
@@ -326,4 +328,10 @@ const struct provider provider_user = {
 const struct modules *user_modules(struct probe_catalog *catalog)
 {
 	return &sets_of(catalog_context(catalog, &provider_user))->modules;
+}
+
+uint64_t user_hit_doubt(struct probe_catalog *catalog, const struct probe *probe)
+{
+	const struct user_state *state = catalog_context(catalog, &provider_user)->state;
+	return probe->owner == &provider_user ? hit_costs_doubt(&state->costs, probe) : 0;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "trace/provider/user/functions.h"
+#include "trace/provider/user/hit_costs.h"
 #include "trace/provider/user/landings.h"
 #include "trace/provider/user/late.h"
 
@@ -32,6 +33,7 @@ struct user_state {
 	struct process_sets sets;
 	struct late_code late;
 	struct landings landings;
+	struct cost_meter costs;
 	bool is_started; /* `sets` is set up. */
 	bool is_tracing;
 	bool has_refreshed; /* So probes that are enabled now came late, and their failure must not end tracing. */
@@ -51,6 +53,12 @@ struct user_state {
 
 /* All that the processes which are probed have mapped so far. */
 const struct modules *user_modules(struct probe_catalog *catalog);
+
+/*
+ * Once tracing has ended: the nanoseconds by which `pausetime` may be wrong for a hit of the costliest site in the
+ * probe's function. 0 for another provider's probe.
+ */
+uint64_t user_hit_doubt(struct probe_catalog *catalog, const struct probe *probe);
 
 /* uprobe_multi_works(), asked once: it loads a program. */
 bool user_has_multi_links(struct provider_context *context);
