@@ -9,6 +9,8 @@
 
 #pragma D option quiet
 
+/* `dowse latency` makes this 0. It is cheaper for it to name the functions at the end. */
+inline int stands_alone = 1;
 $7
 inline int explains = lists || draws;
 inline int is_traced = is_function || $traced;
@@ -16,7 +18,7 @@ inline int is_exiting = curthread->flags & 0x4;
 inline int is_killed = curthread->flags & 0x400;
 
 /* Unlike pid and tid, these are never given out again. Each CPU has an idle thread with the tid 0. */
-inline uint64_t process = (curthread->group_leader->start_time << 22) + pid;
+inline uint64_t new_process = (curthread->group_leader->start_time << 22) + pid;
 inline uint64_t new_thread = (curthread->start_time << 22) + (tid ? tid : cpu + 1);
 
 typedef struct {
@@ -32,22 +34,25 @@ typedef struct {
 	uint64_t since; /* The calls from before this, its last exec, will never return. */
 	uint64_t seen, sp;
 	uint64_t waits, left; /* How often it has left its CPU, and when, if it is not back. */
-	uint64_t is_dead;
+	uint64_t is_dead, paused;
 	_ustack user;
 	_stack kernel;
 	string name;
 } thread_t;
 
 thread_t threads[uint64_t], processes[uint64_t];
+int is_timed;
 uint64_t woken[pid_t]; /* 1 while it is blocked. */
 uint64_t chosen[pid_t]; /* 1 until a CPU turns to it. */
-self uint64_t thread, open, waits, last_slow;
+self uint64_t thread, process, open, waits, last_slow, paused;
 this uint64_t paused, outer_count;
 this call_t call;
 this thread_t thread;
 this _ustack user;
 this _stack kernel;
 this label_t label;
+
+inline uint64_t process = self->process ? self->process : new_process;
 
 /*
  * A call that finds another with its key cannot tell whether that one was abandoned, or has come to it by tail calls
@@ -77,22 +82,26 @@ $2
 		outer_count[$3] = this->outer_count - 1;
 		@abandoned = sum(this->call.started ? -1 : 0);
 	}
-	/* A wait for dowse to place a probe is none of the program's time. */
-	if (is_function && this->call.thread == self->thread && pausetime > this->call.paused) {
-		this->paused = pausetime - this->call.paused;
+	self->paused = self->thread ? pauses : 0;
+	/* Each thread has a pausetime of its own, and so has each goroutine. */
+	this->has_one_clock = this->call.thread == self->thread || has_goroutines;
+	if (this->has_one_clock && this->call.paused && pauses > this->call.paused) {
+		this->paused = pauses - this->call.paused;
 	}
-	this->ns = this->ended - this->call.started - this->paused;
+	this->ns = this->ended - this->call.started;
+	this->paused = this->paused < this->ns ? this->paused : this->ns;
+	this->ns -= this->paused;
 	this->is_slow = explains && this->call.started && this->ns >= over;
 }
 
+/* With ustack() in its clauses, even unused, a return probe would mostly be single-stepped. */
 $2
-/this->is_slow && $traced && draws/
-{
-	this->user = ustack();
+/draws && this->is_slow && $traced/
+{$9
 }
 
 $2
-/this->is_slow/
+/explains && this->is_slow/
 {
 	/* Most calls never wait and are never sampled. A graph of all calls needs no line for each of those. */
 	if (!lists && self->open == 1 && this->call.thread == self->thread &&
@@ -116,6 +125,14 @@ $2
 	calls[$3] = 0;
 	self->open -= this->call.thread == self->thread && !this->outer_count;
 
+	if (!is_timed) {
+		is_timed = 1;
+	}
+}
+
+$2
+/stands_alone && this->call.started/
+{
 	@count$5 = count();
 	@min$5 = min(this->ns);
 	@mean$5 = avg(this->ns);
@@ -125,10 +142,20 @@ $2
 	@p99$5 = percentile(this->ns, 99);
 	@p999$5 = percentile(this->ns, "99.9");
 	@ns$5 = quantize(this->ns);
-	is_timed = 1;
+}
+
+/* The rest of the summary follows from these. */
+$2
+/!stands_alone && this->call.started/
+{
+	@min_by_id[id] = min(this->ns);
+	@mean_by_id[id] = avg(this->ns);
+	@percentiles_by_id[id] = percentile(this->ns, 50);
+	@ns_by_id[id] = quantize(this->ns);
 	if (this->paused) {
-		@paused = count();
-		@longest_pause = max(this->paused);
+		@paused_by_id[id] = avg(this->paused);
+	} else if (this->call.paused && !this->has_one_clock) {
+		@uncorrected = count();
 	}
 }
 
@@ -144,6 +171,7 @@ $1
 {
 	if (!self->thread) {
 		self->thread = new_thread;
+		self->process = new_process;
 		threads[self->thread].since = 1;
 	}
 	if (is_keyed && !processes[process].since) {
@@ -163,9 +191,17 @@ $1
 	this->call.process = is_keyed ? process : 0;
 	this->call.pid_ = pid;
 	this->call.tid_ = tid;
-	this->call.paused = is_function ? pausetime : 0;
 	this->call.has_outer = is_function && this->earlier;
-	this->call.label = this->label;$9
+	this->call.label = this->label;
+	if (is_function) {
+		this->call.sp = uregs[R_SP];
+		this->call.returns_to = return_address;
+	}
+	this->call.first = argument[0];
+	this->call.second = argument[1];
+	this->call.third = argument[2];
+	this->call.fourth = argument[3];
+	this->call.paused = self->paused = pauses;
 	this->call.started = timestamp;
 	calls[$3] = this->call;
 }
@@ -190,6 +226,7 @@ sched:::sleep, sched:::preempt, profile-$8
 	this->thread = threads[self->thread];
 	this->thread.seen = this->now;
 	this->thread.sp = uregs[R_SP];
+	this->thread.paused = self->paused;
 	this->thread.user = this->user;
 	this->thread.kernel = this->kernel;
 	this->thread.name = stringof(curthread->comm);
@@ -197,7 +234,9 @@ sched:::sleep, sched:::preempt, profile-$8
 		this->thread.left = this->now;
 		this->thread.waits = ++self->waits;
 		woken[tid] = probename == "sleep";
-		chosen[tid] = explains;
+		if (explains) {
+			chosen[tid] = 1;
+		}
 	} else if (explains) {
 		printf("sample %d %d%k%k", self->thread, this->now, this->user, this->kernel);
 	}
@@ -227,8 +266,9 @@ sched:::on-cpu
 		printf("wait %d %d%k%k number %d from %d, woken %d\n", self->thread,
 		    chosen[tid] > 1 ? chosen[tid] : timestamp, this->thread.user, this->thread.kernel,
 		    this->thread.waits, this->thread.left, woken[tid]);
+		chosen[tid] = 0;
 	}
-	woken[tid] = chosen[tid] = 0;
+	woken[tid] = 0;
 	this->thread.left = 0;
 	this->thread.seen = timestamp;
 	threads[self->thread] = this->thread;
@@ -251,7 +291,7 @@ proc:::lwp-exit
 			printf("exit %d\n", self->thread);
 		}
 	}
-	self->thread = self->open = self->waits = self->last_slow = 0;
+	self->thread = self->process = self->open = self->waits = self->last_slow = self->paused = 0;
 }
 
 /* With a key, any thread may end what another began. */
@@ -278,10 +318,13 @@ END
 		printf("%s.\n", is_function ? "No call both began and returned while tracing" :
 		    "The second probe never followed the first");
 	}
+	if (!stands_alone) {
+		printa("by id", @min_by_id, @mean_by_id, @percentiles_by_id, @ns_by_id, @paused_by_id);
+		printa("by name", @count, @min, @mean, @max, @p50, @p90, @p99, @p999, @ns);
+	}
 	printa("$6count %@d, min %@d ns, mean %@d ns, max %@d ns\np50 %@d ns, p90 %@d ns, p99 %@d ns, p99.9 %@d ns\n%@d\n",
 	    @count, @min, @mean, @max, @p50, @p90, @p99, @p999, @ns);
-	printa("Calls whose time leaves out a wait for dowse to place a probe, of up to %'@d ns: %@d\n", @longest_pause,
-	    @paused);
+	printa("Calls that changed threads, and whose time includes the probes' own cost: %@d\n", @uncorrected);
 	printa("abandoned %@d\n", @abandoned);
 	printa("unsampled %@d ns in %s %d/%d%k", @unsampled);
 }

@@ -51,6 +51,11 @@ def total(text, words):
     return int(line[1]) if line else 0
 
 
+def left_out(text, function=""):
+    """The probes' cost for each call of the function, or for each pair."""
+    return number(re.search(rf"{function}:? ([\d,]+) ns a (?:call|pair)", text)[1])
+
+
 def folded(path):
     lines = path.read_text().splitlines()
     return {stack: int(weight) for stack, weight in (line.rsplit(" ", 1) for line in lines)}

@@ -77,7 +77,7 @@ class TestCalls:
 
     @pytest.mark.guest
     def test_flow_recovers_from_longjmp(self):
-        lines = tool("calls", "--flow", "work_[al]*", job="calls").stdout.splitlines()[1:-1]
+        lines = tool("calls", "--flow", "work_[al]*", job="calls").stdout.splitlines()[1:-2]
         assert [re.sub(r" \(\d+ us\)", "", line[9:]) for line in lines] == [
             "-> work_all", *["  -> work_leaf", "  <- work_leaf"] * 2, "  -> work_abandoned", "<- work_all",
             "-> work_leaf", "<- work_leaf"]

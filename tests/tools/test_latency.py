@@ -1,4 +1,7 @@
-"""`dowse latency`. Each time must lie between what the program's clocks saw inside the call and around it."""
+"""`dowse latency`. Each time must lie between what the program's clocks saw inside the call and around it.
+
+What is left out for the probes is an estimate, so a time may fall short of the inside by part of that.
+"""
 import json
 import math
 import re
@@ -8,7 +11,7 @@ import time
 from datetime import datetime
 
 import pytest
-from latency_reports import calls, folded, number, summary, total, weight
+from latency_reports import calls, folded, left_out, summary, total, weight
 from support import DOWSE, FIXTURES, IN_GUEST, dowse, needs_bpf, run
 
 SUBJECT = FIXTURES / "tool-latency"
@@ -58,7 +61,7 @@ def test_percentiles():
     assert figures["count"] == 2000
     for name, share in {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p99.9": 0.999, "max": 1}.items():
         rank = math.ceil(round(share * 2000, 6)) - 1
-        assert inside[rank] <= figures[name] <= around[rank] * 1.02
+        assert inside[rank] - left_out(text, "pause_for") <= figures[name] <= around[rank] * 1.02
 
 
 @needs_bpf
@@ -69,12 +72,12 @@ def test_slow_calls_are_split_explained_and_drawn(operands, graph):
     assert summary(text)["count"] == 23 and total(text, "or more") == len(listed)
     assert [call.ns for call in calls(text)] == sorted((call.ns for call in listed.values()), reverse=True)
     for id, date, inside, around, cpu_inside, cpu_around, delay_inside, delay_around in truths(text):
-        assert inside < 35 * MS or id in listed
+        assert inside - left_out(text) < 35 * MS or id in listed
         if id not in listed:
             continue
         call = listed[id]
         running, runnable, blocked = call.split
-        assert max(inside, 35 * MS) <= call.ns <= around and call.thread == "tool-latency"
+        assert max(inside - left_out(text), 35 * MS) <= call.ns <= around and call.thread == "tool-latency"
         began = datetime.fromtimestamp(date / 1e9)
         shown = datetime.combine(began.date(), datetime.strptime(call.time, "%H:%M:%S.%f").time())
         assert abs((shown - began).total_seconds()) % 86400 <= around / 1e9
@@ -141,7 +144,8 @@ def test_a_recursion_is_timed_at_each_level_and_drawn_once(graph):
     (inside, around), = truths(text)
     outermost, = calls(text)
     assert summary(text)["count"] == total(text, "or more") == 51 and "and 50 more" in text
-    assert inside <= outermost.ns <= around and outermost.title.startswith("descend(50,")
+    assert inside - 2 * left_out(text, "descend") <= outermost.ns <= around
+    assert outermost.title.startswith("descend(50,")
     assert sum(folded(graph).values()) == outermost.ns
 
 
@@ -205,6 +209,7 @@ def test_a_call_may_return_in_another_thread():
     assert summary(text)["count"] == 2
     for call, (inside, around) in zip(sorted(calls(text), key=lambda call: call.time), truths(text), strict=True):
         assert inside <= call.ns <= around and "not split: it began in thread" in call.text
+    assert total(text, "changed threads") == 2
 
 
 @needs_bpf
@@ -240,8 +245,8 @@ def test_a_wait_for_a_probe_is_left_out():
     """tail_chain jumps to tail_pointer, which then waits for a probe at its return address."""
     text = dowse("latency", "--top", "20", "tail_*", "--", FIXTURES / "user-tail-calls", "shapes").stdout
     call, = (call for call in calls(text) if call.title.startswith("tail_chain"))
-    paused, *parts = map(number, re.findall(r"([\d,]+) ns", call.text))
-    assert total(text, "place a probe") == 1 and paused > 0 and call.ns + paused == sum(parts)
+    around = int(re.search(r"called tail_chain \d+ (\d+)", text)[1])
+    assert sum(call.split) + left_out(text, "tail_chain") <= around
     assert f"tail_chain: count 1, min {call.ns} ns" in text
 
 

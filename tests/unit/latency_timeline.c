@@ -48,7 +48,7 @@ static void check_slow_call(struct model *model, struct period period)
 	assert_memory_equal(split, expected, sizeof(split));
 
 	AUTO_VEC struct piece_list pieces = { 0 };
-	uint64_t taken[EVENT_STATES] = { [EVENT_RUNNING] = timeline_take(&model->timeline, period, &pieces) };
+	uint64_t taken[EVENT_STATES] = { [EVENT_RUNNING] = timeline_take(&model->timeline, period, 0, &pieces) };
 	VEC_FOR (piece, &pieces) {
 		taken[piece->state] += piece->weight;
 		taken[EVENT_RUNNING] -= piece->weight;
@@ -91,6 +91,16 @@ TEST(calls_that_overlap_are_split_and_drawn_exactly_in_little_room)
 	timeline_deinit(&model->timeline);
 }
 
+TEST(a_pause_in_nested_calls_is_left_out_once)
+{
+	AUTO(timeline_deinit) struct timeline timeline = { .is_drawn = true };
+	AUTO_VEC struct piece_list pieces = { 0 };
+	assert_int_equal(timeline_take(&timeline, (struct period){ .from = 20, .to = 30 }, 4, &pieces), 6);
+	assert_int_equal(timeline_take(&timeline, (struct period){ .from = 40, .to = 50 }, 10, &pieces), 0);
+	assert_int_equal(timeline_take(&timeline, (struct period){ .from = 10, .to = 60 }, 25, &pieces), 25 - 6);
+	assert_int_equal(timeline_take(&timeline, (struct period){ .from = 5, .to = 105 }, 30, &pieces), 70 - 25);
+}
+
 static bool can_split(struct timeline *timeline, uint64_t from, uint64_t to, uint64_t wait_count)
 {
 	uint64_t split[EVENT_STATES] = { 0 };
@@ -124,6 +134,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(calls_that_overlap_are_split_and_drawn_exactly_in_little_room),
+		cmocka_unit_test(a_pause_in_nested_calls_is_left_out_once),
 		cmocka_unit_test(a_lost_wait_leaves_its_calls_unsplit),
 		cmocka_unit_test(a_call_that_a_merge_did_not_know_of_is_unsplit),
 	};

@@ -3,7 +3,7 @@
 
 #include "command/tool/arguments.h"
 #include "command/tool/calls_goroutines.h"
-#include "command/tool/calls_unfinished.h"
+#include "command/tool/calls_times.h"
 
 struct calls_flags {
 	struct tool_flags common;

@@ -5,3 +5,5 @@
 
 /* Marks the report if it is of Go's functions. */
 void calls_mark_goroutines(struct listener *listener);
+/* One of the enabled probes that are in Go functions, or NULL. */
+const struct probe *calls_find_goroutines(struct listener *listener);

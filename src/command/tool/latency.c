@@ -2,8 +2,11 @@
 #include "command/tool/latency.h"
 
 #include "base/text.h"
+#include "binary/object/elf.h"
 #include "command/tool/arguments.h"
+#include "command/tool/calls_ids.h"
 #include "command/tool/invocation.h"
+#include "system/process/launch.h"
 
 #define FIELD(name) offsetof(struct latency_flags, name)
 
@@ -22,11 +25,14 @@ static const struct option_spec specs[] = {
 };
 
 /* The script's $1 to $9. */
-enum { START, END, KEY, LABEL, AGGREGATION_KEYS, HEADING, CONSTANTS, RATE, NOTES };
+enum { START, END, KEY, LABEL, AGGREGATION_KEYS, HEADING, CONSTANTS, RATE, LAST_STACK };
 
-static const char notes_of_frame[] = "\n\tthis->call.sp = uregs[R_SP];\n\tthis->call.returns_to = ucaller;";
-static const char notes_of_arguments[] = "\n\tthis->call.first = arg0;\n\tthis->call.second = arg1;"
-					 "\n\tthis->call.third = arg2;\n\tthis->call.fourth = arg3;";
+/* At an entry. `ucaller` would bring in the whole unwinder. */
+#ifdef __x86_64__
+#define RETURN_ADDRESS "*(userland uint64_t *)uregs[R_SP]"
+#else
+#define RETURN_ADDRESS "uregs[R_LR]"
+#endif
 
 /* These fire inside a wait, which could then be only partly in a pair. */
 static bool is_switch(const char *probe)
@@ -86,15 +92,34 @@ static struct error *choose_function(const struct latency_flags *flags, struct a
 	return NULL;
 }
 
+static bool is_in_go(const char *program)
+{
+	AUTO_FREE char *path = NULL;
+	AUTO_ELF struct elf_file *elf = NULL;
+	/* Launching it will report these. */
+	if (program)
+		error_free(launch_find_program(program, &path));
+	if (path)
+		error_free(elf_file_open(path, &elf));
+	return elf && elf_find_section(elf, ".go.buildinfo");
+}
+
+/* With a key, the thread works on other things meanwhile, and their probes need not have held the pair up. */
 static const char *make_constants(const struct latency_flags *flags, struct arena *arena)
 {
-	return arena_printf(arena,
-			    "inline int is_function = %d;\ninline int is_keyed = %d;\ninline uint64_t over = %llu;\n"
-			    "inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;\n"
-			    "typedef %s label_t;",
-			    latency_is_function(flags), flags->key != NULL, (unsigned long long)flags->over_ns,
-			    latency_lists(flags), flags->common.has_profile, flags->common.thread_ids,
-			    flags->label ? "string" : "long");
+	const bool is_function = latency_is_function(flags);
+	return arena_printf(
+		arena,
+		"inline int is_function = %d;\ninline int is_keyed = %d;\ninline uint64_t over = %llu;\n"
+		"inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;\n"
+		"inline int has_goroutines = %d;\ninline uint64_t pauses = %s;\n"
+		"inline uint64_t return_address = %s;\ninline int64_t argument[int n] = %s;\n"
+		"typedef %s label_t;",
+		is_function, flags->key != NULL, (unsigned long long)flags->over_ns, latency_lists(flags),
+		flags->common.has_profile, flags->common.thread_ids, is_function && is_in_go(flags->common.program),
+		flags->key ? "0" : "pausetime", is_function ? RETURN_ADDRESS : "0",
+		latency_shows_arguments(flags) ? "n == 0 ? arg0 : n == 1 ? arg1 : n == 2 ? arg2 : arg3" : "0",
+		flags->label ? "string" : "long");
 }
 
 static struct error *choose(const struct tool_flags *common, struct arena *arena, struct tool_script *out)
@@ -115,8 +140,7 @@ static struct error *choose(const struct tool_flags *common, struct arena *arena
 	arguments[CONSTANTS] = make_constants(flags, arena);
 	/* Without explanations, samples only find the calls that are still running at the end. */
 	arguments[RATE] = latency_explains(flags) ? "997" : "97";
-	arguments[NOTES] = arena_printf(arena, "%s%s", latency_is_function(flags) ? notes_of_frame : "",
-					latency_shows_arguments(flags) ? notes_of_arguments : "");
+	arguments[LAST_STACK] = common->has_profile ? "\n\tthis->user = ustack();" : "";
 	return NULL;
 }
 
@@ -155,6 +179,7 @@ static struct error *blame_expression(struct error *error, const struct latency_
 static struct error *run(struct console *console, struct invocation *invocation, int *status)
 {
 	const struct latency_flags *flags = (const struct latency_flags *)invocation->flags;
+	invocation->script.text = script_by_ids(&invocation->arena, invocation->script.text);
 	struct listener *listener = latency_listener_new(flags);
 	struct error *error = invocation_trace(console, invocation, listener, status);
 	struct error *later = latency_listener_free(listener);

@@ -58,7 +58,8 @@ struct timed_call {
 	bool is_in_progress;
 	struct stack_pair stacks; /* At its end, or where it was last seen. Either may be NULL. */
 	uint64_t wait_count;	  /* Its thread's, by its end. */
-	uint64_t paused_ns;	  /* The part of its period in which it waited for dowse to place a probe. */
+	uint64_t paused_before;	  /* pausetime at its start, or 0. */
+	uint64_t paused_ns;	  /* The part of its period that dowse's probes took, which is none of its time. */
 	enum call_split split;
 	uint64_t ns[EVENT_STATES];
 };
@@ -67,12 +68,7 @@ struct call_list VEC_OF(struct timed_call);
 
 static inline uint64_t call_ns(const struct timed_call *call)
 {
-	return call->period.to - call->period.from;
-}
-
-static inline uint64_t call_own_ns(const struct timed_call *call)
-{
-	return call_ns(call) - call->paused_ns;
+	return call->period.to - call->period.from - call->paused_ns;
 }
 
 /* latency_script.c: the values that the script prints, and those that it leaves in its arrays. */
@@ -101,6 +97,19 @@ void leftovers_deinit(struct leftovers *leftovers);
 struct listener *latency_listener_new(const struct latency_flags *flags);
 /* Returns the first error that it met. */
 MUST_USE struct error *latency_listener_free(struct listener *listener);
+
+/* latency_summary.c: the percentiles and histograms, which the script keeps by the id of the probe at the end. */
+struct latency_summary {
+	struct aggregate *by_id[5];
+	struct table costs; /* By the key in the summary. */
+	struct arena arena;
+};
+
+/* Returns whether the printa() was one of those that make the summary. */
+bool latency_summarise(struct listener *listener, struct latency_summary *summary, const char *format,
+		       const struct report *report);
+void latency_print_costs(struct listener *listener, const struct latency_summary *summary);
+void latency_summary_deinit(struct latency_summary *summary);
 
 /* latency_graph.c */
 void latency_draw_call(struct recorder *recorder, struct timeline *timeline, const struct timed_call *call);

@@ -37,6 +37,25 @@ static void draw_unsampled(struct recorder *recorder, const struct timed_call *c
 	     (struct event){ .weight = ns, .state = state, .is_unsampled = true });
 }
 
+/* Returns their length, once they have lost what the split has lost to the probes. */
+static uint64_t fit_waits(struct piece_list *pieces, uint64_t ns)
+{
+	uint64_t kept[EVENT_STATES] = { 0 };
+	VEC_FOR (piece, pieces)
+		kept[piece->state] += piece->state == EVENT_RUNNING ? 0 : piece->weight;
+	const uint64_t waited = kept[EVENT_RUNNABLE] + kept[EVENT_BLOCKED];
+	if (waited <= ns)
+		return waited;
+	leave_out_pause(kept, waited - ns);
+	VEC_FOR (piece, pieces) {
+		if (piece->state != EVENT_RUNNING) {
+			piece->weight = MIN(piece->weight, kept[piece->state]);
+			kept[piece->state] -= piece->weight;
+		}
+	}
+	return ns;
+}
+
 void latency_draw_call(struct recorder *recorder, struct timeline *timeline, const struct timed_call *call)
 {
 	if (call->split == SPLIT_ACROSS_THREADS) {
@@ -45,16 +64,14 @@ void latency_draw_call(struct recorder *recorder, struct timeline *timeline, con
 		return;
 	}
 	AUTO_VEC struct piece_list pieces = { 0 };
-	uint64_t ns = timeline_take(timeline, call->period, &pieces);
-	uint64_t waited = 0, samples = 0;
-	VEC_FOR (piece, &pieces)
-		*(piece->state == EVENT_RUNNING ? &samples : &waited) += piece->weight;
-	if (call->split == SPLIT_LOST || waited > ns) {
+	uint64_t ns = timeline_take(timeline, call->period, call->paused_ns, &pieces);
+	if (call->split == SPLIT_LOST) {
 		draw_unsampled(recorder, call, EVENT_UNKNOWN, ns);
 		return;
 	}
-
-	uint64_t running = ns - waited;
+	uint64_t samples = 0, running = ns - fit_waits(&pieces, ns);
+	VEC_FOR (piece, &pieces)
+		samples += piece->state == EVENT_RUNNING ? piece->weight : 0;
 	VEC_FOR (piece, &pieces) {
 		struct event event = { .weight = piece->weight, .count = 1, .state = piece->state };
 		if (piece->state == EVENT_RUNNING && samples) {

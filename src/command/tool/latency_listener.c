@@ -28,6 +28,7 @@ struct latency {
 	struct threads threads;
 	struct call_list slowest;
 	struct latency_totals totals;
+	struct latency_summary summary;
 
 	size_t records_until_merge;
 	uint64_t merge_time; /* Once the open calls have been read for a merge, when that was. */
@@ -66,7 +67,7 @@ static void thread_deinit(struct thread *thread)
 
 static int compare_slowest_first(const void *a, const void *b)
 {
-	return COMPARE(call_own_ns(b), call_own_ns(a));
+	return COMPARE(call_ns(b), call_ns(a));
 }
 
 static size_t top_of(const struct latency *latency)
@@ -145,6 +146,8 @@ static void add_slow_call(struct latency *latency, struct timed_call *call, bool
 			      : timeline_split(timeline, call->period, call->wait_count, call->ns) ? SPLIT_KNOWN
 												   : SPLIT_LOST;
 	}
+	if (call->split == SPLIT_KNOWN)
+		leave_out_pause(call->ns, call->paused_ns);
 	if (latency->listener.recorder)
 		latency_draw_call(latency->listener.recorder, timeline, call);
 	if (!call->is_in_progress && !latency_lists(latency->flags)) {
@@ -162,14 +165,29 @@ static struct stack_pair stacks_of(const struct value *values)
 	return (struct stack_pair){ .user = values[EVENT_USER].stack, .kernel = values[EVENT_KERNEL].stack };
 }
 
+/* That time is none of the call's, so the sample must not claim a share of what is. */
+static bool is_in_uprobe(const struct named_stack *kernel)
+{
+	static const char *const entrances[] = { "asm_exc_int3", "asm_exc_debug", "__x64_sys_uprobe",	 "el0_dbg",
+						 "el0_brk64",	 "el0_softstp",	  "uprobe_notify_resume" };
+	for (size_t depth = 0; depth < kernel->count; depth++) {
+		for (size_t i = 0; i < ARRAY_LEN(entrances); i++) {
+			if (text_equal(kernel->frames[depth]->parts.function ?: "", entrances[i]))
+				return true;
+		}
+	}
+	return false;
+}
+
 static bool on_printf(struct listener *listener, const struct clause_record *record, const char *format,
 		      const struct value_list *list)
 {
 	struct latency *latency = latency_of(listener);
 	const struct value *values = list->items;
 	if (text_starts_with(format, "sample ")) {
-		timeline_add_sample(&thread_of(latency, values[EVENT_THREAD].integer)->timeline,
-				    values[EVENT_TIME].integer, stacks_of(values));
+		if (latency->flags->key || !is_in_uprobe(values[EVENT_KERNEL].stack))
+			timeline_add_sample(&thread_of(latency, values[EVENT_THREAD].integer)->timeline,
+					    values[EVENT_TIME].integer, stacks_of(values));
 	} else if (text_starts_with(format, "wait ")) {
 		timeline_add_wait(&thread_of(latency, values[EVENT_THREAD].integer)->timeline,
 				  &(struct wait){ .number = values[WAIT_NUMBER].integer,
@@ -199,7 +217,7 @@ static bool on_printa(struct listener *listener, const char *format, const struc
 	} else if (text_starts_with(format, "unsampled ")) {
 		latency_draw_unsampled(listener->recorder, report);
 	} else {
-		return false;
+		return latency_summarise(listener, &latency->summary, format, report);
 	}
 	return true;
 }
@@ -225,6 +243,7 @@ static void on_finish(struct listener *listener)
 	struct latency *latency = latency_of(listener);
 	add_leftovers(latency);
 	keep_slowest(latency);
+	latency_print_costs(listener, &latency->summary);
 	latency_print_totals(listener, latency->flags, &latency->totals);
 	VEC_FOR (call, &latency->slowest)
 		latency_print_call(listener, latency->flags, call, &thread_of(latency, call->thread)->timeline);
@@ -256,5 +275,6 @@ struct error *latency_listener_free(struct listener *listener)
 		thread_deinit(&entry->value);
 	threads_deinit(&latency->threads);
 	call_list_deinit(&latency->slowest);
+	latency_summary_deinit(&latency->summary);
 	return latency->error;
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "command/tool/latency.h"
 #include "trace/output/editor.h"
+#include "trace/provider/user/hit_costs.h"
 
 enum {
 	/* A state with this share of the time is explained, down to the callees that have this share of the state. */
@@ -171,6 +172,8 @@ static void explain(struct listener *listener, const struct timed_call *call, co
 	LISTENER_PRINT(listener, "    running %'d ns, runnable %'d ns, blocked %'d ns\n",
 		       number(call->ns[EVENT_RUNNING]), number(call->ns[EVENT_RUNNABLE]),
 		       number(call->ns[EVENT_BLOCKED]));
+	if (!call_ns(call))
+		return;
 	struct piece_list pieces = timeline_pieces(timeline, call->period);
 	/* Where a thread lost its CPU says little about why it had to wait for one. */
 	if (is_large_part(call->ns[EVENT_RUNNABLE], call_ns(call)))
@@ -233,15 +236,14 @@ void latency_print_call(struct listener *listener, const struct latency_flags *f
 	add_title(&title, flags, call);
 	text_add_printable(&printable, buf_text(&title), title.size);
 	add_time_of_day(&time, call->period.from);
-	LISTENER_PRINT(listener, "\n%'d ns%s%s%s\n    from %s in %s %d/%d\n", number(call_own_ns(call)),
+	LISTENER_PRINT(listener, "\n%'d ns%s%s%s\n    from %s in %s %d/%d\n", number(call_ns(call)),
 		       value_of_string(call->is_in_progress ? " so far" : ""), value_of_string(title.size ? "  " : ""),
 		       value_of_string(buf_text(&printable)), value_of_string(time.data),
 		       value_of_string(*call->thread_name ? call->thread_name : "thread"), number(call->pid),
 		       number(call->ending_tid ?: call->tid));
-	if (call->paused_ns)
-		LISTENER_PRINT(listener,
-			       "    it also waited %'d ns for dowse to place probes, which what follows includes\n",
-			       number(call->paused_ns));
+	if (call->paused_ns && is_large_part(call->paused_ns / HIT_UNLIKENESS, call_ns(call)))
+		LISTENER_PRINT(listener, "    give or take %'d ns, since the probes' own cost of %'d ns is left out\n",
+			       number(call->paused_ns / HIT_UNLIKENESS), number(call->paused_ns));
 
 	if (call->split == SPLIT_KNOWN)
 		explain(listener, call, timeline);

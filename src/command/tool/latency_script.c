@@ -1,4 +1,5 @@
 /* Reads what tools/latency.d prints and keeps, and tells the calls in progress from those that were abandoned. */
+#include "command/tool/calls_goroutines.h"
 #include "command/tool/latency.h"
 
 /* The first members of call_t, and from CALL_FUNCTION on, what a record has after them. */
@@ -13,6 +14,7 @@ enum {
 	CALL_ARGUMENTS,
 	CALL_LABEL = CALL_ARGUMENTS + 4,
 	CALL_FUNCTION,
+	CALL_PAUSED_BEFORE = CALL_FUNCTION, /* In call_t. */
 	CALL_ENDED,
 	CALL_ENDING_THREAD,
 	CALL_ENDING_TID,
@@ -30,6 +32,7 @@ enum {
 	OWNER_WAITS,
 	OWNER_LEFT,
 	OWNER_IS_DEAD,
+	OWNER_PAUSED,
 	OWNER_USER,
 	OWNER_KERNEL,
 	OWNER_NAME,
@@ -45,6 +48,7 @@ struct owner {
 	uint64_t sp;
 	uint64_t wait_count;
 	uint64_t left;
+	uint64_t paused;
 	bool is_dead;
 	struct stack_pair stacks;
 	const char *name;
@@ -109,6 +113,7 @@ void call_list_deinit(struct call_list *calls)
 static void add_open_call(void *calls, const struct value_list *values)
 {
 	struct timed_call call = call_from_members(values->items);
+	call.paused_before = values->items[CALL_PAUSED_BEFORE].integer;
 	call.function = xstrdup(call.sp ? VEC_LAST(values)->bytes : "");
 	VEC_PUSH((struct call_list *)calls, call);
 }
@@ -133,6 +138,7 @@ static void add_owner(void *context, const struct value_list *list)
 		.sp = values[OWNER_SP].integer,
 		.wait_count = values[OWNER_WAITS].integer,
 		.left = values[OWNER_LEFT].integer,
+		.paused = values[OWNER_PAUSED].integer,
 		.is_dead = values[OWNER_IS_DEAD].integer,
 		.stacks = { .user = values[OWNER_USER].stack, .kernel = values[OWNER_KERNEL].stack },
 		.name = arena_strdup(&owners->arena, values[OWNER_NAME].bytes),
@@ -218,6 +224,7 @@ struct error *latency_read_leftovers(struct listener *listener, struct leftovers
 	TRY(listener_read_array(listener, "processes", add_owner, &processes));
 	TRY(listener_read_array(listener, "woken", add_waking, &wakings));
 
+	const bool has_goroutines = calls_find_goroutines(listener);
 	VEC_SORT(&open, compare_latest_first);
 	VEC_FOR (call, &open) {
 		struct owner *thread = owner_of(&threads, call->thread);
@@ -233,6 +240,9 @@ struct error *latency_read_leftovers(struct listener *listener, struct leftovers
 				add_ongoing_wait(out, call, thread, &wakings);
 			thread->has_call = true;
 			call->wait_count = thread->wait_count;
+			/* The thread's latest pausetime may be another goroutine's. */
+			if (call->paused_before && thread->paused > call->paused_before && !has_goroutines)
+				call->paused_ns = MIN(thread->paused - call->paused_before, call_ns(call));
 			if (thread->seen >= call->period.from)
 				call->stacks = thread->stacks;
 		}

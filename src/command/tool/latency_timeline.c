@@ -110,7 +110,7 @@ bool timeline_split(struct timeline *timeline, struct period period, uint64_t wa
 	return waited <= period.to - period.from;
 }
 
-uint64_t timeline_take(struct timeline *timeline, struct period period, struct piece_list *out)
+uint64_t timeline_take(struct timeline *timeline, struct period period, uint64_t paused_ns, struct piece_list *out)
 {
 	struct piece_list taken = within(&timeline->undrawn, period);
 	VEC_FOR (piece, &taken)
@@ -121,16 +121,34 @@ uint64_t timeline_take(struct timeline *timeline, struct period period, struct p
 		memmove(taken.items, taken.items + taken.count, later * sizeof(*taken.items));
 	}
 
-	uint64_t left = period.to - period.from;
+	uint64_t left = period.to - period.from, paused_earlier = 0;
 	struct period whole = period;
 	for (; timeline->periods.count && VEC_LAST(&timeline->periods)->to > period.from; timeline->periods.count--) {
 		const struct drawn_period *last = VEC_LAST(&timeline->periods);
 		uint64_t from = MAX(last->from, period.from), to = MIN(last->to, period.to);
-		left -= MIN(left, MIN(last->drawn, to > from ? to - from : 0));
+		uint64_t shared = MIN(last->drawn, to > from ? to - from : 0);
+		left -= MIN(left, shared);
+		if (shared)
+			paused_ns -= MIN(paused_ns, (uint64_t)((unsigned __int128)last->paused * shared / last->drawn));
+		paused_earlier += last->paused;
 		whole = (struct period){ .from = MIN(whole.from, last->from), .to = MAX(whole.to, last->to) };
 	}
-	VEC_PUSH(&timeline->periods, { .from = whole.from, .to = whole.to, .drawn = whole.to - whole.from });
-	return left;
+	paused_ns = MIN(paused_ns, left);
+	VEC_PUSH(&timeline->periods, { .from = whole.from,
+				       .to = whole.to,
+				       .drawn = whole.to - whole.from,
+				       .paused = paused_earlier + paused_ns });
+	return left - paused_ns;
+}
+
+void leave_out_pause(uint64_t ns[EVENT_STATES], uint64_t paused_ns)
+{
+	static const enum event_state order[] = { EVENT_RUNNING, EVENT_RUNNABLE, EVENT_BLOCKED };
+	for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+		const uint64_t part = MIN(ns[order[i]], paused_ns);
+		ns[order[i]] -= part;
+		paused_ns -= part;
+	}
 }
 
 static void merge_pieces(struct piece_list *pieces, uint64_t horizon, const struct time_list *bounds)
@@ -171,6 +189,7 @@ static void merge_periods(struct timeline *timeline, uint64_t horizon, const str
 		} else if (part) {
 			last->to = period->to;
 			last->drawn += period->drawn;
+			last->paused += period->paused;
 		}
 	}
 	timeline->periods.count = kept;

@@ -29,11 +29,12 @@ struct piece {
 struct piece_list VEC_OF(struct piece);
 struct time_list VEC_OF(uint64_t);
 
-/* A period, of which `drawn` nanoseconds are in the graph. */
+/* A period, of which `drawn` nanoseconds have been dealt with: they are in the graph, or among the `paused`. */
 struct drawn_period {
 	uint64_t from;
 	uint64_t to;
 	uint64_t drawn;
+	uint64_t paused;
 };
 
 /* A zeroed one is empty. */
@@ -73,8 +74,13 @@ MUST_USE bool timeline_split(struct timeline *timeline, struct period period, ui
 			     uint64_t out[EVENT_STATES]);
 /* A view of the pieces of a period, good until the timeline changes. */
 struct piece_list timeline_pieces(const struct timeline *timeline, struct period period);
-/* Takes what no earlier call has taken of a period. Returns its length, and adds its pieces to `out`. */
-uint64_t timeline_take(struct timeline *timeline, struct period period, struct piece_list *out);
+/*
+ * Takes what no earlier call has taken of a period, in which probes took `paused_ns`. Returns its length without them,
+ * and adds its pieces to `out`.
+ */
+uint64_t timeline_take(struct timeline *timeline, struct period period, uint64_t paused_ns, struct piece_list *out);
+/* Probes run on the CPU. Only what that cannot explain is taken for a wait that began inside one. */
+void leave_out_pause(uint64_t ns[EVENT_STATES], uint64_t paused_ns);
 
 /* Merges what is before `horizon`, but never across one of `bounds`, and forgets what is before them all. */
 void timeline_merge(struct timeline *timeline, uint64_t horizon, const struct time_list *bounds);
