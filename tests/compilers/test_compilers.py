@@ -53,8 +53,8 @@ def run_user_providers():
     done = dowse("-qn", others + """pid$target:a.out:takes_text:entry { printf("%s", copyinstr(arg0)); ustack(); }""",
                  "-c", FIXTURES / "user-calls")
     assert re.match(r"cold\s+\S+`takes_text\s+\S+`main\S+\s.*`_start\S+\s*$", done.stdout, re.DOTALL), done.stdout
-    done = dowse("-qn", 'pid$target:a.out:forward_by_pointer:result { printf("%d ", arg1); @[ustack()] = count(); }',
-                 "-c", FIXTURES / "user-calls")
+    done = dowse("-qn", """pid$target:a.out:forward_by_pointer:result {
+        printf("%d ", arg1); @[ustack()] = max(pausetime); }""", "-c", FIXTURES / "user-calls")
     assert done.stdout.split()[:3] == ["0", "1", "4"], done.stdout
     done = dowse("-Zqn", 'forms$target:::memory { printf("%d %d", arg0, arg3); }', "-c", FIXTURES / "user-notes")
     assert done.stdout.split() == ["10", "30"]

@@ -66,7 +66,7 @@ const struct builtin builtin_probe_variables[] = {
 	ARG(11),
 	VARIABLE("errno", "int", .lower = lower_field, .parameter = FIRING(error_number)),
 	{ "pausetime", BUILTIN_VARIABLE, "uint64_t", .flags = BUILTIN_UNRESERVED,
-	  .lowering = LOWERING(.lower = lower_field, .parameter = FIRING(pause_time)) },
+	  .lowering = LOWERING(.function = "firing_pause_time", .flags = LOWER_FIRING) },
 	VARIABLE("epid", "uint_t", .lower = lower_field, .parameter = FIRING(epid)),
 	VARIABLE("id", "uint_t", .lower = lower_id),
 	VARIABLE("probeprov", "string", .lower = lower_name, .parameter = NAME_PROVIDER),
