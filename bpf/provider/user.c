@@ -185,6 +185,9 @@ INLINE bool fire(u64 *registers, u64 site_index, u64 pause_time)
 	if (!IS_KIND(site, SITE_USDT) && site->shift.pc) {
 		firing->frame_pc = shifted_pc(site);
 		firing->frame_sp = shifted_sp(site);
+	} else if (IS_KIND(site, SITE_USDT) && site->is_on_long_nop) {
+		firing->frame_pc = registers[PC_REGISTER] - 1;
+		firing->frame_sp = registers[SP_REGISTER];
 	}
 	if (is_for_tail_calls(site))
 		tail_call_describe(site_index, firing->offset);

@@ -131,6 +131,8 @@ INLINE u64 kept_register_bits(void)
 u64 stack_read_uprobes(u64 slot);
 /* If the cursor is in the kernel's page for uprobes, moves it to where the program really is, and returns 1. */
 u64 stack_undo_uprobe(u64 slot);
+/* For an interrupted frame on x86-64. If sp may not be the program's own, makes the stack late and returns 1. */
+u64 stack_meets_optimised_uprobe(u64 slot);
 
 /* user.c: sets the header's id to a late copy's, or else to 0, with the cut and the frames. */
 u64 stack_walk_sample(u64 slot, u64 max_frames);

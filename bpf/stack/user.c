@@ -167,6 +167,11 @@ NOINLINE u64 stack_start(u64 slot, u64 tracks_saved)
 
 LOOP_BODY(walk_step, UNUSED u64 index, const u64 *slot)
 {
+#ifdef UNWIND_X86_64
+	const struct stack_scratch *scratch = scratch_at(*slot);
+	if (scratch && scratch->cursor.is_interrupted && stack_meets_optimised_uprobe(*slot))
+		return LOOP_STOP;
+#endif
 	u64 progress = stack_plain_steps(*slot);
 	if (progress == WALK_NOT_PLAIN)
 		progress = stack_step(*slot);

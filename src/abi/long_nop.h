@@ -14,3 +14,5 @@
 #define LONG_NOP_LEA "\x48\x8d\x64\x24\x80"
 
 enum { LONG_NOP_SIZE = 10, LONG_NOP_CALL_AT = 5, UPROBE_SYSTEM_CALL = 336 };
+/* What the lea skips, and what the trampoline has pushed below its return address when it makes the system call. */
+enum { RED_ZONE_SIZE = 128, UPROBE_TRAMPOLINE_PUSHES = 24 };

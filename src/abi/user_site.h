@@ -109,6 +109,7 @@ struct user_site {
 	uint32_t batch; /* The number, from 1, of the sites that are attached with it. 0 for a landing's. */
 	enum hit_kind hit_kind;
 	bool is_in_goroutine;
+	bool is_on_long_nop; /* SITE_USDT: it stands for the nop before. */
 	union {
 		struct operand arguments[FIRING_ARGS]; /* SITE_USDT. */
 		struct {

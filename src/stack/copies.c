@@ -2,6 +2,8 @@
 
 #include <sys/uio.h>
 
+#include "abi/long_nop.h"
+
 static void propose_at(const struct mapping *anchor, uint64_t bias, const struct mapping *hole,
 		       struct mapping_list *out)
 {
@@ -32,11 +34,23 @@ void copies_propose(const struct mapping *anchor, const struct mapping *hole, st
 	}
 }
 
+/* A long nop that has had a uprobe keeps a call as its operand. */
+static bool is_same_code(const uint8_t *copy, const uint8_t *original, size_t size)
+{
+	size_t from = 0;
+	for (const uint8_t *nop; (nop = memmem(original + from, size - from, LONG_NOP, LONG_NOP_SIZE));
+	     from = nop - original + LONG_NOP_SIZE) {
+		if (memcmp(copy + from, original + from, nop - original + LONG_NOP_CALL_AT - from) != 0)
+			return false;
+	}
+	return memcmp(copy + from, original + from, size - from) == 0;
+}
+
 bool copy_is_exact(pid_t pid, const struct mapping *copy)
 {
 	enum { BLOCK_SIZE = 64 << 10 };
 	struct reader file = copy->image->elf->bytes, block;
-	AUTO_FREE char *bytes = xmalloc(BLOCK_SIZE);
+	AUTO_FREE uint8_t *bytes = xmalloc(BLOCK_SIZE);
 	if (!reader_seek(&file, copy->offset))
 		return false;
 	for (uint64_t at = copy->start; at < copy->end; at += BLOCK_SIZE) {
@@ -45,7 +59,7 @@ bool copy_is_exact(pid_t pid, const struct mapping *copy)
 		struct iovec theirs = { .iov_base = (void *)at, .iov_len = size };
 		if (!read_slice(&file, size, &block) ||
 		    process_vm_readv(pid, &ours, 1, &theirs, 1, 0) != (ssize_t)size ||
-		    memcmp(bytes, block.at, size) != 0)
+		    !is_same_code(bytes, block.at, size))
 			return false;
 	}
 	return true;

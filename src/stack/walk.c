@@ -5,6 +5,7 @@
  */
 #include "stack/walk.h"
 
+#include "abi/long_nop.h"
 #include "abi/unwind.h"
 #include "base/text.h"
 #include "binary/object/instruction.h"
@@ -149,6 +150,54 @@ static enum unwind_step step_frame(struct walker *walker, struct stack_frame *fr
 	return step;
 }
 
+/* By the file, where it is a nop whatever the kernel has made of it. */
+static bool is_long_nop(const struct walk *walk, uint64_t address)
+{
+	struct mapping mapping;
+	if (!space_mapping(walk->space, address, walk->time, &mapping) || !mapping.image->elf ||
+	    mapping.image->elf->machine != EM_X86_64)
+		return false;
+	struct reader code = mapping.image->elf->bytes, nop;
+	return reader_seek(&code, place_of(&mapping, address)) && read_slice(&code, LONG_NOP_SIZE, &nop) &&
+	       memcmp(nop.at, LONG_NOP, LONG_NOP_SIZE) == 0;
+}
+
+/* Three pushes, the system call, three pops and a return. */
+static bool leave_uprobe_trampoline(struct walker *walker, uint64_t offset)
+{
+	enum { ALL = UPROBE_TRAMPOLINE_PUSHES };
+	static const uint8_t pushed[] = { [1] = 8, [3] = 16, [4] = ALL, [11] = ALL, [13] = ALL, [14] = 16, [16] = 8 };
+	uint64_t *value = walker->cursor.registers.value, next;
+	const uint64_t slot = value[UNWIND_SP] + (offset < ARRAY_LEN(pushed) ? pushed[offset] : 0);
+	if (!unwind_read(&walker->memory, slot, &next) || !is_long_nop(walker->memory.walk, next - LONG_NOP_SIZE))
+		return false;
+	return cursor_return(&walker->cursor, next, slot + sizeof(next) + RED_ZONE_SIZE, value[UNWIND_FP]) ==
+	       STEP_CALLER;
+}
+
+/* Takes back the steps that an interrupted frame has made through the call of abi/long_nop.h, if it can. */
+static bool undo_optimised_uprobe(struct walker *walker)
+{
+	const struct walk *walk = walker->memory.walk;
+	uint64_t *value = walker->cursor.registers.value, pc = value[UNWIND_PC], next;
+	struct mapping mapping;
+	/* perf's records have only this much of the name. */
+	if (space_mapping(walk->space, pc, walk->time, &mapping) &&
+	    text_starts_with(mapping.image->path, "[uprobes-trampo"))
+		return leave_uprobe_trampoline(walker, pc - mapping.start);
+	if (is_long_nop(walk, pc - LONG_NOP_CALL_AT)) {
+		value[UNWIND_PC] -= LONG_NOP_CALL_AT;
+		value[UNWIND_SP] += RED_ZONE_SIZE;
+		return true;
+	}
+	/* The system call moves pc to the nop and back, and sp apart from it. An old return address looks the same. */
+	const bool may_be_caught_between =
+		is_long_nop(walk, pc) &&
+		unwind_read(&walker->memory, value[UNWIND_SP] + UPROBE_TRAMPOLINE_PUSHES, &next) &&
+		next == pc + LONG_NOP_SIZE;
+	return !may_be_caught_between;
+}
+
 /* Sets `needs_full` if it stopped at a frame that a full walk may get past. */
 static enum stack_cut walk_frames(const struct walk *walk, bool is_full, struct frame_list *frames, bool *needs_full)
 {
@@ -162,6 +211,8 @@ static enum stack_cut walk_frames(const struct walk *walk, bool is_full, struct 
 	for (frames->count = 0; frames->count < walk->max_frames;) {
 		if (walk->uprobes)
 			undo_uprobe(&walker.cursor, walk->uprobes);
+		if (walker.cursor.is_interrupted && !undo_optimised_uprobe(&walker))
+			return CUT_UPROBE;
 		bool is_return = !walker.cursor.is_interrupted;
 		uint64_t pc = walker.cursor.registers.value[UNWIND_PC], inside = pc - is_return;
 		if (pc - mapping->start >= mapping->end - mapping->start && is_in_uprobe_page(walk, pc))

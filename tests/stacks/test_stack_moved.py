@@ -106,6 +106,14 @@ def test_a_probe_that_has_become_a_call_is_taken_out_of_the_copy(how):
     assert "3 then 0" in dowse("-qn", script, "-c", f"{MOVER} {how} 0 count").stdout
 
 
+@needs_bpf
+def test_moved_code_that_has_had_a_probe_keeps_its_names():
+    script = """mover$target:::call { calls++; } profile-499 /pid == $target && arg1/ { @[ustack()] = count(); }"""
+    printed = dowse("-qn", script, "-c", f"{MOVER} mremap {WORK_MS} count").stdout
+    stacks = [functions(stack) for stack, _ in aggregated_stacks(printed.replace("made 7 calls", ""))]
+    assert_named_and_whole(stacks)
+
+
 @pytest.mark.guest_only
 @pytest.mark.parametrize("how", ["mremap", "memfd", "mmap"])
 def test_probed_code_is_moved_to_hugetlb_pages(how):

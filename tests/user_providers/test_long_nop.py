@@ -46,12 +46,17 @@ def test_a_target_in_seccomps_strict_mode(probed):
         assert finish(tracing) == ["3"]
 
 
-def test_the_first_nop_is_used_where_the_second_is_in_two_pages_or_is_jumped_to(probed):
+def test_each_probe_fires_as_at_its_note_also_if_its_long_nop_is_in_two_pages_or_is_jumped_to():
     notes = dict(re.findall(r"Name: (\w+)\s+Location: (\w+)", run("readelf", "-n", PROGRAM, status=0).stdout))
     fired = counts("nops$target:::", f"{PROGRAM} fire", key="probename, lltostr(uregs[R_PC] % 4096)")
-    second = probed == "call"
-    assert fired == {f"{name} {int(notes[name], 16) % 4096 + skip}": count for name, skip, count in [
-        ("state", second, 3), ("text", second, 3), ("aligned", second, 3), ("across", 0, 3), ("odd", 0, 2)]}
+    assert fired == {f"{name} {int(address, 16) % 4096}": 2 if name == "odd" else 3 for name, address in notes.items()}
+
+
+def test_the_system_calls_of_firings_are_not_the_programs(probed):
+    script = "nops$target:::aligned, syscall:::entry /pid == $target/"
+    assert "uprobe entry" not in counts(script, f"{PROGRAM} fire")
+    assert counts(script.replace(":::entry", "::uprobe:entry"), f"{PROGRAM} fire").get("uprobe entry") == \
+        (2 if probed == "call" else None)
 
 
 def test_stacks_and_registers_are_those_of_the_first_nop():

@@ -31,6 +31,9 @@ static void offer_call(struct provider_context *context, const struct probe_patt
 
 	if (call->number == SYSCALL_ABSENT || !pattern_field_matches(pattern->function, call->name))
 		return;
+	/* An optimised uprobe makes this one, which is not the program's doing, and has no return. */
+	if (text_equal(call->name, "uprobe") && !text_equal(pattern->function, call->name))
+		return;
 	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
 		uint32_t id = PROBE_IDS_SYSCALL + 2 * call->number + i;
 		if (pattern_field_matches(pattern->name, names[i]))

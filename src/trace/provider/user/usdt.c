@@ -151,7 +151,7 @@ static void enable_note(struct hook *hook, const struct probe *probe, const stru
 	struct usdt_argument arguments[FIRING_ARGS];
 	const uint64_t address = choose_site(hook, module, note);
 	size_t count = parse_arguments(module, note, address, arguments);
-	struct user_site site = { .kind = SITE_USDT };
+	struct user_site site = { .kind = SITE_USDT, .is_on_long_nop = address != note->address };
 	for (size_t i = 0; i < FIRING_ARGS; i++)
 		site.arguments[i] =
 			i < count && !arguments[i].refusal ? arguments[i].operand : operand_of_register(NO_REGISTER, 8);
