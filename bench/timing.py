@@ -45,7 +45,7 @@ def by_calls(case: Case) -> list[float]:
             done.number(PER_CALL)]
 
 
-def timing() -> None:
+def reported_times() -> None:
     """How far the reported time of a call is from the true one, and what timing adds to it."""
     for case in CASES:
         rounds = [[case.run().number(PER_CALL), *by_latency(case), *by_calls(case)] for _ in range(REPEATS)]

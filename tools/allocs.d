@@ -10,6 +10,7 @@
 #pragma D option zdefs
 #pragma D option strsize=16k
 #pragma D option probeshift=far
+#pragma D option resultonce
 
 enum wrapper { NO_WRAPPER, CXX, RUST };
 enum source { UNKNOWN, FROM_CALLS, OWN_MEMORY };	/* Of a wrapper's blocks. */

@@ -182,10 +182,10 @@ INLINE bool fire(u64 *registers, u64 site_index, u64 pause_time)
 		return false;
 	}
 	const struct user_site *site = site_data(row);
-	if (!IS_KIND(site, SITE_USDT) && site->shift.pc) {
+	if (!IS_KIND(site, SITE_USDT)) {
 		firing->frame_pc = shifted_pc(site);
 		firing->frame_sp = shifted_sp(site);
-	} else if (IS_KIND(site, SITE_USDT) && site->is_on_long_nop) {
+	} else if (site->is_on_long_nop) {
 		firing->frame_pc = registers[PC_REGISTER] - 1;
 		firing->frame_sp = registers[SP_REGISTER];
 	}

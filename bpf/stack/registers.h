@@ -2,6 +2,7 @@
 #pragma once
 
 #include "provider/registers.h"
+#include "stack/uprobes.h"
 
 #include "abi/registers.h"
 #include "abi/stack.h"
@@ -41,16 +42,20 @@ INLINE bool stack_read_registers(struct unwind_registers *out, struct task_struc
 }
 
 /*
- * For the current task. On x86-64 a uprobe's breakpoint leaves pc one byte on until the kernel has found the probe. At
- * a function's entry that would pass for a push having been made, which the alignment of sp shows that it has not.
+ * For the current task. On x86-64 a uprobe's breakpoint leaves pc one byte on until the kernel has found the probe,
+ * which would pass for a push or a return having been made. If the byte is only the end of an instruction, going back
+ * into that changes nothing, unless it is a jump, or the padding before a function.
  */
 INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 {
-	enum { BREAKPOINT = 0xcc };
-	u64 pc = registers->value[UNWIND_PC];
-	u8 before;
-	if (UNWIND_RA == UNWIND_PC && pc % 16 == 1 && registers->value[UNWIND_SP] % 16 == 8 &&
-	    !bpf_probe_read_user(&before, sizeof(before), (void *)(pc - 1)) && before == BREAKPOINT)
+	enum { BREAKPOINT = 0xcc, SHORT_JUMP = 0xeb, FUNCTION_ALIGNMENT = 16 };
+	const u64 pc = registers->value[UNWIND_PC];
+	struct {
+		u8 earlier, before;
+	} code;
+	if (UNWIND_RA == UNWIND_PC && pc % FUNCTION_ALIGNMENT && has_met_uprobe() &&
+	    !bpf_probe_read_user(&code, sizeof(code), (void *)(pc - 2)) && code.before == BREAKPOINT &&
+	    code.earlier != SHORT_JUMP && code.earlier != BREAKPOINT)
 		registers->value[UNWIND_PC] = pc - 1;
 }
 

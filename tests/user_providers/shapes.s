@@ -145,6 +145,15 @@ function calls_on_one_way
 	ret
 end calls_on_one_way
 
+function pushes_late
+	endbr64
+	push rbx
+	.cfi_def_cfa_offset 16
+	pop rbx
+	.cfi_def_cfa_offset 8
+	ret
+end pushes_late
+
 function has_no_jump
 	lea rax, [rdi + rdi * 2 + 1]
 	ret
@@ -158,6 +167,6 @@ end has_no_jump
 functions:
 	.quad shuffles, loses_argument, loops_to_start, loops_near_start, jumps_in_near, is_jumped_into_near
 	.quad is_jumped_into_far, jumps_in_far, switches_to_start, loads_first, stores_last, fills_global, leaves
-	.quad calls_on_one_way, has_no_jump, 0
+	.quad calls_on_one_way, pushes_late, has_no_jump, 0
 filled:	.quad 0
 	.section .note.GNU-stack, "", @progbits

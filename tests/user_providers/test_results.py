@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from support import FIXTURES, needs_bpf
-from tracing import counts, finish, lines, started, tell, trace, tracer
+from tracing import CALLS, counts, finish, lines, started, tell, trace, tracer
 
 pytestmark = needs_bpf
 PROGRAM = FIXTURES / "user-tail-calls"
@@ -152,3 +152,10 @@ def test_a_return_that_cannot_be_seen_is_counted():
                  f"{PROGRAM} signal")
     assert done.stdout.split() == ["unseen"]
     assert "the return of 1 call was not seen" in done.stderr
+
+
+@pytest.mark.parametrize("options, forwards", [((), 10), (("-x", "resultonce"), 0)])
+def test_resultonce_leaves_a_jump_to_the_callee_that_has_a_result(options, forwards):
+    fired = counts("pid$target:a.out:forward:result, pid$target:a.out:square:result", CALLS, *options)
+    assert (fired.get("forward result", 0), fired["square result"]) == (forwards, 29)
+    assert counts("pid$target:a.out:forward:result", CALLS, *options) == {"forward result": 10}

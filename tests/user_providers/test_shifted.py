@@ -11,7 +11,7 @@ import pytest
 
 import random_shapes
 from support import DOWSE, TIMEOUT_S, needs_bpf, run
-from tracing import started, tell, tracer
+from tracing import started, tell, trace, tracer
 
 pytestmark = needs_bpf
 HERE = Path(__file__).parent
@@ -113,6 +113,16 @@ if platform.machine() == "x86_64":
                   '{ printf("%d\\n", *(long *)copyin(arg1, 8)); }')
         printed = assert_moving_changes_nothing(tmp_path, [shapes], script, reach)
         assert printed.split() == ["ready", *"0 1 5 -4294967296".split() * 2, "2"]
+
+    def test_a_sample_at_a_breakpoint_is_of_the_probed_instruction(tmp_path):
+        """Until the kernel has found the probe, pc is past the push, which has not been made."""
+        source = tmp_path / "loop.c"
+        source.write_text("void pushes_late(void); int main(void) { for (int i = 0; i < 300000; i++) pushes_late(); }")
+        run("cc", "-O2", "-o", tmp_path / "loop", source, HERE / "shapes.s", status=0)
+        script = """pid$target:a.out:pushes_late:entry { calls++; }
+                    profile-4999 /pid == $target && calls > 1 && calls < 300000/ { @[ustack()] = count(); }"""
+        folded = trace(script, tmp_path / "loop", "-x", "oformat=folded").stdout
+        assert set(re.findall(r"([^;\n]*);pushes_late ", folded)) == {"main"}, folded
 
     def test_random_instructions(tmp_path):
         (tmp_path / "random.s").write_text(random_shapes.assembly(1000, seed=1))

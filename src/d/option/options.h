@@ -43,6 +43,7 @@ struct d_options {
 
 	enum evaluation_time evaltime; /* All but the last mean the same. */
 	enum probe_shift probeshift;
+	bool resultonce;
 	bool followchildren;
 	bool droptags;
 	bool mangled;

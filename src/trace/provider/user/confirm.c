@@ -261,6 +261,13 @@ static bool is_in_function(struct module *module, uint64_t address)
 	return !confirm_start(module, named->address, named->size);
 }
 
+const char *confirm_nop(const struct instruction *instruction)
+{
+	if (instruction->is_nop && instruction->size == 5 && uprobe_optimised_nop() == OPTIMISES_5_BYTE_NOP)
+		return "this kernel would turn its 5-byte nop into a call, which can overwrite local variables";
+	return NULL;
+}
+
 const char *confirm_note(struct module *module, const struct usdt_note *note)
 {
 	struct code_range code;
@@ -271,8 +278,8 @@ const char *confirm_note(struct module *module, const struct usdt_note *note)
 		return not_in_code;
 	if (!decode_at(module->elf, note->address, &nop) || !nop.is_nop)
 		return "its note does not point at a nop";
-	if (nop.size == 5 && uprobe_optimised_nop() == OPTIMISES_5_BYTE_NOP)
-		return "this kernel would turn its 5-byte nop into a call, which can overwrite local variables";
+	if (confirm_nop(&nop))
+		return confirm_nop(&nop);
 	struct run_up before = run_up(module, code, note->address);
 	if (before.is_clean && !before.lands)
 		return inside_instruction;

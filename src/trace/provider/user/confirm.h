@@ -1,6 +1,7 @@
 /* A second opinion on an address that a table gives. Each reason fits "cannot enable PROBE: REASON". */
 #pragma once
 
+#include "binary/object/instruction.h"
 #include "trace/provider/user/module.h"
 
 /*
@@ -20,3 +21,5 @@ MUST_USE bool confirm_previous(struct module *module, uint64_t address, uint64_t
  * `call` is where that starts, or 0 if no probe can go there.
  */
 MUST_USE bool confirm_return_address(struct module *module, uint64_t address, uint64_t *call);
+/* Why a probe in the middle of a function would do harm here, or NULL. */
+const char *confirm_nop(const struct instruction *instruction);

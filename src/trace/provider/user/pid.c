@@ -6,6 +6,7 @@
 #include "d/option/options.h"
 #include "trace/provider/catalog.h"
 #include "trace/provider/user/body.h"
+#include "trace/provider/user/confirm.h"
 #include "trace/provider/user/ifunc.h"
 #include "trace/provider/user/leeway.h"
 #include "trace/provider/user/results.h"
@@ -182,7 +183,12 @@ static void add_offset(struct hook *hook, const struct probe *probe, const struc
 {
 	const struct user_probe *user = probe->data;
 	VEC_FOR (instruction, &body->instructions) {
-		if (instruction->address == body->parts[0].start + user->offset)
+		if (instruction->address != body->parts[0].start + user->offset)
+			continue;
+		const char *harm = user->offset ? confirm_nop(instruction) : NULL;
+		if (harm)
+			sites_refuse(hook, probe, harm);
+		else
 			sites_add_at(
 				hook, probe, instruction,
 				&(struct user_site){ .kind = SITE_OFFSET, .is_go = pid_follows_go_convention(probe) });

@@ -30,6 +30,22 @@ static void family_deinit(struct family *family)
 		body_deinit(&family->callees[i]);
 }
 
+static bool has_result_probe(const struct hook *hook, const struct probe *probe, uint64_t start)
+{
+	const struct user_state *state = hook->context->state;
+	struct user_probe same = *(const struct user_probe *)probe->data;
+	same.kind = USER_RESULT;
+	same.function = module_function_at(same.module, start);
+	return same.function && same.function->address == start && table_find(&state->probes, &same, sizeof(same));
+}
+
+/* With resultonce, a jump to a function that has a `result` of its own is left to that. */
+static bool hands_over(const struct hook *hook, const struct probe *probe, const struct instruction *jump)
+{
+	return hook->context->host->options->resultonce && jump->flow == FLOW_JUMP &&
+	       has_result_probe(hook, probe, jump->target);
+}
+
 static bool add_callee(struct family *family, uint64_t target)
 {
 	struct module *module = family->function->module;
@@ -61,13 +77,14 @@ static bool can_probe_exits(const struct body *body)
 	return !body->doubt;
 }
 
-static bool add_callees(struct family *family, const struct body *body)
+static bool add_callees(struct hook *hook, const struct probe *probe, struct family *family, const struct body *body)
 {
 	if (!can_probe_exits(body))
 		return false;
 	struct condition when;
 	VEC_FOR (instruction, &body->instructions) {
 		if (instruction->flow != FLOW_RETURN && body_is_left_by(body, instruction, &when) &&
+		    !hands_over(hook, probe, instruction) &&
 		    (instruction->flow != FLOW_JUMP || !add_callee(family, instruction->target)))
 			return false;
 	}
@@ -97,11 +114,7 @@ static bool is_exported(const struct body *body)
 static bool may_be_hot(struct hook *hook, const struct probe *probe, const struct family *family,
 		       const struct body *callee)
 {
-	const struct user_state *state = hook->context->state;
-	struct user_probe same = *(const struct user_probe *)probe->data;
-	same.kind = USER_RESULT;
-	same.function = module_function_at(callee->module, callee->parts[0].start);
-	if (table_find(&state->probes, &same, sizeof(same)))
+	if (has_result_probe(hook, probe, callee->parts[0].start))
 		return false;
 	/* What a library exports may have thousands of callers, as malloc() does, and each would have to wait. */
 	return is_exported(callee) || (!is_exported(family->function) && count_callers(callee));
@@ -111,9 +124,9 @@ static bool may_be_hot(struct hook *hook, const struct probe *probe, const struc
 static bool family_read(struct hook *hook, const struct probe *probe, const struct body *function, struct family *out)
 {
 	*out = (struct family){ .function = function };
-	bool is_whole = add_callees(out, function);
+	bool is_whole = add_callees(hook, probe, out, function);
 	for (size_t i = 0; is_whole && i < out->callee_count; i++)
-		is_whole = add_callees(out, &out->callees[i]);
+		is_whole = add_callees(hook, probe, out, &out->callees[i]);
 	for (size_t i = 0; is_whole && i < out->callee_count; i++) {
 		if (may_be_hot(hook, probe, out, &out->callees[i]))
 			return count_callers(function) > FEW_CALLERS;
@@ -148,7 +161,14 @@ static void add_jumps_out(struct hook *hook, const struct probe *probe, const st
 		/* An indirect jump to the very start is a call of the function anew, and its entry will fire. */
 		site.parts[0].start++;
 		site.parts[0].size--;
-		sites_add_at(hook, probe, instruction, &site);
+		if (site.kind == SITE_RETURN || !hands_over(hook, probe, instruction)) {
+			sites_add_at(hook, probe, instruction, &site);
+		} else if (site.kind == SITE_ONWARD_JUMP) {
+			/* An arrival that no jump has announced removes the note. */
+			struct user_site last = site;
+			last.kind = SITE_ARRIVAL;
+			sites_add_at(hook, probe, instruction, &last);
+		}
 	}
 }
 
