@@ -42,9 +42,9 @@ INLINE bool stack_read_registers(struct unwind_registers *out, struct task_struc
 }
 
 /*
- * For the current task. On x86-64 a uprobe's breakpoint leaves pc one byte on until the kernel has found the probe,
- * which would pass for a push or a return having been made. If the byte is only the end of an instruction, going back
- * into that changes nothing, unless it is a jump, or the padding before a function.
+ * For the current task. On x86-64 a uprobe's breakpoint leaves pc one byte on until the kernel has found the probe.
+ * That would pass for a function's first push or its return having been made, which the alignment of sp shows that it
+ * has not. If the byte only ends an instruction, going back into that changes nothing, unless it is a jump, or padding.
  */
 INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 {
@@ -53,9 +53,9 @@ INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 	struct {
 		u8 earlier, before;
 	} code;
-	if (UNWIND_RA == UNWIND_PC && pc % FUNCTION_ALIGNMENT && has_met_uprobe() &&
-	    !bpf_probe_read_user(&code, sizeof(code), (void *)(pc - 2)) && code.before == BREAKPOINT &&
-	    code.earlier != SHORT_JUMP && code.earlier != BREAKPOINT)
+	if (UNWIND_RA == UNWIND_PC && pc % FUNCTION_ALIGNMENT && registers->value[UNWIND_SP] % 16 == 8 &&
+	    has_met_uprobe() && !bpf_probe_read_user(&code, sizeof(code), (void *)(pc - 2)) &&
+	    code.before == BREAKPOINT && code.earlier != SHORT_JUMP && code.earlier != BREAKPOINT)
 		registers->value[UNWIND_PC] = pc - 1;
 }
 

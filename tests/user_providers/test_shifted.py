@@ -122,7 +122,9 @@ if platform.machine() == "x86_64":
         script = """pid$target:a.out:pushes_late:entry { calls++; }
                     profile-4999 /pid == $target && calls > 1 && calls < 300000/ { @[ustack()] = count(); }"""
         folded = trace(script, tmp_path / "loop", "-x", "oformat=folded").stdout
-        assert set(re.findall(r"([^;\n]*);pushes_late ", folded)) == {"main"}, folded
+        callers = {name: int(count) for name, count in re.findall(r"([^;\n]*);pushes_late (\d+)", folded)}
+        # That is a fifth of a firing. The kernel also moves sp a few instructions before pc, which cannot be told.
+        assert callers.pop("[truncated]", 0) < callers.pop("main") / 20 and not callers, folded
 
     def test_random_instructions(tmp_path):
         (tmp_path / "random.s").write_text(random_shapes.assembly(1000, seed=1))

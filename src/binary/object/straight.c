@@ -302,7 +302,6 @@ bool straight_is_ordinary(struct reader code)
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_LEA:
 	case ZYDIS_MNEMONIC_MOV:
-	case ZYDIS_MNEMONIC_POP:
 	case ZYDIS_MNEMONIC_XOR:
 		return instruction->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT;
 	default:
