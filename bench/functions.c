@@ -39,7 +39,9 @@ KEPT long starts_with_call(long a)
 KEPT long starts_with_push(long a)
 {
 	const long result = helper(a, 3);
-	return result < 0 ? helper(result, a) + a : result + a;
+	if (result < 0)
+		abort();
+	return result + a;
 }
 
 KEPT long starts_with_jump(long a)

@@ -32,7 +32,8 @@ pub fn starts_with_call(a: i64) -> i64 {
 #[inline(never)]
 pub fn starts_with_push(a: i64) -> i64 {
     let result = helper(a, 3);
-    a + if result < 0 { helper(result, a) } else { result }
+    assert!(result >= 0);
+    result + a
 }
 
 #[no_mangle]
