@@ -7,7 +7,11 @@
 #include <string.h>
 #include <time.h>
 
+#ifdef __clang__
+#define OPAQUE __attribute__((noinline))
+#else
 #define OPAQUE __attribute__((noipa))
+#endif
 
 enum { ROUNDS = 21 };
 

@@ -128,6 +128,10 @@ $2
 	if (!is_timed) {
 		is_timed = 1;
 	}
+	/* One that spins until a deadline would have taken as long without the probes. */
+	if (this->ns < over && this->ns + this->paused >= over) {
+		@over_with_cost = count();
+	}
 }
 
 $2
@@ -325,6 +329,7 @@ END
 	printa("$6count %@d, min %@d ns, mean %@d ns, max %@d ns\np50 %@d ns, p90 %@d ns, p99 %@d ns, p99.9 %@d ns\n%@d\n",
 	    @count, @min, @mean, @max, @p50, @p90, @p99, @p999, @ns);
 	printa("Calls that changed threads, and whose time includes the probes' own cost: %@d\n", @uncorrected);
+	printa("Calls that passed the limit only with the probes' own cost, and are not listed: %@d\n", @over_with_cost);
 	printa("abandoned %@d\n", @abandoned);
 	printa("unsampled %@d ns in %s %d/%d%k", @unsampled);
 }

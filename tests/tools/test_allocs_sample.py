@@ -72,6 +72,10 @@ class TestAPeriodicProgram:
         rows = [int(number) for number in re.findall(r"(?m)^about (\d+) bytes .* from$", text)]
         assert abs(int(total[1]) - sum(rows)) <= len(rows) and int(total[2]) == samples_of_stacks(text)
 
+    def test_no_sample_does_not_pass_for_no_leak(self):
+        total = last_line(allocs("--sample", "1g", "--leaks", program="lives", job=["periodic"]))
+        assert ("from 0 samples" in total) == (f"up to {3 << 30} bytes can go unseen" in total) == ("+/-" not in total)
+
     def test_the_peak_itself_is_exact(self):
         text = periodic("--peak")
         check(by_function(text, SITES), only("grow", "fifth", "fourth"), 4096)

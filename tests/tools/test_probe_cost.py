@@ -83,6 +83,7 @@ def test_over_goes_by_the_time_that_is_left():
     text, _ = traced("latency", "--over", f"{min(around) // 2}ns", "--top", ROUNDS * (CALLEES + 1), "c_[cs]*")
     callers = [call for call in calls(text) if call.title.startswith("c_caller")]
     assert len(callers) < ROUNDS and all(call.ns >= min(around) // 2 for call in callers)
+    assert re.search(r"only with the probes' own cost, and are not listed: [1-9]", text)
 
 
 def test_a_call_in_progress():

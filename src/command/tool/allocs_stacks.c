@@ -7,6 +7,9 @@
 #include "stack/recorder.h"
 #include "trace/output/editor.h"
 
+/* This many intervals have no sample one time in twenty. */
+enum { UNSEEN_INTERVALS = 3 };
+
 /* Dividing by the chance that allocs-sampling.d gave the block makes every sum unbiased, whatever the sizes. */
 struct amount allocs_weigh(uint64_t size, uint64_t interval)
 {
@@ -48,6 +51,8 @@ char *allocs_basis(struct amount amount, uint64_t interval)
 	add_samples(&text, amount.samples, interval);
 	if (amount.bytes >= 1)
 		buf_printf(&text, ", +/-%.0f%%", MAX(ceil(200 * sqrt(MAX(amount.variance, 0)) / amount.bytes), 1));
+	else if (amount.samples <= 0)
+		buf_printf(&text, "; up to %" PRIu64 " bytes can go unseen", UNSEEN_INTERVALS * interval);
 	return xasprintf("%s", buf_text(&text));
 }
 
