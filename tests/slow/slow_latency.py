@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import DOWSE, FIXTURES, dowse, needs_bpf, run
-from tools.latency_reports import calls, folded, summary, total, weight
+from tools.latency_reports import calls, folded, left_out, summary, total, weight
 
 pytestmark = needs_bpf
 SUBJECT = FIXTURES / "tool-latency"
@@ -147,6 +147,7 @@ def test_a_long_call_with_very_many_waits(tmp_path):
 
 def test_every_level_of_a_deep_recursion_is_timed():
     text = dowse("latency", "descend", "--", SUBJECT, "recursion", 100000).stdout
-    inside, around = map(int, re.search(r"truth (\d+) (\d+)", text).groups())
-    assert summary(text)["count"] == 100001 and inside <= summary(text)["max"] <= around
+    around, figures = int(re.search(r"truth \d+ (\d+)", text)[1]), summary(text)
+    # Each call holds the nap at the bottom, and the outermost has the most probes to leave out.
+    assert figures["count"] == 100001 and 30 * MS <= figures["p50"] <= figures["max"] <= around - left_out(text)
     assert not total(text, "never returned")
