@@ -39,6 +39,11 @@ FRAME static void *fight(void *unused)
 int main(int argc, char **argv)
 {
 	wanted = argc > 1 ? atol(argv[1]) : 0;
+	/* Of two threads that first touch a page together, one sleeps, and the kernel would count that. */
+	pthread_mutex_lock(&hot);
+	(void)now();
+	(void)sleeps_so_far();
+	pthread_mutex_unlock(&hot);
 	pthread_t threads[THREADS];
 	for (int i = 0; i < THREADS; i++)
 		pthread_create(&threads[i], NULL, fight, NULL);
