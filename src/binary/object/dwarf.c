@@ -332,6 +332,18 @@ struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, stru
 	return error;
 }
 
+bool dwarf_index_function(struct dwarf_index *index, uint64_t address, Dwarf_Die *out)
+{
+	struct scope *unit = find_scope(&index->units, address);
+	/* A missing .dwo leaves no function to find. */
+	if (unit && !unit->is_indexed)
+		error_free(index_unit(index, unit));
+	const struct scope *function = unit ? find_scope(&unit->parts, address) : NULL;
+	if (function)
+		*out = function->die;
+	return function;
+}
+
 static void visit_scope(struct dwarf_index *index, struct scope *unit, struct scope *function, struct scope *scope,
 			struct dwarf_visitor *visitor)
 {

@@ -1,6 +1,8 @@
 /* Inlined calls and source lines, from DWARF. Only the units and functions that are asked about are read. */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "binary/object/elf.h"
 
 struct dwarf_index;
@@ -36,6 +38,9 @@ void dwarf_index_free(struct dwarf_index *index);
  * The first time that a .dwo is missing, the frames that are known without it come with an error.
  */
 MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, struct dwarf_frames *out);
+
+/* The entry of the function that holds `address`, for those who read types. It is valid while the index is. */
+MUST_USE bool dwarf_index_function(struct dwarf_index *index, uint64_t address, Dwarf_Die *out);
 
 struct dwarf_visitor {
 	const char *word; /* Only what has this in its name or its linkage name is visited. */

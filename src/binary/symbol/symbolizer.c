@@ -433,14 +433,20 @@ struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_f
 	return error;
 }
 
-void symbolizer_visit_dwarf(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address,
-			    struct dwarf_visitor *visitor)
+struct dwarf_index *symbolizer_open_dwarf(struct symbolizer *symbolizer, struct elf_file *file, bool with_lines)
 {
 	struct module *module = offline_module_of(symbolizer, file);
 	struct dwarf_index *index = NULL;
 	/* Naming a stack reports this error. */
 	if (dwarf_file(module))
-		error_free(open_dwarf(module, false, &index));
+		error_free(open_dwarf(module, with_lines, &index));
+	return index;
+}
+
+void symbolizer_visit_dwarf(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address,
+			    struct dwarf_visitor *visitor)
+{
+	struct dwarf_index *index = symbolizer_open_dwarf(symbolizer, file, false);
 	if (index)
 		dwarf_index_visit(index, address, visitor);
 	dwarf_index_free(index);

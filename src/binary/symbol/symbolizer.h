@@ -10,6 +10,7 @@
 #include "binary/symbol/downloads.h"
 #include "binary/symbol/source_frame.h"
 
+struct dwarf_index;
 struct dwarf_visitor;
 struct symbolizer;
 
@@ -61,6 +62,11 @@ const struct code_name *symbolizer_name_address(struct symbolizer *symbolizer, s
 /* If the file or its debug file has DWARF, says what keeps any of that from being read. */
 MUST_USE struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_file *file);
 
+/*
+ * A new index of the DWARF of the file or its debug file, or NULL if there is none that can be read. It starts no
+ * download. Free it before the symbolizer.
+ */
+struct dwarf_index *symbolizer_open_dwarf(struct symbolizer *symbolizer, struct elf_file *file, bool with_lines);
 /* dwarf_index_visit(), if the file or its debug file has DWARF that can be read. It starts no download. */
 void symbolizer_visit_dwarf(struct symbolizer *symbolizer, struct elf_file *file, uint64_t address,
 			    struct dwarf_visitor *visitor);

@@ -1,0 +1,36 @@
+/* What the BPF code of the async provider knows about tasks. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What a site means. Those of block_on are in abi/async_block_on.h. */
+enum task_event {
+	TASK_SPAWNED,	 /* Its header has been written, or is about to be, and no other thread can have it yet. */
+	TASK_POLL_START, /* The executor is about to poll it, or to find that it was cancelled. */
+	TASK_POLL_END,	 /* That is over. The task may have been freed, or be running elsewhere. */
+	TASK_WOKEN,
+	TASK_ENDING,  /* It has finished or been cancelled, and its header can still be read. */
+	TASK_DROPPED, /* It is being cancelled without a poll, unless it has ended or is running. */
+};
+
+enum task_outcome { TASK_FINISHED, TASK_CANCELLED };
+
+enum { NO_TASK_OFFSET = -1 };
+
+/* How to read the tasks of one kind. Offsets are from a task's address. */
+struct task_layout {
+	uint64_t vtable; /* The file's own address of what `vtable_offset` points to. 0 for block_on. */
+	int32_t vtable_offset;
+	int32_t state_offset;
+	int32_t id_offset; /* Of the executor's own id, or NO_TASK_OFFSET. */
+	int32_t future_offset;
+	uint32_t awaits; /* The future's row among the awaits, or 0 if its type is not known. */
+
+	/* Bits of the state. */
+	uint32_t running;
+	uint32_t notified;
+	uint32_t ended;
+	uint32_t cancelled;
+	uint32_t reference_shift; /* The count of references is the state from this bit up. */
+};

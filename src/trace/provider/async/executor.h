@@ -1,0 +1,58 @@
+/* An executor finds its tasks in a module, and the places where something happens to them. It is one file and one row.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "abi/async.h"
+#include "abi/user_site.h"
+#include "trace/provider/user/module.h"
+
+enum task_class {
+	TASK_ASYNC,
+	TASK_BLOCKING, /* A closure on a thread of its own, which may block. */
+	TASK_BLOCK_ON,
+};
+
+/* The tasks of one type of future. Several kinds may have one name. */
+struct task_kind {
+	const char *name; /* Of its future, by future_name(). */
+	enum task_class class;
+	struct task_layout layout; /* Its `awaits` is set later. */
+	bool has_type;		   /* With full debug information. */
+	Dwarf_Die future;
+	bool hides_spawns; /* Some place that spawns it has no site. */
+};
+
+enum task_place {
+	AT_ENTRY,	/* Of the function at `address`. */
+	AT_RESULT,	/* Wherever that function returns, after any tail calls. */
+	AT_INSTRUCTION, /* Just that one. */
+};
+
+enum { ANY_KIND = UINT32_MAX };
+
+struct task_site {
+	uint32_t event; /* An enum task_event, or one of block_on. */
+	uint32_t kind;	/* An index in the model, or ANY_KIND if the task's address or vtable tells. */
+	enum task_place place;
+	uint64_t address;
+	struct operand task; /* AT_INSTRUCTION: its address. At an entry that is the first argument. */
+};
+
+/* All the tasks of a module. */
+struct task_model {
+	struct module *module;
+	struct dwarf_index *dwarf; /* NULL if the module has none. */
+	VEC(struct task_kind) kinds;
+	VEC(struct task_site) sites;
+};
+
+struct executor {
+	const char *name;
+	/* Adds nothing if the module does not have it. An error says why one that it has cannot be followed. */
+	MUST_USE struct error *(*find)(struct task_model *model);
+};
+
+/* NULL ends the list. */
+extern const struct executor *const executors[];
