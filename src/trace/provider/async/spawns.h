@@ -1,0 +1,10 @@
+/* The instructions at which tasks are spawned. */
+#pragma once
+
+#include "trace/provider/async/executor.h"
+
+/*
+ * For the kinds from `first_kind` on, whose layouts have their `vtable` and `vtable_offset`. Each gets TASK_SPAWNED
+ * sites that fire once for each task, or `hides_spawns`. At such a site the header may not have been written yet.
+ */
+void spawns_find(struct task_model *model, size_t first_kind);
