@@ -9,12 +9,21 @@ enum task_event {
 	TASK_SPAWNED,	 /* Its header has been written, or is about to be, and no other thread can have it yet. */
 	TASK_POLL_START, /* The executor is about to poll it, or to find that it was cancelled. */
 	TASK_POLL_END,	 /* That is over. The task may have been freed, or be running elsewhere. */
-	TASK_WOKEN,
-	TASK_ENDING,  /* It has finished or been cancelled, and its header can still be read. */
-	TASK_DROPPED, /* It is being cancelled without a poll, unless it has ended or is running. */
+	TASK_WOKEN,	 /* A waker is about to run. The state tells whether that will change anything. */
+	TASK_SCHEDULED,	 /* A waker has found it idle, and is about to queue it. */
+	TASK_ENDING,	 /* It has finished or been cancelled, and its header can still be read. */
+	TASK_DROPPED,	 /* It is being cancelled without a poll, unless it has ended or is running. */
+	FIRST_BLOCK_ON_EVENT = 16,
 };
 
 enum task_outcome { TASK_FINISHED, TASK_CANCELLED };
+
+/* How a task came to be known. */
+enum task_origin {
+	TASK_SEEN_SPAWNED,
+	TASK_SEEN_LATE, /* It was spawned while tracing, at a place with no site. Its first queueing is not known. */
+	TASK_OLDER,	/* It may be older than the trace, so no spawn fires for it. */
+};
 
 enum { NO_TASK_OFFSET = -1 };
 
@@ -32,5 +41,8 @@ struct task_layout {
 	uint32_t notified;
 	uint32_t ended;
 	uint32_t cancelled;
+	uint32_t finished;	  /* If there is one that says so even of a task that is `cancelled`. */
 	uint32_t reference_shift; /* The count of references is the state from this bit up. */
+
+	bool has_ending; /* Every task passes a TASK_ENDING, once. Else the state at the end of a poll tells. */
 };

@@ -6,6 +6,7 @@
 
 #include "abi/async.h"
 #include "abi/user_site.h"
+#include "base/notice.h"
 #include "trace/provider/user/module.h"
 
 enum task_class {
@@ -25,25 +26,29 @@ struct task_kind {
 };
 
 enum task_place {
-	AT_ENTRY,	/* Of the function at `address`. */
-	AT_RESULT,	/* Wherever that function returns, after any tail calls. */
-	AT_INSTRUCTION, /* Just that one. */
+	PLACE_ENTRY,	   /* Of the function at `address`. */
+	PLACE_RESULT,	   /* Wherever that function returns, after any tail calls. */
+	PLACE_INSTRUCTION, /* Just that one. */
 };
 
 enum { ANY_KIND = UINT32_MAX };
 
+/* Those at one address fire in the order of adding. */
 struct task_site {
 	uint32_t event; /* An enum task_event, or one of block_on. */
 	uint32_t kind;	/* An index in the model, or ANY_KIND if the task's address or vtable tells. */
 	enum task_place place;
 	uint64_t address;
-	struct operand task; /* AT_INSTRUCTION: its address. At an entry that is the first argument. */
+	struct operand task; /* PLACE_INSTRUCTION: its address. At an entry that is the first argument. */
+	uint32_t first_kind; /* Of its executor. It is set later. */
 };
 
 /* All the tasks of a module. */
 struct task_model {
 	struct module *module;
 	struct dwarf_index *dwarf; /* NULL if the module has none. */
+	struct notices *notices;   /* For what cannot be followed, if the rest can. They mark no result. */
+	struct pointers *pointers; /* For instances.h. */
 	VEC(struct task_kind) kinds;
 	VEC(struct task_site) sites;
 };

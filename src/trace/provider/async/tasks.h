@@ -9,6 +9,9 @@
  *	poll-done	arg3: ns in the poll, less arg4: those in polls nested in it; arg5: the chain, or 0
  *	complete	arg3 to arg5: as for poll-start, since its last poll; arg6: an enum task_outcome; arg7: ns lived
  *
+ * In all, arg8 is an enum task_origin, and arg9 counts the task's polls that have started while tracing. A wake that
+ * lands during the task's own poll fires nothing, and the task is queued from the end of that poll.
+ *
  * Ids and kinds count from 1. The times of one task cover its life exactly once.
  */
 #pragma once
@@ -35,6 +38,7 @@ struct live_task {
 	uint64_t queued_ns;
 	uint64_t polling_ns;
 	bool is_older; /* Than the trace, so no spawn has fired for it. */
+	bool is_late;  /* TASK_SEEN_LATE */
 };
 
 struct live_tasks VEC_OF(struct live_task);
