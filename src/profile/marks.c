@@ -55,8 +55,18 @@ uint8_t marker_marks(const struct marker *marker, const struct frame *frame)
 		if (matches(pattern->compiled, pattern->text, frame))
 			marks |= pattern->mark;
 	}
+	/* A waker's stack runs from its leaf, and ends in its thread's name, so it needs no frame kept for it. */
+	if (frame->kind == FRAME_WAKER && transforms->hide_runtime && is_runtime_frame(frame->name))
+		marks |= MARK_HIDDEN;
 	/* What comes before a waker's frame is not its callers. */
 	VEC_FOR (name, &transforms->skip_after)
 		marks |= frame->kind != FRAME_WAKER && text_equal(*name, frame->name) ? MARK_NEW_ROOT : 0;
 	return marks;
+}
+
+enum frame_role marks_role(const struct frame *frame, uint8_t marks)
+{
+	if (marks & MARK_NEW_ROOT)
+		return ROLE_OWN;
+	return frame->kind == FRAME_USER || frame->kind == FRAME_INLINED ? frame_role(frame->name) : ROLE_OTHER;
 }

@@ -3,6 +3,7 @@
 
 #include <regex.h>
 
+#include "binary/future/hiding.h"
 #include "profile/transform.h"
 
 enum {
@@ -31,6 +32,8 @@ MUST_USE struct error *marker_init(struct marker *marker, const struct transform
 void marker_deinit(struct marker *marker);
 
 uint8_t marker_marks(const struct marker *marker, const struct frame *frame);
+/* For hide_runtime. */
+enum frame_role marks_role(const struct frame *frame, uint8_t marks);
 
 /* `marks` are those of all the stack's frames. */
 static inline bool marks_keep_stack(const struct transforms *transforms, uint8_t marks)

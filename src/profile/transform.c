@@ -27,6 +27,8 @@ struct copy {
 	uint8_t *frame_marks;
 	uint32_t *target_frames; /* 0 until it is needed. */
 	struct node_plan *plan;
+	uint8_t *frame_roles; /* These two are for hide_runtime. */
+	struct hiding *hidings;
 	struct index_list unbuilt;
 };
 
@@ -35,6 +37,8 @@ static void copy_deinit(struct copy *copy)
 	free(copy->frame_marks);
 	free(copy->target_frames);
 	free(copy->plan);
+	free(copy->frame_roles);
+	free(copy->hidings);
 	vec_deinit(&copy->unbuilt);
 }
 
@@ -99,6 +103,26 @@ static uint32_t new_start(const struct copy *copy, uint32_t node)
 	return copy->transforms->keeps_threads && has_thread ? copy->plan[first].leaf : PROFILE_ROOT;
 }
 
+static void prepare_hiding(struct copy *copy)
+{
+	const struct profile *source = copy->source;
+	copy->hidings = xcalloc(source->nodes.count, sizeof(*copy->hidings));
+	copy->frame_roles = xcalloc(source->frames.count, sizeof(*copy->frame_roles));
+	for (size_t i = 0; i < source->frames.count; i++)
+		copy->frame_roles[i] = marks_role(&source->frames.items[i], copy->frame_marks[i]);
+}
+
+/* Whether the node's frame is hidden. It may also hide its callers. */
+static bool hide_runtime(struct copy *copy, uint32_t node, uint8_t marks)
+{
+	const struct profile_node *from = &copy->source->nodes.items[node];
+	copy->hidings[node] = copy->hidings[from->parent];
+	if (marks & MARK_NEW_ROOT)
+		copy->hidings[node].last = ROLE_OTHER;
+	return marks & MARK_HIDDEN ||
+	       !hiding_step(&copy->hidings[node], copy->frame_roles[from->frame], node, &copy->plan[node].caller);
+}
+
 static struct error *make_plan(struct copy *copy)
 {
 	const struct profile *source = copy->source;
@@ -106,6 +130,8 @@ static struct error *make_plan(struct copy *copy)
 	copy->target_frames = xcalloc(source->frames.count, sizeof(*copy->target_frames));
 	copy->plan = xcalloc(source->nodes.count, sizeof(*copy->plan));
 	TRY(mark_frames(copy));
+	if (copy->transforms->hide_runtime)
+		prepare_hiding(copy);
 
 	for (uint32_t node = 1; node < source->nodes.count; node++) {
 		const struct node_plan *parent = &copy->plan[source->nodes.items[node].parent];
@@ -114,7 +140,7 @@ static struct error *make_plan(struct copy *copy)
 		plan->marks = parent->marks | marks;
 		plan->first = parent->first ?: node;
 		plan->caller = marks & MARK_NEW_ROOT ? new_start(copy, node) : parent->leaf;
-		if (marks & MARK_HIDDEN)
+		if (copy->hidings ? hide_runtime(copy, node, marks) : marks & MARK_HIDDEN)
 			plan->leaf = plan->caller;
 		else
 			plan->leaf = copy->transforms->fold_recursion ? without_repeat(copy, node) : node;
@@ -267,7 +293,7 @@ bool transforms_are_idle(const struct profile *profile, const struct transforms 
 	return same_frames && !profile->order.count && !profile->has_stale_frames && !transforms->no_inline &&
 	       !transforms->no_wakers && !transforms->focus.count && !transforms->ignore.count &&
 	       !transforms->skip_after.count && !transforms->no_threads && !transforms->fold_recursion &&
-	       !transforms->reverse && !transforms->normalize && transforms->factor == 0;
+	       !transforms->hide_runtime && !transforms->reverse && !transforms->normalize && transforms->factor == 0;
 }
 
 struct error *profile_transform(const struct profile *profile, const struct transforms *transforms,

@@ -12,6 +12,7 @@ struct transforms {
 	struct string_list ignore;     /* Drop the stacks that have a match for one of these. */
 	struct string_list skip_after; /* Exact names: drop the callers of the innermost frame so named. */
 	bool keeps_threads;	       /* But not the thread's name. */
+	bool hide_runtime;	       /* Drop the frames that only carry control to a Rust program's own code. */
 	bool no_threads;	       /* Drop thread names, which merges threads. */
 	bool no_order;		       /* Forget the order of samples, which merges threads of one name. */
 	bool fold_recursion;	       /* A frame, or a short run of them, that repeats at once appears once. */

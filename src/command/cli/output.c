@@ -101,7 +101,7 @@ static struct error *check_filters_are_used(const struct output *output)
 	}
 	if (!options->post_process && !transforms->focus.count && !transforms->ignore.count &&
 	    !transforms->skip_after.count && !transforms->factor && !transforms->no_threads &&
-	    !transforms->fold_recursion && !transforms->reverse)
+	    !transforms->hide_runtime && !transforms->fold_recursion && !transforms->reverse)
 		return NULL;
 	return error_hint(error_usage("a recording keeps every stack whole, so it takes no filters"),
 			  "Give them to `dowse convert %s`, or add another -o.", output->files.items[0].path);

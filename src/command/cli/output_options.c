@@ -71,6 +71,8 @@ const struct option_spec output_stack_specs[] = {
 	  "Drop the stacks that have a matching frame. May be repeated" },
 	{ "skip-after", 0, option_list, FIELD(transforms.skip_after), "FUNCTION",
 	  "Start stacks at this function, dropping its callers. May be repeated" },
+	{ "hide-runtime", 0, option_flag, FIELD(transforms.hide_runtime), NULL,
+	  "Hide the frames of Rust's std and executors that only lead to the program's code" },
 	{ "fold-recursion", 0, option_flag, FIELD(transforms.fold_recursion), NULL, "Show recursive calls once" },
 	{ "no-inline", 0, option_flag, FIELD(transforms.no_inline), NULL, "Count inlined functions as their callers" },
 	{ "no-threads", 0, option_flag, FIELD(transforms.no_threads), NULL, "Drop thread names, merging all threads" },

@@ -54,7 +54,8 @@ static struct error *print_report(const struct invocation *invocation, const str
 	AUTO(wait_report_deinit)
 	struct wait_report report = { .profile = &shown,
 				      .top = invocation->flags->top ?: DEFAULT_TOP,
-				      .lines = invocation->output.lines };
+				      .lines = invocation->output.lines,
+				      .shows_inlined = invocation->output.lines || transforms.hide_runtime };
 	wait_report_gather(&report);
 
 	AUTO_BUF struct buf text = { 0 };

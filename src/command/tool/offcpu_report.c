@@ -90,7 +90,7 @@ static const char *show_thread(struct wait_report *report, const char *name)
 /* Inlined calls are there for the patterns to see. */
 static bool is_shown(const struct wait_report *report, const struct frame *frame)
 {
-	return report->lines || frame->address != FOLD_INLINED_OFFSET;
+	return report->shows_inlined || frame->address != FOLD_INLINED_OFFSET;
 }
 
 struct shown_stack wait_report_stack(struct wait_report *report, const struct reported_stack *stack)

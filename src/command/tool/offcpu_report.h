@@ -25,6 +25,7 @@ struct wait_report {
 	const struct profile *profile;
 	size_t top; /* Of stacks, and of each one's wakers. */
 	bool lines;
+	bool shows_inlined;
 	VEC(struct reported_stack) stacks; /* The `top`, heaviest first. */
 	struct arena arena;
 };

@@ -56,7 +56,7 @@ static const char *make_usage(struct arena *arena, const struct tool *tool, cons
 
 static bool applies_to_text(const char *option)
 {
-	static const char *const names[] = { "focus",	  "ignore",	"skip-after", "fold-recursion",
+	static const char *const names[] = { "focus",	  "ignore",	"skip-after", "hide-runtime", "fold-recursion",
 					     "no-inline", "no-threads", "tid",	      "lines" };
 	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
 		if (text_equal(option, names[i]))

@@ -11,6 +11,7 @@ struct named_call {
 	const char *function;	 /* As in a profile. The editor's own copy, so equal names have equal addresses. */
 	const struct name *name; /* NULL if it is not shown. */
 	uint8_t marks;
+	uint8_t role; /* For hide_runtime. */
 };
 
 struct call_list VEC_OF(struct named_call);
@@ -76,7 +77,7 @@ static const struct name *name_with_line(struct editor *editor, const struct nam
 					       .function = arena_strdup(&editor->arena, source->function) };
 	address_name_text(&text, &parts);
 	buf_puts(&text, is_inlined ? " [inlined]" : "");
-	if (source->file && source->line) {
+	if (editor->lines && source->file && source->line) {
 		const char *file = path_basename(source->file);
 		buf_puts(&text, " (");
 		text_add_printable(&text, file, strlen(file));
@@ -91,10 +92,12 @@ static const struct name *name_with_line(struct editor *editor, const struct nam
 
 static void add_call(struct editor *editor, struct call_list *calls, const struct frame *frame, const struct name *name)
 {
+	uint8_t marks = marker_marks(&editor->marker, frame);
 	ARENA_PUSH(&editor->arena, calls,
 		   { .function = table_insert(&editor->functions, frame->name, strlen(frame->name), NULL)->key,
 		     .name = name,
-		     .marks = marker_marks(&editor->marker, frame) });
+		     .marks = marks,
+		     .role = editor->marker.transforms->hide_runtime ? marks_role(frame, marks) : ROLE_OTHER });
 }
 
 /* From the outermost. `frame` is NULL for [truncated]. */
@@ -109,10 +112,12 @@ static struct call_list calls_at(struct editor *editor, const struct name *name,
 	}
 	const struct code_name *code = symbolizer_name(stack_store_symbolizer(editor->store), frame->image->elf,
 						       frame->place - frame->is_return);
+	/* The program's own function may be inlined in one that is hidden. */
+	bool shows_inlined = editor->lines || editor->marker.transforms->hide_runtime;
 	for (size_t i = 0; i < code->frame_count; i++) {
-		const struct name *shown = editor->lines ? name_with_line(editor, name, &code->frames[i], i > 0)
-					   : i		 ? NULL
-							 : name;
+		const struct name *shown = i ? NULL : name;
+		if (i ? shows_inlined : editor->lines)
+			shown = name_with_line(editor, name, &code->frames[i], i > 0);
 		add_call(editor, calls,
 			 &(struct frame){ .name = code->frames[i].function, .kind = i ? FRAME_INLINED : FRAME_USER },
 			 shown);
@@ -152,6 +157,15 @@ static const struct named_stack *intern_stack(struct editor *editor, const struc
 	return entry->pointer;
 }
 
+/* Whether the call is hidden. It may also take its callers from `kept`. */
+static bool hide_runtime(struct hiding *hiding, const struct named_call *call, struct call_list *kept)
+{
+	uint32_t place = kept->count;
+	bool is_shown = hiding_step(hiding, call->role, place + 1, &place);
+	kept->count = MIN(kept->count, place);
+	return !is_shown;
+}
+
 static struct edited_stack edit_stack(struct editor *editor, const struct named_stack *stack)
 {
 	const struct edited_stacks_entry *known = edited_stacks_find(&editor->edited, stack);
@@ -164,6 +178,7 @@ static struct edited_stack edit_stack(struct editor *editor, const struct named_
 
 	struct edited_stack edited = { 0 };
 	AUTO_VEC struct call_list kept = { 0 };
+	struct hiding hiding = { 0 };
 	for (size_t i = stack->count; i--;) {
 		struct call_list calls = calls_at(editor, stack->frames[i], frames[i]);
 		/* An inlined call that is not shown is stood for by its function. */
@@ -172,6 +187,8 @@ static struct edited_stack edit_stack(struct editor *editor, const struct named_
 			edited.marks |= call->marks;
 			if (call->marks & MARK_NEW_ROOT)
 				kept.count = shown_from = 0;
+			if (hide_runtime(&hiding, call, &kept))
+				continue;
 			if (call->name || kept.count == shown_from)
 				VEC_PUSH(&kept, call->name ? *call : calls.items[0]);
 		}

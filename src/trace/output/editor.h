@@ -6,7 +6,10 @@
 
 struct editor;
 
-/* Of the transforms, it heeds focus, ignore, skip_after and fold_recursion. `lines` shows inlined calls too. */
+/*
+ * Of the transforms, it heeds focus, ignore, skip_after, hide_runtime and fold_recursion. `lines` shows inlined calls
+ * too.
+ */
 MUST_USE struct error *editor_new(const struct transforms *transforms, bool lines, struct stack_store *store,
 				  struct editor **out);
 /* Accepts NULL. Stacks that it made last until then. */
