@@ -39,7 +39,7 @@ struct dwarf_index {
 	VEC(struct split_unit *) split_units;
 	struct elf_file *last_split_file; /* If it is a .dwp, it holds the next unit too. */
 	bool has_missed_split_unit;
-	bool with_lines;
+	enum dwarf_detail detail;
 	uint64_t code_start;
 	struct ranges units;
 };
@@ -295,7 +295,9 @@ static void find_call_site(const struct line_table *table, struct scope *call, s
 
 static struct dwarf_frame frame_of(struct dwarf_index *index, struct scope *unit, struct scope *scope)
 {
-	struct dwarf_frame frame = { .name = entry_name(&scope->die), .linkage_name = entry_linkage_name(&scope->die) };
+	struct dwarf_frame frame = { .name = entry_name(&scope->die),
+				     .linkage_name = entry_linkage_name(&scope->die),
+				     .entry = &scope->die };
 	if (frame.name && !frame.linkage_name) {
 		if (!scope->qualified_name)
 			scope->qualified_name = entry_qualified_name(&index->arena, entries_of(unit), &scope->die);
@@ -324,7 +326,7 @@ struct error *dwarf_index_find(struct dwarf_index *index, uint64_t address, stru
 	struct error *error = unit->is_indexed ? NULL : index_unit(index, unit);
 	struct scope *scope = innermost_scope(index, unit, address);
 	struct line_table table;
-	const struct line_table *known = index->with_lines && read_line_table(unit, &table) ? &table : NULL;
+	const struct line_table *known = index->detail >= DWARF_LINES && read_line_table(unit, &table) ? &table : NULL;
 	struct dwarf_frame *last =
 		scope ? add_frames(index, unit, scope, known, out) : VEC_PUSH(out, (struct dwarf_frame){ 0 });
 	if (known)
@@ -416,7 +418,7 @@ static struct error *open_shared(struct dwarf_index *index)
 	index->shared_file = index->finder->find_shared(index->finder, path, reader_of(link.at, reader_left(&link)));
 	if (!index->shared_file)
 		return error_new("cannot read the DWARF of %s: it needs %s", index->file->path, path);
-	TRY(dwarf_view_open_file(&index->shared, index->shared_file, index->with_lines));
+	TRY(dwarf_view_open_file(&index->shared, index->shared_file, index->detail));
 	dwarf_setalt(index->own.dwarf, index->shared.dwarf);
 	dwarf_setalt(index->shared.dwarf, index->shared.dwarf);
 	return NULL;
@@ -432,14 +434,14 @@ static void add_unit(struct dwarf_index *index, Dwarf_Die *die)
 	}
 }
 
-struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, bool with_lines,
+struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, enum dwarf_detail detail,
 			      struct dwarf_index **out)
 {
 	struct dwarf_index *index = NEW(struct dwarf_index);
 	*index = (struct dwarf_index){
-		.file = file, .finder = finder, .with_lines = with_lines, .code_start = code_start(file)
+		.file = file, .finder = finder, .detail = detail, .code_start = code_start(file)
 	};
-	struct error *error = dwarf_view_open_file(&index->own, file, with_lines) ?: open_shared(index);
+	struct error *error = dwarf_view_open_file(&index->own, file, detail) ?: open_shared(index);
 	if (error) {
 		dwarf_index_free(index);
 		return error;

@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "binary/object/elf.h"
+#include "binary/object/dwarf_view.h"
 
 struct dwarf_index;
 
@@ -12,6 +12,7 @@ struct dwarf_frame {
 	const char *linkage_name; /* Mangled. */
 	const char *file;
 	uint32_t line;
+	Dwarf_Die *entry; /* The same for every address of one function, or of one inlined call. It may be NULL. */
 };
 
 struct dwarf_frames VEC_OF(struct dwarf_frame);
@@ -27,7 +28,7 @@ struct dwarf_finder {
 
 bool elf_has_dwarf(const struct elf_file *file);
 /* `file` and `finder` must outlive the index. */
-MUST_USE struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, bool with_lines,
+MUST_USE struct error *dwarf_index_new(struct elf_file *file, struct dwarf_finder *finder, enum dwarf_detail detail,
 				       struct dwarf_index **out);
 /* Accepts NULL. */
 void dwarf_index_free(struct dwarf_index *index);

@@ -10,6 +10,7 @@ static const char section_names[DEBUG_SECTION_COUNT][NAME_SIZE] = {
 	[DEBUG_LINE] = ".debug_line",	      [DEBUG_LINE_STR] = ".debug_line_str",
 	[DEBUG_ADDR] = ".debug_addr",	      [DEBUG_RANGES] = ".debug_ranges",
 	[DEBUG_RNGLISTS] = ".debug_rnglists", [DEBUG_TYPES] = ".debug_types",
+	[DEBUG_LOC] = ".debug_loc",	      [DEBUG_LOCLISTS] = ".debug_loclists",
 };
 
 /* An ELF file whose debug sections are empty, until libelf is handed their contents. */
@@ -85,10 +86,17 @@ bool dwarf_view_open(struct dwarf_view *view)
 	return view->dwarf;
 }
 
-struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file, bool with_lines)
+static enum dwarf_detail detail_of(enum debug_section which)
+{
+	if (which == DEBUG_LOC || which == DEBUG_LOCLISTS)
+		return DWARF_LOCATIONS;
+	return which == DEBUG_LINE ? DWARF_LINES : DWARF_NAMES;
+}
+
+struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file, enum dwarf_detail detail)
 {
 	for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
-		if (i == DEBUG_LINE && !with_lines)
+		if (detail_of(i) > detail)
 			view->sections[i] = reader_of("", 0);
 		else if (!dwarf_view_take(view, file, i, ""))
 			return error_new("cannot read the DWARF of %s: its %s is corrupt, or compressed with neither "

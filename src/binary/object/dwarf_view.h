@@ -19,8 +19,13 @@ enum debug_section {
 	DEBUG_RANGES,
 	DEBUG_RNGLISTS,
 	DEBUG_TYPES,
+	DEBUG_LOC,
+	DEBUG_LOCLISTS,
 	DEBUG_SECTION_COUNT,
 };
+
+/* How much to read. Each includes those before it. Lines and locations are large, and may need inflating. */
+enum dwarf_detail { DWARF_NAMES, DWARF_LINES, DWARF_LOCATIONS };
 
 /* A zeroed one has no sections. Their bytes must outlive it. */
 struct dwarf_view {
@@ -37,7 +42,7 @@ MUST_USE bool dwarf_view_take(struct dwarf_view *view, struct elf_file *file, en
 			      const char *suffix);
 /* Sets `dwarf`, once the sections are in place. */
 MUST_USE bool dwarf_view_open(struct dwarf_view *view);
-/* Both steps, for all the sections of an ordinary file. Lines are large, and may need inflating. */
-MUST_USE struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file, bool with_lines);
+/* Both steps, for an ordinary file. */
+MUST_USE struct error *dwarf_view_open_file(struct dwarf_view *view, struct elf_file *file, enum dwarf_detail detail);
 /* Leaves it zeroed. */
 void dwarf_view_deinit(struct dwarf_view *view);

@@ -225,17 +225,17 @@ static struct elf_file *find_split_dwarf(struct dwarf_finder *finder, const char
 	return debug_file_find_split(module->file, module->debug, folder, name, test);
 }
 
-static struct error *open_dwarf(struct module *module, bool with_lines, struct dwarf_index **out)
+static struct error *open_dwarf(struct module *module, enum dwarf_detail detail, struct dwarf_index **out)
 {
 	module->finder = (struct dwarf_finder){ .find_shared = find_shared_dwarf, .find_split = find_split_dwarf };
-	return dwarf_index_new(dwarf_file(module), &module->finder, with_lines, out);
+	return dwarf_index_new(dwarf_file(module), &module->finder, detail, out);
 }
 
 static struct dwarf_index *dwarf(struct module *module)
 {
 	const struct symbolizer_options *options = &module->symbolizer->options;
 	if (!module->has_sought_dwarf && (options->inlines || options->lines) && dwarf_file(module)) {
-		struct error *error = open_dwarf(module, options->lines, &module->dwarf);
+		struct error *error = open_dwarf(module, options->lines ? DWARF_LINES : DWARF_NAMES, &module->dwarf);
 		notice_error(module->is_pending ? NULL : options->notices, error);
 	}
 	module->has_sought_dwarf = true;
@@ -428,7 +428,7 @@ struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, struct elf_f
 	if (!dwarf_file(module))
 		return NULL;
 	struct dwarf_index *index = NULL;
-	struct error *error = open_dwarf(module, true, &index) ?: dwarf_index_check(index);
+	struct error *error = open_dwarf(module, DWARF_LINES, &index) ?: dwarf_index_check(index);
 	dwarf_index_free(index);
 	return error;
 }
@@ -439,7 +439,7 @@ struct dwarf_index *symbolizer_open_dwarf(struct symbolizer *symbolizer, struct 
 	struct dwarf_index *index = NULL;
 	/* Naming a stack reports this error. */
 	if (dwarf_file(module))
-		error_free(open_dwarf(module, with_lines, &index));
+		error_free(open_dwarf(module, with_lines ? DWARF_LOCATIONS : DWARF_NAMES, &index));
 	return index;
 }
 

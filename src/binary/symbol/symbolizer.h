@@ -64,7 +64,7 @@ MUST_USE struct error *symbolizer_check_dwarf(struct symbolizer *symbolizer, str
 
 /*
  * A new index of the DWARF of the file or its debug file, or NULL if there is none that can be read. It starts no
- * download. Free it before the symbolizer.
+ * download. With lines come the locations of variables. Free it before the symbolizer.
  */
 struct dwarf_index *symbolizer_open_dwarf(struct symbolizer *symbolizer, struct elf_file *file, bool with_lines);
 /* dwarf_index_visit(), if the file or its debug file has DWARF that can be read. It starts no download. */
