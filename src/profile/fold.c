@@ -70,6 +70,7 @@ static void set_unit(struct fold *fold, const struct recording_start *start)
 		[RECORDING_ON_CPU] = { .kind_of_time = "time on a CPU" },
 		[RECORDING_OFF_CPU] = { .kind_of_time = "time off the CPU", .title = "Off-CPU Flame Graph" },
 		[RECORDING_WALL] = { .kind_of_time = "wall-clock time", .title = "Wall-Clock Flame Graph" },
+		[RECORDING_ASYNC] = { .kind_of_time = "the lives of tasks", .title = "Async Flame Graph" },
 	};
 	struct profile *profile = fold->profile;
 	profile->title = modes[start->mode].title;
@@ -85,6 +86,7 @@ static void set_unit(struct fold *fold, const struct recording_start *start)
 	} else {
 		profile_set_unit(profile, UNIT_NANOSECONDS, NULL);
 		profile->has_waits = true;
+		fold->waits.is_of_tasks = start->mode == RECORDING_ASYNC;
 	}
 }
 
@@ -180,17 +182,24 @@ static void name_native(struct fold *fold, const struct recording *recording, co
 
 static void name_frame(struct fold *fold, const struct recording *recording, const struct recorded_frame *row)
 {
+	static const enum frame_kind kinds[RECORDED_KINDS] = {
+		[RECORDED_KERNEL] = FRAME_KERNEL,
+		[RECORDED_GENERATED] = FRAME_JIT,
+		[RECORDED_INLINED] = FRAME_INLINED,
+		[RECORDED_FUTURE] = FRAME_FUTURE,
+	};
 	const struct recorded_module *module = &recording->modules.items[row->module];
 	const char *symbol = recording->strings.items[row->symbol];
-	struct frame frame = { .name = symbol };
-	if (row->kind != RECORDED_GENERATED)
+	struct frame frame = { .name = symbol, .kind = kinds[row->kind] };
+	if (row->kind >= RECORDED_FUNCTION) {
+		frame.file = recording->strings.items[module->path];
+		frame.line = (uint32_t)row->address;
+	} else if (row->kind != RECORDED_GENERATED) {
 		frame.module = path_basename(recording->strings.items[module->path]);
+	}
 	/* With no idea where functions start, naming by address would only break the graph into slivers. */
 	if (!*symbol && row->kind != RECORDED_LABEL && !(fold->options.offsets && row->kind == RECORDED_NATIVE))
 		frame.name = frame.module && *frame.module ? frame.module : UNKNOWN_FRAME;
-	frame.kind = row->kind == RECORDED_KERNEL      ? FRAME_KERNEL
-		     : row->kind == RECORDED_GENERATED ? FRAME_JIT
-						       : FRAME_USER;
 
 	size_t first = fold->ids.count;
 	if (row->kind == RECORDED_NATIVE) {

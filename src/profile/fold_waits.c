@@ -14,10 +14,12 @@ void waits_deinit(struct wait_fold *waits)
 
 uint32_t waits_add_state(struct wait_fold *waits, uint32_t node, enum event_state state)
 {
-	static const char *const names[EVENT_STATES] = {
-		[EVENT_RUNNABLE] = PROFILE_RUNNABLE, [EVENT_BLOCKED] = PROFILE_BLOCKED
+	static const char *const names[EVENT_TASK_STATES] = {
+		[EVENT_RUNNING] = PROFILE_RUNNING,     [EVENT_RUNNABLE] = PROFILE_RUNNABLE,
+		[EVENT_BLOCKED] = PROFILE_BLOCKED,     [EVENT_QUEUED] = PROFILE_QUEUED,
+		[EVENT_IN_PROBES] = PROFILE_IN_PROBES,
 	};
-	if (!names[state])
+	if (!names[state] || (state == EVENT_RUNNING && !waits->is_of_tasks))
 		return node;
 	if (!waits->states[state])
 		waits->states[state] =

@@ -18,14 +18,15 @@ DEFINE_MAP_TYPE(held_waits, uint32_t, struct piece_list);
 /* Set `profile`, and zero the rest. */
 struct wait_fold {
 	struct profile *profile;
-	uint32_t states[EVENT_STATES]; /* Their frames, once they are needed. */
-	struct index_list as_wakers;   /* By frame. */
-	struct held_waits held;	       /* By thread id. */
+	bool is_of_tasks;
+	uint32_t states[EVENT_TASK_STATES]; /* Their frames, once they are needed. */
+	struct index_list as_wakers;	    /* By frame. */
+	struct held_waits held;		    /* By thread id. */
 };
 
 void waits_deinit(struct wait_fold *waits);
 
-/* These two return the node that follows `node`. A running thread gets no state. */
+/* These two return the node that follows `node`. A running thread gets no state, and nor does a waiting task. */
 uint32_t waits_add_state(struct wait_fold *waits, uint32_t node, enum event_state state);
 uint32_t waits_add_separator(struct wait_fold *waits, uint32_t node);
 

@@ -332,7 +332,7 @@ const char *frame_suffix(enum frame_kind kind)
 {
 	static const char *const suffixes[] = {
 		[FRAME_USER] = "",	[FRAME_INLINED] = "_[i]", [FRAME_KERNEL] = "_[k]", [FRAME_JIT] = "_[j]",
-		[FRAME_WAKER] = "_[w]", [FRAME_STATE] = "",	  [FRAME_THREAD] = "",
+		[FRAME_WAKER] = "_[w]", [FRAME_STATE] = "",	  [FRAME_FUTURE] = "",	   [FRAME_THREAD] = "",
 	};
 	return suffixes[kind];
 }
@@ -348,18 +348,30 @@ struct profile_totals profile_totals(const struct profile *profile)
 	return totals;
 }
 
+enum frame_state frame_state_of(const char *name)
+{
+	static const char *const names[STATES] = {
+		[STATE_QUEUED] = PROFILE_QUEUED,       [STATE_RUNNING] = PROFILE_RUNNING,
+		[STATE_BLOCKED] = PROFILE_BLOCKED,     [STATE_RUNNABLE] = PROFILE_RUNNABLE,
+		[STATE_IN_PROBES] = PROFILE_IN_PROBES,
+	};
+	for (enum frame_state state = STATE_NONE + 1; *name == '[' && state < STATES; state++) {
+		if (text_equal(name, names[state]))
+			return state;
+	}
+	return STATE_NONE;
+}
+
 struct wait_split profile_wait_split(const struct profile *profile)
 {
 	struct wait_split split = { 0 };
-	AUTO_FREE double **sums = xcalloc(profile->nodes.count, sizeof(*sums));
+	AUTO_FREE uint8_t *states = xcalloc(profile->nodes.count, sizeof(*states));
 	for (uint32_t node = 1; node < profile->nodes.count; node++) {
 		const struct frame *frame = profile_node_frame(profile, node);
-		if (frame->kind == FRAME_STATE)
-			sums[node] = text_equal(frame->name, PROFILE_BLOCKED) ? &split.blocked : &split.runnable;
-		else
-			sums[node] = sums[profile->nodes.items[node].parent];
-		if (sums[node])
-			*sums[node] += profile->nodes.items[node].weight;
+		states[node] = frame->kind == FRAME_STATE ? frame_state_of(frame->name)
+							  : states[profile->nodes.items[node].parent];
+		split.weights[states[node]] += profile->nodes.items[node].weight;
+		split.has_tasks |= frame->kind == FRAME_FUTURE;
 	}
 	return split;
 }

@@ -24,7 +24,8 @@ enum frame_kind {
 	FRAME_KERNEL,
 	FRAME_JIT,
 	FRAME_WAKER,  /* Part of the stack that woke a blocked thread. */
-	FRAME_STATE,  /* Not code: what a thread was while it waited, which follows the wait's stack. */
+	FRAME_STATE,  /* Not code: what a thread was while it waited, or a task was, which follows its stack. */
+	FRAME_FUTURE, /* An async function or another future, whether it is being polled or awaited. */
 	FRAME_THREAD, /* Not code: the thread's name, which is the first frame of a stack that has one. */
 };
 
@@ -66,6 +67,10 @@ enum { PROFILE_ROOT = 0 };
 /* The frames of the kind FRAME_STATE. */
 #define PROFILE_BLOCKED "[blocked]"
 #define PROFILE_RUNNABLE "[runnable]"
+/* Those that only tasks have. A task whose stack has no state is waiting. */
+#define PROFILE_RUNNING "[running]"
+#define PROFILE_QUEUED "[queued]"
+#define PROFILE_IN_PROBES "[probes]"
 /* The first frame of the kind FRAME_WAKER in a stack. */
 #define PROFILE_WAKER_SEPARATOR "--"
 
@@ -222,10 +227,13 @@ struct profile_totals {
 
 struct profile_totals profile_totals(const struct profile *profile);
 
-/* The weights of the stacks that have each state. */
+enum frame_state { STATE_NONE, STATE_QUEUED, STATE_RUNNING, STATE_BLOCKED, STATE_RUNNABLE, STATE_IN_PROBES, STATES };
+
+enum frame_state frame_state_of(const char *name);
+
 struct wait_split {
-	double blocked;
-	double runnable;
+	double weights[STATES]; /* Of the stacks that have each state. */
+	bool has_tasks;
 };
 
 struct wait_split profile_wait_split(const struct profile *profile);

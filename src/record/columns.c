@@ -174,7 +174,7 @@ static bool is_within(const struct recording *recording, const struct column *co
 	const size_t limits[] = {
 		[FLAG] = 2,
 		[KIND] = RECORDED_KINDS,
-		[STATE] = EVENT_STATES,
+		[STATE] = EVENT_TASK_STATES,
 		[STRING] = recording->strings.count,
 		[MODULE] = recording->modules.count,
 		[THREAD] = recording->threads.count,

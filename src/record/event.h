@@ -1,4 +1,4 @@
-/* What a thread was doing for some time. Portable. */
+/* What a thread or an async task was doing for some time. Portable. */
 #pragma once
 
 #include "abi/cut.h"
@@ -10,7 +10,11 @@ enum event_state {
 	EVENT_RUNNABLE = 1, /* Off its CPU, and waiting for one. */
 	EVENT_BLOCKED = 2,
 	EVENT_UNKNOWN = 3, /* The records of it were lost. */
-	EVENT_STATES,
+	EVENT_STATES,	   /* Those of a thread. An async task has these too: */
+	EVENT_WAITING = EVENT_STATES,
+	EVENT_QUEUED = 5, /* Woken or new, and not yet polled. */
+	EVENT_IN_PROBES = 6,
+	EVENT_TASK_STATES,
 };
 
 enum { EVENT_NO_CPU = UINT16_MAX };

@@ -34,6 +34,7 @@ enum recording_mode {
 	RECORDING_OFF_CPU = 1,
 	RECORDING_WALL = 2,
 	RECORDING_COUNTS = 3, /* Of a D program, without times. */
+	RECORDING_ASYNC = 4,  /* The lives of tasks, without times or threads. */
 	RECORDING_MODES,
 };
 
@@ -42,10 +43,15 @@ enum recorded_kind {
 	RECORDED_KERNEL = 1, /* Its address counts from its symbol, so a file does not give the kernel's place away. */
 	RECORDED_GENERATED = 2, /* Its address is the process's. */
 	RECORDED_LABEL = 3,	/* Not code: a mark such as [truncated], or a key of an aggregation. */
+	/* These are known by name. Their module stands for a source file, and their address is a line. */
+	RECORDED_FUNCTION = 4,
+	RECORDED_INLINED = 5,
+	RECORDED_FUTURE = 6,
 	RECORDED_KINDS,
 };
 
-/* A file, a part of the kernel, or all the generated code of one process. Texts are rows of the strings. */
+/* A file, a part of the kernel, all the generated code of one process, or a source file. Texts are rows of the strings.
+ */
 struct recorded_module {
 	uint32_t id; /* Unlike its row, this stays the same when the tables start afresh. */
 	uint32_t path;

@@ -20,9 +20,9 @@ enum { MOST_EVENTS_IN_CHUNK = 1 << 15, LONGEST_STRING = 1 << 16 };
 /* What makes a frame one of its own. Other frames' symbols follow from their places, and are left out. */
 struct frame_key {
 	uint64_t place;
-	uint32_t image; /* Its id. 0 for the kernel, and for a label. */
-	uint32_t symbol : 29;
-	uint32_t is_label : 1;
+	uint32_t image; /* Its id, 0 for the kernel. Of a frame that is known by name, its module's row. */
+	uint32_t symbol : 27;
+	uint32_t named_kind : 3; /* Of a frame that is known by name. */
 	uint32_t is_return : 1;
 	uint32_t is_unsure : 1;
 };
@@ -53,8 +53,8 @@ struct recorder {
 	struct kernel_lookup *kernel_lookup;
 
 	struct string_rows strings;
-	struct module_rows images;	   /* By id. */
-	struct module_rows kernel_modules; /* By name. */
+	struct module_rows images;	  /* By id. */
+	struct module_rows named_modules; /* The kernel's, and source files. */
 	struct thread_rows threads;
 	struct frame_rows frames;
 	struct stack_rows stacks;
@@ -95,7 +95,7 @@ static void forget_rows(struct recorder *recorder)
 {
 	string_rows_deinit(&recorder->strings);
 	module_rows_deinit(&recorder->images);
-	module_rows_deinit(&recorder->kernel_modules);
+	module_rows_deinit(&recorder->named_modules);
 	thread_rows_deinit(&recorder->threads);
 	frame_rows_deinit(&recorder->frames);
 	stack_rows_deinit(&recorder->stacks);
@@ -174,10 +174,10 @@ static uint32_t module_row(struct recorder *recorder, const struct image *image)
 	return *row = recording->modules.count - 1;
 }
 
-static uint32_t kernel_module_row(struct recorder *recorder, const char *name)
+static uint32_t named_module_row(struct recorder *recorder, const char *name)
 {
 	uint32_t path = string_row(recorder, name);
-	uint32_t *row = &module_rows_insert(&recorder->kernel_modules, path, NULL)->value;
+	uint32_t *row = &module_rows_insert(&recorder->named_modules, path, NULL)->value;
 	if (!*row && path) {
 		VEC_PUSH(&recorder->recording.modules, { .path = path });
 		*row = recorder->recording.modules.count - 1;
@@ -215,7 +215,7 @@ static void describe_kernel(struct recorder *recorder, const struct stack_frame 
 	else
 		name = stack_frame_name(recorder->store, frame);
 	out->kind = RECORDED_KERNEL;
-	out->module = kernel_module_row(recorder, name.module);
+	out->module = named_module_row(recorder, name.module);
 	out->symbol = string_row(recorder, name.function);
 	out->address = name.function ? name.offset : 0;
 }
@@ -260,15 +260,30 @@ static uint32_t stack_row(struct recorder *recorder, uint32_t parent, uint32_t f
 	return *row;
 }
 
-uint32_t recorder_push_label(struct recorder *recorder, uint32_t parent, const char *text)
+uint32_t recorder_push_source(struct recorder *recorder, uint32_t parent, enum recorded_kind kind,
+			      const struct source_frame *source)
 {
-	struct frame_key key = { .symbol = string_row(recorder, text), .is_label = true };
+	struct frame_key key = { .place = source->line,
+				 .image = source->file ? named_module_row(recorder, source->file) : 0,
+				 .symbol = string_row(recorder, source->function),
+				 .named_kind = kind };
 	uint32_t *row = &frame_rows_insert(&recorder->frames, key, NULL)->value;
 	if (!*row) {
-		VEC_PUSH(&recorder->recording.frames, { .kind = RECORDED_LABEL, .symbol = key.symbol });
+		VEC_PUSH(&recorder->recording.frames,
+			 { .kind = kind, .symbol = key.symbol, .module = key.image, .address = key.place });
 		*row = recorder->recording.frames.count - 1;
 	}
 	return stack_row(recorder, parent, *row);
+}
+
+uint32_t recorder_push_label(struct recorder *recorder, uint32_t parent, const char *text)
+{
+	return recorder_push_source(recorder, parent, RECORDED_LABEL, &(struct source_frame){ .function = text });
+}
+
+uint32_t recorder_push_frame(struct recorder *recorder, uint32_t parent, const struct stack_frame *frame)
+{
+	return stack_row(recorder, parent, frame_row(recorder, frame, PERF_MAP_NEWEST));
 }
 
 /* `frames` are leaf first. `depth` is how many have been pushed before them. */

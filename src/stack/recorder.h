@@ -29,6 +29,10 @@ void recorder_add(struct recorder *recorder, const struct stack_sample *sample);
 /* An event can be put together from these instead. The rows that they return last until recorder_add_event(). */
 uint32_t recorder_thread(struct recorder *recorder, pid_t pid, pid_t tid, const char *name);
 uint32_t recorder_push_label(struct recorder *recorder, uint32_t parent, const char *text);
+/* `kind` is one of those that are known by name. */
+uint32_t recorder_push_source(struct recorder *recorder, uint32_t parent, enum recorded_kind kind,
+			      const struct source_frame *source);
+uint32_t recorder_push_frame(struct recorder *recorder, uint32_t parent, const struct stack_frame *frame);
 uint32_t recorder_push_stack(struct recorder *recorder, uint32_t parent, const struct stack *stack);
 void recorder_add_event(struct recorder *recorder, const struct event *event);
 

@@ -142,7 +142,7 @@ uint32_t import_frame(struct import *import, struct frame frame)
 	}
 	/* Most formats have only the name to tell a state by. */
 	if (frame.kind == FRAME_USER || frame.kind == FRAME_STATE) {
-		bool is_state = text_equal(frame.name, PROFILE_BLOCKED) || text_equal(frame.name, PROFILE_RUNNABLE);
+		bool is_state = frame_state_of(frame.name) != STATE_NONE;
 		frame.kind = is_state ? FRAME_STATE : FRAME_USER;
 		import->profile->has_waits |= is_state;
 	}

@@ -8,8 +8,9 @@
 const char *speedscope_kind_name(enum frame_kind kind)
 {
 	static const char *const names[] = {
-		[FRAME_USER] = "",	 [FRAME_INLINED] = "inlined", [FRAME_KERNEL] = "kernel", [FRAME_JIT] = "jit",
-		[FRAME_WAKER] = "waker", [FRAME_STATE] = "state",     [FRAME_THREAD] = "thread",
+		[FRAME_USER] = "",	   [FRAME_INLINED] = "inlined", [FRAME_KERNEL] = "kernel",
+		[FRAME_JIT] = "jit",	   [FRAME_WAKER] = "waker",	[FRAME_STATE] = "state",
+		[FRAME_FUTURE] = "future", [FRAME_THREAD] = "thread",
 	};
 	return names[kind];
 }

@@ -71,20 +71,30 @@ void amount_add_change(struct buf *out, double before, double after)
 		buf_printf(out, "%+.2f%%", percent_of(after - before, before));
 }
 
-static void add_wait_split(struct buf *out, struct measure measure, struct wait_split split)
+static void add_wait_split(struct buf *out, struct measure measure, const struct wait_split *split)
 {
-	if (!split.blocked && !split.runnable)
+	static const char *const words[STATES] = {
+		[STATE_NONE] = "waiting",    [STATE_QUEUED] = "queued",	    [STATE_RUNNING] = "running",
+		[STATE_BLOCKED] = "blocked", [STATE_RUNNABLE] = "runnable", [STATE_IN_PROBES] = "in probes",
+	};
+	if (!split->has_tasks && !split->weights[STATE_BLOCKED] && !split->weights[STATE_RUNNABLE])
 		return;
-	buf_puts(out, " (");
-	amount_add_bare(out, measure, split.blocked);
-	buf_puts(out, " blocked, ");
-	amount_add_bare(out, measure, split.runnable);
-	buf_puts(out, " runnable)");
+	enum frame_state first = split->has_tasks ? STATE_NONE : STATE_BLOCKED;
+	enum frame_state last = split->has_tasks ? STATE_IN_PROBES : STATE_RUNNABLE;
+	for (enum frame_state state = first; state <= last; state++) {
+		buf_puts(out, state == first ? " (" : ", ");
+		amount_add_bare(out, measure, split->weights[state]);
+		buf_printf(out, " %s", words[state]);
+	}
+	buf_putc(out, ')');
 }
 
 void amount_add_summary(struct buf *out, struct measure measure, const struct profile *profile)
 {
 	struct profile_totals totals = profile_totals(profile);
+	struct wait_split split = { 0 };
+	if (profile->has_waits && !profile->is_diff)
+		split = profile_wait_split(profile);
 	amount_add(out, measure, totals.weight);
 	if (profile->is_diff) {
 		buf_puts(out, ", was ");
@@ -92,10 +102,10 @@ void amount_add_summary(struct buf *out, struct measure measure, const struct pr
 		buf_puts(out, " (");
 		amount_add_change(out, totals.before, totals.weight);
 		buf_putc(out, ')');
-	} else if (totals.count && profile->unit != UNIT_SAMPLES && (double)totals.count != totals.weight) {
+	} else if (totals.count && profile->unit != UNIT_SAMPLES && (double)totals.count != totals.weight &&
+		   !split.has_tasks) {
 		buf_puts(out, " in ");
 		amount_add(out, (struct measure){ UNIT_SAMPLES, "samples" }, (double)totals.count);
 	}
-	if (profile->has_waits && !profile->is_diff)
-		add_wait_split(out, measure, profile_wait_split(profile));
+	add_wait_split(out, measure, &split);
 }

@@ -30,7 +30,11 @@ static const struct shade io = { { 210, 250 }, 0.72, { 0.70, 0.80 } };
 static const struct shade purple = { { 270, 300 }, 0.62, { 0.70, 0.80 } };
 
 enum { COLOR_NOT_CODE = 0xd8d4cf, COLOR_UNCHANGED = 0xe6e3df, COLOR_GREW = 0xf4604f, COLOR_SHRANK = 0x5596f0 };
-enum { COLOR_BLOCKED = 0xa3adc2, COLOR_RUNNABLE = 0xf58fc6 };
+
+static const uint32_t state_colors[STATES] = {
+	[STATE_NONE] = COLOR_NOT_CODE, [STATE_QUEUED] = 0xc9a2f2,   [STATE_RUNNING] = 0xf4765a,
+	[STATE_BLOCKED] = 0xa3adc2,    [STATE_RUNNABLE] = 0xf58fc6, [STATE_IN_PROBES] = COLOR_NOT_CODE,
+};
 
 static bool has_any(const char *name, const char *const *parts)
 {
@@ -45,7 +49,9 @@ static bool has_any(const char *name, const char *const *parts)
 
 static const struct shade *choose_hot(const struct frame *frame)
 {
-	return frame->kind == FRAME_KERNEL ? &blue : frame->kind == FRAME_WAKER ? &aqua : &hot;
+	if (frame->kind == FRAME_WAKER || frame->kind == FRAME_FUTURE)
+		return &aqua;
+	return frame->kind == FRAME_KERNEL ? &blue : &hot;
 }
 
 static const struct shade *choose_chain(const struct frame *frame)
@@ -258,7 +264,7 @@ uint32_t painter_color(const struct painter *painter, const struct frame *frame)
 	if (fixed)
 		return fixed->number;
 	if (frame->kind == FRAME_STATE)
-		return text_equal(frame->name, PROFILE_BLOCKED) ? COLOR_BLOCKED : COLOR_RUNNABLE;
+		return state_colors[frame_state_of(frame->name)];
 	if (!is_code(frame))
 		return COLOR_NOT_CODE;
 

@@ -7,8 +7,9 @@
 const char *label_kind(enum frame_kind kind)
 {
 	static const char *const words[] = {
-		[FRAME_USER] = "",	 [FRAME_INLINED] = "inlined", [FRAME_KERNEL] = "kernel", [FRAME_JIT] = "JIT",
-		[FRAME_WAKER] = "waker", [FRAME_STATE] = "state",     [FRAME_THREAD] = "thread",
+		[FRAME_USER] = "",	   [FRAME_INLINED] = "inlined", [FRAME_KERNEL] = "kernel",
+		[FRAME_JIT] = "JIT",	   [FRAME_WAKER] = "waker",	[FRAME_STATE] = "state",
+		[FRAME_FUTURE] = "future", [FRAME_THREAD] = "thread",
 	};
 	return words[kind];
 }
@@ -21,7 +22,7 @@ void label_add_name(struct buf *out, const struct frame *frame)
 void label_add_marked(struct buf *out, const struct frame *frame)
 {
 	label_add_name(out, frame);
-	if (frame->kind != FRAME_USER && frame->kind != FRAME_STATE && frame->kind != FRAME_THREAD)
+	if (*frame_suffix(frame->kind))
 		buf_printf(out, " [%s]", label_kind(frame->kind));
 }
 

@@ -333,6 +333,11 @@ static void printa(struct page *page, const struct print_format *format, const s
 	}
 }
 
+static void embed(struct page *page, const char *json)
+{
+	buf_puts(begin_item(page, NULL), json);
+}
+
 static void dropped(struct page *page, const char *tag, uint64_t count, uint64_t total, const char *message)
 {
 	open_internal_probe(page, "DROP");
@@ -375,6 +380,7 @@ const struct layout layout_json = {
 	.print = print,
 	.printf = print_formatted,
 	.printa = printa,
+	.embed = embed,
 	.end_record = end_record,
 	.dropped = dropped,
 	.incomplete = incomplete,

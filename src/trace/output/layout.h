@@ -33,6 +33,8 @@ struct layout {
 	void (*printf)(struct page *page, const struct print_format *format, const struct value_list *values);
 	/* `format` may be NULL. */
 	void (*printa)(struct page *page, const struct print_format *format, const struct report *report);
+	/* Only if it is structured: adds a JSON value that a tool has made. */
+	void (*embed)(struct page *page, const char *json);
 	void (*end_record)(struct page *page);
 
 	/* Optional. Events were lost. */

@@ -29,6 +29,7 @@ struct listener {
 	bool draws_alone;
 	bool forgives_timers; /* Its samples only share out time that it measures, so a missed one is no loss. */
 	bool hides_stacks;    /* The script takes them for its own use, so cut ones are not worth a warning. */
+	bool reads_sources;   /* It needs inlined calls and lines, whatever the user asked for. */
 	const char *loss;     /* NULL, or one that only the listener knows of, in a few words, for a profile's mark. */
 
 	struct session *session; /* The tracer sets this. */

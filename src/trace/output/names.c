@@ -141,6 +141,19 @@ void names_add_target_address(struct names *names, struct buf *out, uint64_t add
 	address_name_text(out, &parts);
 }
 
+bool named_stack_is_in_uprobe(const struct named_stack *kernel)
+{
+	static const char *const entrances[] = { "asm_exc_int3", "asm_exc_debug", "__x64_sys_uprobe",	 "el0_dbg",
+						 "el0_brk64",	 "el0_softstp",	  "uprobe_notify_resume" };
+	for (size_t depth = 0; depth < kernel->count; depth++) {
+		for (size_t i = 0; i < ARRAY_LEN(entrances); i++) {
+			if (text_equal(kernel->frames[depth]->parts.function ?: "", entrances[i]))
+				return true;
+		}
+	}
+	return false;
+}
+
 int named_stack_compare(const struct named_stack *a, const struct named_stack *b)
 {
 	for (size_t i = 0; i < MIN(a->count, b->count); i++) {

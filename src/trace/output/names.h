@@ -52,4 +52,6 @@ void names_refresh(struct names *names);
 void names_add_kernel_address(struct names *names, struct buf *out, uint64_t address);
 void names_add_target_address(struct names *names, struct buf *out, uint64_t address);
 
+/* Whether a kernel stack was taken while the kernel handled a probe in a program. */
+bool named_stack_is_in_uprobe(const struct named_stack *kernel);
 int named_stack_compare(const struct named_stack *a, const struct named_stack *b);
