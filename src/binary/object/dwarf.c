@@ -366,6 +366,7 @@ static void visit_unit(struct dwarf_index *index, struct scope *unit, struct dwa
 			continue;
 		index_calls(index, unit, function, function, &function->die, 0);
 		function->is_indexed = true;
+		visitor->function_address = part->start;
 		visit_scope(index, unit, function, function, visitor);
 		VEC_FOR (call, &function->parts) {
 			if (call->scope != last)

@@ -47,6 +47,7 @@ struct dwarf_visitor {
 	const char *word; /* Only what has this in its name or its linkage name is visited. */
 	/* `host` is the function that it is inlined into, or NULL for a function itself. */
 	void (*visit)(struct dwarf_visitor *visitor, const struct dwarf_frame *frame, const struct dwarf_frame *host);
+	uint64_t function_address; /* During a visit: where the host, or the function itself, starts. */
 };
 
 /* Visits the functions and inlined calls of the unit that holds `address`, or with 0, those of all units. The index

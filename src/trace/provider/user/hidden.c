@@ -4,9 +4,10 @@
 #include "base/text.h"
 #include "binary/object/dwarf.h"
 #include "binary/symbol/demangle.h"
-#include "binary/symbol/unnamed.h"
 #include "trace/provider/catalog.h"
+#include "trace/provider/user/async_functions.h"
 #include "trace/provider/user/body.h"
+#include "trace/provider/user/callee.h"
 
 /* A pattern that matches more functions than this is a survey, and says little about any one. */
 enum { MOST_REVIEWED = 4, NAMES_SHOWN = 3 };
@@ -33,25 +34,13 @@ static void add_frame_name(struct buf *out, const struct dwarf_frame *frame)
 		buf_puts(out, frame->name ?: "");
 }
 
-/* Leaves the name of the function that the closure is in. False if it is no closure. */
-static bool drop_closure(struct buf *name)
-{
-	const char *text = buf_text(name), *brace = NULL;
-	for (const char *at = text; (at = strstr(at, "::{")); at++)
-		brace = at;
-	if (!brace || !text_ends_with(text, "}"))
-		return false;
-	buf_resize(name, brace - text);
-	return true;
-}
-
 static void take_frame(struct dwarf_visitor *visitor, const struct dwarf_frame *frame, const struct dwarf_frame *host)
 {
 	struct findings *findings = CONTAINER_OF(visitor, struct findings, visitor);
 	const bool is_body = frame->name && text_starts_with(frame->name, "{async_fn#");
 	AUTO_BUF struct buf name = { 0 };
 	add_frame_name(&name, frame);
-	if ((is_body ? !drop_closure(&name) : !host || findings->is_async) ||
+	if ((is_body ? !name_drop_closure(&name) : !host || findings->is_async) ||
 	    !function_name_matches(findings->glob, buf_text(&name)))
 		return;
 	if (is_body && !findings->is_async)
@@ -74,24 +63,6 @@ static void search_dwarf(struct module *module, const char *glob, uint64_t addre
 	symbolizer_visit_dwarf(module->symbolizer, module->elf, address, &out->visitor);
 }
 
-/* Empty if it is not known. */
-static const char *callee_of(struct module *module, const struct instruction *call)
-{
-	struct plt_stub stub;
-	Elf64_Rela slot;
-	struct elf_symbol imported;
-	uint64_t target = call->target;
-	if (target && find_plt_stub(module->elf, target, &stub))
-		return stub.callee ?: "";
-	if (!target && call->reference && elf_find_relocation(module->elf, call->reference, &slot)) {
-		if (elf_dynamic_symbol(module->elf, ELF64_R_SYM(slot.r_info), &imported))
-			return imported.name;
-		target = slot.r_addend;
-	}
-	const struct function_symbol *callee = target ? module_function_at(module, target) : NULL;
-	return callee ? callee->name : "";
-}
-
 /* Every async body panics if it is polled once too often. That shows without any debug information. */
 static bool is_async_body(struct module *module, const struct function_symbol *function)
 {
@@ -100,24 +71,10 @@ static bool is_async_body(struct module *module, const struct function_symbol *f
 	/* From the end, where the panics are. */
 	for (size_t i = body.instructions.count; i--;) {
 		const struct instruction *instruction = &body.instructions.items[i];
-		if (instruction->is_call && strstr(callee_of(module, instruction), "async_fn_resumed"))
+		if (instruction->is_call && strstr(callee_name(module, instruction), "async_fn_resumed"))
 			return true;
 	}
 	return false;
-}
-
-/* It moves its arguments into the future, and perhaps that into a box. A function with an async block does more. */
-static bool only_builds(struct module *module, const struct function_symbol *function)
-{
-	AUTO(body_deinit) struct body body;
-	body_read(module, function->address, function->size, &body);
-	VEC_FOR (instruction, &body.instructions) {
-		const char *callee = instruction->is_call ? callee_of(module, instruction) : NULL;
-		if (callee && !strstr(callee, "memcpy") && !strstr(callee, "alloc") &&
-		    !strstr(callee, "drop_in_place") && !strstr(callee, "panic") && !strstr(callee, "_Unwind_Resume"))
-			return false;
-	}
-	return !body.doubt;
 }
 
 /* The body of the async function of this name, if it has a symbol. */
@@ -129,7 +86,7 @@ static const char *find_async_body(struct module *module, const char *glob)
 	VEC_FOR (body, &bodies) {
 		AUTO_BUF struct buf outer = { 0 };
 		buf_puts(&outer, function_name(module, *body));
-		if (drop_closure(&outer) && function_name_matches(glob, buf_text(&outer)) &&
+		if (name_drop_closure(&outer) && function_name_matches(glob, buf_text(&outer)) &&
 		    is_async_body(module, *body))
 			return function_name(module, *body);
 	}
@@ -156,7 +113,8 @@ static void describe_async(struct buf *out, const char *name, const char *body, 
 		buf_puts(out, "\nits body has been inlined into ");
 		add_hosts(out, hosts);
 	}
-	buf_puts(out, "\nto time it from start to end, put a USDT probe at each, and pair them by a key");
+	buf_puts(out, "\ndowse latency times it from its first poll to its completion, if it is in an executable that was "
+"built with debug = 1 or 2");
 }
 
 static bool explain_in(struct module *module, const char *glob, bool is_named, struct buf *out)
@@ -165,7 +123,7 @@ static bool explain_in(struct module *module, const char *glob, bool is_named, s
 	const char *body = find_async_body(module, glob);
 	if (body) {
 		buf_puts(&findings.name, body);
-		findings.is_async = drop_closure(&findings.name);
+		findings.is_async = name_drop_closure(&findings.name);
 	} else if (is_named || module->is_executable || elf_has_dwarf(module->elf)) {
 		search_dwarf(module, glob, WHOLE_FILE, &findings);
 	}
@@ -221,7 +179,7 @@ static bool review_function(const struct user_probe *user, struct buf *out)
 	AUTO_FREE char *glob = function_glob_of(name);
 	AUTO(findings_deinit) struct findings findings = { 0 };
 	const char *body = find_async_body(module, glob);
-	if (body && !only_builds(module, user->function))
+	if (body && !function_only_builds(module, user->function))
 		body = NULL;
 	if (!body && elf_has_dwarf(module->elf))
 		search_dwarf(module, glob, user->function->address, &findings);
@@ -249,7 +207,7 @@ struct error *hidden_review(struct provider_context *context, const struct probe
 	for (size_t i = 0; matches->count <= MOST_REVIEWED && i < matches->count; i++) {
 		const struct user_probe *user = matches->items[i]->data;
 		/* Whoever writes out a mangled symbol knows what it is. */
-		if (matches->items[i]->owner == context->provider && user->kind != USER_USDT &&
+		if (matches->items[i]->owner == context->provider && user->kind != USER_USDT && user->kind != USER_STEP &&
 		    (!text_equal(pattern->function, user->function->name) ||
 		     function_name(user->module, user->function) == user->function->name))
 			async_count += review_function(user, remark);

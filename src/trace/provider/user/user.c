@@ -16,6 +16,7 @@
 #include "d/option/options.h"
 #include "system/kernel/uprobe.h"
 #include "trace/provider/catalog.h"
+#include "trace/provider/user/async_functions.h"
 #include "trace/provider/user/hidden.h"
 #include "trace/provider/user/leeway.h"
 #include "trace/provider/user/sites.h"
@@ -55,7 +56,7 @@ void user_accept(struct provider_context *context, const struct place *place, co
 	probe.is_by_path = place->path != NULL;
 	struct probe offer = {
 		.module = place->path ?: place->module->name,
-		.function = user_function_name(context, place->module, probe.function),
+		.function = probe.async ? probe.async->name : user_function_name(context, place->module, probe.function),
 		.name = name,
 		.pid = place->set->pid,
 		.data = table_insert(&state->probes, &probe, sizeof(probe), NULL)->key,
@@ -68,9 +69,12 @@ void user_accept(struct provider_context *context, const struct place *place, co
 static struct error *provide_in(struct provider_context *context, const struct place *place,
 				const struct probe_pattern *pattern)
 {
-	if (text_equal(pattern->provider, "pid"))
+	if (!text_equal(pattern->provider, "pid"))
+		usdt_provide(context, place, pattern);
+	else if (text_equal(pattern->name, "step"))
+		async_functions_provide(context, place, *pattern->function ? pattern->function : "*");
+	else
 		return pid_provide(context, place, pattern);
-	usdt_provide(context, place, pattern);
 	return NULL;
 }
 
@@ -251,6 +255,8 @@ static struct error *enable(struct provider_context *context, const struct probe
 	struct hook *hook = sites_hook(context, hooks);
 	if (user->kind == USER_USDT)
 		usdt_enable(hook, probe);
+	else if (user->kind == USER_STEP)
+		async_function_enable(hook, probe);
 	else
 		pid_enable(hook, probe);
 	return NULL;
@@ -300,6 +306,7 @@ static void unwatch(struct provider_context *context)
 static void deinit(struct provider_context *context)
 {
 	struct user_state *state = context->state;
+	async_modules_deinit(&state->async_modules);
 	if (state->is_started)
 		process_sets_deinit(&state->sets);
 	sites_deinit(state);

@@ -16,13 +16,14 @@ struct place {
 	const char *path; /* If the description names the file: then it need not be mapped yet. Else NULL. */
 };
 
-enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_UNSEEN, USER_OFFSET, USER_USDT };
+enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_UNSEEN, USER_OFFSET, USER_STEP, USER_USDT };
 
 /* The data of a probe. */
 struct user_probe {
 	struct process_set *set;
 	struct module *module;
-	const struct function_symbol *function; /* NULL for USDT in code that has no name. */
+	const struct function_symbol *function; /* NULL for a step, and for USDT in code that has no name. */
+	struct async_function *async; /* Of a step. */
 	const struct usdt_note *note;		/* The first of the module's that have this name and function. */
 	uint64_t offset;
 	enum user_probe_kind kind;
@@ -39,6 +40,8 @@ struct user_state {
 	bool has_refreshed; /* So probes that are enabled now came late, and their failure must not end tracing. */
 	bool has_tried_multi_links, has_multi_links;
 	struct table probes; /* The keys are the `struct user_probe`s. */
+
+	struct table async_modules; /* For async_functions.c. */
 
 	/* For leeway.c. */
 	struct table needs;

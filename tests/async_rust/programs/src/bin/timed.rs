@@ -1,0 +1,224 @@
+//! Async functions that time themselves. Prints `NAME STARTED NS...` for each, with a time for each call that finished.
+use std::collections::BTreeMap;
+use std::future::{pending, Future};
+use std::hint::black_box;
+use std::pin::Pin;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+#[cfg(feature = "tokio")]
+mod runtime {
+    use std::future::Future;
+    pub use tokio::task::yield_now;
+    pub use tokio::time::sleep;
+
+    pub fn spawn(future: impl Future<Output = ()> + Send + 'static) -> tokio::task::JoinHandle<()> {
+        tokio::spawn(future)
+    }
+
+    pub async fn finish(task: tokio::task::JoinHandle<()>) {
+        task.await.unwrap();
+    }
+
+    pub async fn cancel(task: tokio::task::JoinHandle<()>) {
+        task.abort();
+        task.await.unwrap_err();
+    }
+
+    pub async fn both(a: impl Future, b: impl Future) {
+        tokio::join!(a, b);
+    }
+
+    pub async fn within(limit: std::time::Duration, future: impl Future) {
+        let _ = tokio::time::timeout(limit, future).await;
+    }
+
+    pub fn block_on(future: impl Future<Output = ()>) {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        runtime.block_on(future);
+        // Its tasks are still to be there when the process exits.
+        std::mem::forget(runtime);
+    }
+}
+
+#[cfg(not(feature = "tokio"))]
+mod runtime {
+    pub use smol::future::{yield_now, zip as both};
+    pub use smol::{block_on, spawn, Task};
+    use std::future::Future;
+    use std::time::Duration;
+
+    pub fn sleep(time: Duration) -> smol::Timer {
+        smol::Timer::after(time)
+    }
+
+    pub async fn finish(task: Task<()>) {
+        task.await;
+    }
+
+    pub async fn cancel(task: Task<()>) {
+        task.cancel().await;
+    }
+
+    pub async fn within(limit: Duration, future: impl Future) {
+        smol::future::or(async { drop(future.await) }, async { _ = sleep(limit).await }).await;
+    }
+}
+
+use runtime::*;
+
+static CALLS: Mutex<BTreeMap<&str, (usize, Vec<Duration>)>> = Mutex::new(BTreeMap::new());
+
+#[inline(never)]
+fn begin(name: &'static str) -> (&'static str, Instant) {
+    let now = Instant::now();
+    CALLS.lock().unwrap().entry(name).or_default().0 += 1;
+    (name, now)
+}
+
+#[inline(never)]
+fn end((name, start): (&'static str, Instant)) {
+    CALLS.lock().unwrap().get_mut(name).unwrap().1.push(start.elapsed());
+}
+
+fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+async fn fetch_rows(time: u64) {
+    sleep(ms(time)).await; // The slow await.
+}
+
+/// It has one awaiter, so its body is inlined.
+async fn db_query(time: u64) -> u64 {
+    let call = begin("db_query");
+    fetch_rows(time).await;
+    end(call);
+    time
+}
+
+/// Most calls end in their first poll, so several follow each other at one address.
+async fn lookup(key: u64) -> Result<String, u64> {
+    let call = begin("lookup");
+    if key % 7 == 3 {
+        end(call);
+        return Err(key);
+    }
+    if key % 5 == 0 {
+        yield_now().await;
+    }
+    end(call);
+    Ok(key.to_string())
+}
+
+async fn never_waits(key: u64) -> u64 {
+    let call = begin("never_waits");
+    let result = black_box(key) * 3;
+    end(call);
+    result
+}
+
+async fn handle(number: u64) {
+    let call = begin("handle");
+    for key in 0..black_box(20) {
+        black_box(lookup(key).await).ok();
+        black_box(never_waits(key).await);
+    }
+    for round in 0..black_box(2) {
+        black_box(db_query(if number == 3 && round == 1 { 150 } else { 10 }).await);
+    }
+    end(call);
+}
+
+/// It has several awaiters, so its body is a function, and its result needs a hidden argument.
+async fn shared(time: u64) -> [u64; 8] {
+    let call = begin("shared");
+    sleep(ms(time)).await;
+    yield_now().await;
+    end(call);
+    black_box([time; 8])
+}
+
+async fn impatient(time: u64) {
+    let call = begin("impatient");
+    sleep(ms(time)).await;
+    end(call);
+}
+
+async fn retry() {
+    for round in 0..black_box(6) {
+        within(ms(if round % 3 == 2 { 60_000 } else { 5 }), impatient(if round % 3 == 2 { 10 } else { 60_000 })).await;
+    }
+    sleep(ms(5)).await;
+}
+
+async fn stuck() {
+    begin("stuck");
+    pending::<()>().await;
+    end(begin("stuck"));
+}
+
+#[inline(never)]
+fn read_config() {
+    std::thread::sleep(ms(60));
+}
+
+#[inline(never)]
+fn compress() {
+    let start = Instant::now();
+    while start.elapsed() < ms(40) {
+        (0..10_000).for_each(|i| _ = black_box(i));
+    }
+}
+
+async fn mixed() {
+    let call = begin("mixed");
+    read_config();
+    sleep(ms(50)).await;
+    compress();
+    end(call);
+}
+
+async fn descend(depth: u64) {
+    let call = begin("descend");
+    sleep(ms(5)).await;
+    if depth > 0 {
+        deeper(depth - 1).await;
+    }
+    end(call);
+}
+
+fn deeper(depth: u64) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    Box::pin(descend(depth))
+}
+
+async fn fan_out() {
+    both(shared(20), shared(40)).await;
+    black_box(shared(10).await);
+}
+
+async fn scenes() {
+    let mut tasks: Vec<_> = (0..8).map(|number| spawn(handle(number))).collect();
+    tasks.extend([spawn(fan_out()), spawn(retry()), spawn(deeper(3))]);
+    let doomed = spawn(stuck());
+    std::mem::forget(spawn(stuck()));
+    for task in tasks {
+        finish(task).await;
+    }
+    cancel(doomed).await;
+    finish(spawn(async {
+        read_config();
+        mixed().await;
+        read_config();
+    }))
+    .await;
+    black_box(shared(15).await);
+}
+
+fn main() {
+    block_on(scenes());
+    for (name, (started, times)) in CALLS.lock().unwrap().iter() {
+        let times: Vec<_> = times.iter().map(|time| time.as_nanos().to_string()).collect();
+        println!("truth {name} {started} {}", times.join(" "));
+    }
+}
