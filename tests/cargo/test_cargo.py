@@ -53,7 +53,8 @@ SHARED = '[dependencies]\nshared = { path = "../shared", default-features = fals
 FILES = {
     "Cargo.toml": '[workspace]\nmembers = ["app", "tool", "shared"]\ndefault-members = ["app"]\nresolver = "2"\n'
                   '[profile.release]\nstrip = true\n'
-                  '[profile.tuned]\ninherits = "release"\nstrip = false\ndebug = true\n',
+                  '[profile.tuned]\ninherits = "release"\nstrip = false\ndebug = true\n'
+                  '[profile.limited]\ninherits = "release"\ndebug = 1\n',
     ".cargo/config.toml": '[env]\nFROM_CONFIG = "a b"\n',
     "shared/Cargo.toml": package("shared", "[features]\nusual = []\nextra = []"),
     "shared/src/lib.rs": LIBRARY,
@@ -182,6 +183,26 @@ def test_target_and_frame_pointers(workspace):
     configured = cargo(workspace, "dowse", "--config", f"build.target='{host}'")
     assert facts(configured)["exe"] == facts(result)["exe"]
     assert "--cfg mine -Cforce-frame-pointers=yes" in result.stderr
+
+
+@pytest.mark.parametrize("options, variable, levels", [
+    ([], None, ["1"]),
+    (["--title", "--async"], None, ["1"]),
+    (["--profile", "limited"], None, []),
+    ([], "0", []),
+    (["--async"], None, ["2"]),
+    (["async"], None, ["2"]),
+    (["latency", "app::main"], None, ["2"]),
+    (["--async", "--profile", "limited"], None, ["2"]),
+    (["--async"], "1", ["2"]),
+    (["--async", "--profile", "tuned"], None, []),
+    (["--async", "--dev"], None, []),
+    (["--async"], "true", []),
+])
+def test_debug_information_is_raised_only_to_what_is_needed(workspace, options, variable, levels):
+    result = cargo(workspace, "dowse", *options, "-v", "--bin", "absent", status=1,
+                   env={"CARGO_PROFILE_RELEASE_DEBUG": variable} if variable else {})
+    assert "running cargo run" in result.stderr and re.findall(r"profile\.\w+\.debug=(\d)", result.stderr) == levels
 
 
 def test_a_runner_of_the_user_does_not_get_in_the_way(workspace):

@@ -16,14 +16,20 @@ static const struct {
 };
 
 /*
- * Level 1 is the least that gives inlined functions their whole paths. A profile that has enough is left alone, so
- * that what the user has already built is used as it is.
+ * Level 1 is the least that gives inlined functions their whole paths, and only level 2 has types. A profile that has
+ * enough is left alone, so that what the user has already built is used as it is.
  */
-static void ask_for_debug(struct arena *arena, const struct workspace *workspace, const char *profile,
+static void ask_for_debug(struct arena *arena, const struct workspace *workspace, const struct cargo_request *request,
 			  struct call *cargo)
 {
-	if (!getenv(cargo_variable(arena, "profile", profile, "debug")) && !workspace_has_debug(workspace, profile))
-		WORDS_APPEND(arena, &cargo->argv, "--config", arena_printf(arena, "profile.%s.debug=1", profile));
+	const char *profile = request->profile;
+	const char *variable = getenv(cargo_variable(arena, "profile", profile, "debug"));
+	enum debug_level needed = request->needs_types ? DEBUG_FULL : DEBUG_LIMITED;
+	bool has_enough = variable ? !request->needs_types || debug_level_of(variable) == DEBUG_FULL
+				   : workspace_debug_level(workspace, profile) >= needed;
+	if (!has_enough)
+		WORDS_APPEND(arena, &cargo->argv, "--config",
+			     arena_printf(arena, "profile.%s.debug=%d", profile, needed));
 	WORDS_APPEND(arena, &cargo->argv, "--config", arena_printf(arena, "profile.%s.strip=false", profile));
 }
 
@@ -67,7 +73,7 @@ struct error *cargo_build(struct arena *arena, const struct cargo_request *reque
 	struct call cargo = { 0 };
 	TRY(workspace_read(arena, request, &workspace));
 	TRY(add_choices(arena, request, &workspace, &cargo.argv));
-	ask_for_debug(arena, &workspace, request->profile, &cargo);
+	ask_for_debug(arena, &workspace, request, &cargo);
 	if (request->frame_pointers)
 		ask_for_frame_pointers(arena, &cargo);
 	TRY(runner_install(arena, request, &runner, &cargo));

@@ -32,6 +32,7 @@ struct cargo_request {
 	const char *triple;
 	struct string_list flags; /* Further words for cargo. */
 	bool frame_pointers;
+	bool needs_types;   /* Chains of awaits are read from the types of futures. */
 	const char *runner; /* This program, by a path or name that ends in cargo-dowse. */
 };
 

@@ -136,26 +136,30 @@ static char *squeeze(char *line)
 	return line;
 }
 
-/* No TOML parser is needed: a setting spelt in some rarer way costs one more build, and nothing else. */
-bool workspace_has_debug(const struct workspace *workspace, const char *profile)
+enum debug_level debug_level_of(const char *value)
 {
-	static const char *const enough[] = { "debug=true", "debug=1", "debug=2", "debug=limited", "debug=full" };
+	if (text_equal(value, "2") || text_equal(value, "true") || text_equal(value, "full"))
+		return DEBUG_FULL;
+	return text_equal(value, "1") || text_equal(value, "limited") ? DEBUG_LIMITED : DEBUG_LESS;
+}
+
+/* No TOML parser is needed: a setting spelt in some rarer way costs one more build, and nothing else. */
+enum debug_level workspace_debug_level(const struct workspace *workspace, const char *profile)
+{
+	static const char key[] = "debug=";
 	AUTO_FREE char *path = xasprintf("%s/Cargo.toml", json_text(workspace->metadata, "workspace_root", ""));
 	AUTO_FREE char *heading = xasprintf("[profile.%s]", profile);
 	AUTO_BUF struct buf manifest = { 0 };
 	error_free(file_read_all(path, MANIFEST_LIMIT, &manifest));
 
-	bool has_debug = text_equal(profile, "dev");
+	enum debug_level level = text_equal(profile, "dev") ? DEBUG_FULL : DEBUG_LESS;
 	bool in_profile = false;
 	for (char *rest = manifest.data; rest;) {
 		const char *line = squeeze(strsep(&rest, "\n"));
 		if (line[0] == '[')
 			in_profile = text_equal(line, heading);
-		if (!in_profile || !text_starts_with(line, "debug="))
-			continue;
-		has_debug = false;
-		for (size_t i = 0; i < ARRAY_LEN(enough); i++)
-			has_debug |= text_equal(line, enough[i]);
+		if (in_profile && text_starts_with(line, key))
+			level = debug_level_of(line + strlen(key));
 	}
-	return has_debug;
+	return level;
 }

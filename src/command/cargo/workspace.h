@@ -14,5 +14,9 @@ MUST_USE struct error *workspace_read(struct arena *arena, const struct cargo_re
 MUST_USE struct error *workspace_choose_unit(struct arena *arena, const struct workspace *workspace,
 					     const struct cargo_request *request, struct string_list *words);
 
-/* Whether the manifest plainly gives `profile` debug information. In doubt, the answer is no. */
-bool workspace_has_debug(const struct workspace *workspace, const char *profile);
+enum debug_level { DEBUG_LESS, DEBUG_LIMITED, DEBUG_FULL }; /* Cargo's numbers. */
+
+/* Of a value of a profile's `debug`, without its quotes. */
+enum debug_level debug_level_of(const char *value);
+/* What the manifest plainly gives `profile`. In doubt, the answer is DEBUG_LESS. */
+enum debug_level workspace_debug_level(const struct workspace *workspace, const char *profile);

@@ -140,6 +140,7 @@ static struct error *sort_option(struct arena *arena, char ***next, struct cargo
 	const struct option_spec *spec = passed ?: find_spec(target_specs, word) ?: find_spec(build_specs, word);
 	if (!spec) {
 		bool is_help = text_equal(word, "-h") || text_equal(word, "--help");
+		command->request.needs_types |= text_equal(word, "--async");
 		WORDS_APPEND(arena, is_help ? own : &command->words, word,
 			     following && takes_value(command, word) ? *(*next)++ : NULL);
 		return NULL;
@@ -161,9 +162,9 @@ static struct error *sort_option(struct arena *arena, char ***next, struct cargo
 static const char *make_footer(struct arena *arena)
 {
 	AUTO_BUF struct buf text = { 0 };
-	buf_puts(&text,
-		 "Other options are those of `dowse flame --help`, such as -o FILE, -F HZ, --open and --root.\n\n"
-		 "Tools, each of which takes --help:\n");
+	buf_puts(&text, "Other options are those of `dowse flame --help`, such as -o FILE, -F HZ, --open, --async and "
+			"--root.\n\n"
+			"Tools, each of which takes --help:\n");
 	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
 		if (subcommand->run == command_tool)
 			buf_printf(&text, "  %-14s %s\n", subcommand->name, subcommand->summary);
@@ -203,6 +204,9 @@ static struct error *parse(struct arena *arena, char **next, struct cargo_comman
 	bool is_named = named && (named->run == command_tool || named->run == command_flame);
 	command->subcommand = is_named ? named : subcommand_find("flame");
 	next += is_named;
+	/* Only the built program can tell whether the function that `latency` is given is async. */
+	command->request.needs_types =
+		text_equal(command->subcommand->name, "async") || text_equal(command->subcommand->name, "latency");
 	if (command->subcommand->run == command_tool)
 		TRY(tool_describe(arena, command->subcommand->name, "[-- ARGUMENTS...]", &command->tool));
 
