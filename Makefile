@@ -49,8 +49,11 @@ bench: setup
 	@$(MAKE) --no-print-directory all
 	DOWSE_BUILD=$(BUILD) bench/run $(BENCH)
 
+# Installing packages leaves a core idle, so Rust's crates are built meanwhile. If that fails, their tests say so.
 tests: setup
-	@scripts/setup scripts/packages/test.txt $(TEST_PACKAGES)
+	@scripts/setup tests/async_rust/packages.txt
+	@DOWSE_BUILD=$(BUILD) nice tests/async_rust/building.py hello >/dev/null & \
+		scripts/setup scripts/packages/test.txt $(TEST_PACKAGES); status=$$?; wait; exit $$status
 	@$(MAKE) -s $(BUILD)/CMakeCache.txt
 	@cmake -B $(BUILD) -DDOWSE_TESTS=ON -DDOWSE_WERROR=ON --log-level=WARNING >/dev/null
 	@cmake --build $(BUILD)

@@ -14,7 +14,7 @@ CONNECTIONS, PACED, UNPACED, SECONDS = 64, 20_000, 1e9, 2
 
 
 def built(*what: str) -> str:
-    return run("/usr/bin/python3", "-B", BENCH.parent / "tests/async_rust/building.py", *what).output.strip()
+    return run(BENCH.parent / "tests/async_rust/building.py", *what).output.strip()
 
 
 def last_report(messages: str) -> Any:

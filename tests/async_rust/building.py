@@ -1,3 +1,4 @@
+#!/usr/bin/python3 -B
 """Builds the programs of programs/src/bin, and the service, with cargo, against the crates of a Debian release.
 
 As a command it prints a program's path. Usage: building.py service | NAME [RELEASE]
