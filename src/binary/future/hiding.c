@@ -48,11 +48,12 @@ static const struct rule path_rules[] = {
 	  "async_std::task::block_on::* async_std::rt::* smol::spawn::spawn::*{* smol::spawn::spawn::global* "
 	  "futures_executor::* futures_lite::future::block_on*" },
 
-	{ ROLE_EXECUTOR, "rayon_core::* rayon::iter::plumbing::* hyper::proto::h1::dispatch::* hyper::server::conn::* "
-			 "hyper::server::server::* hyper::proto::h2::server::* hyper::service::* hyper_util::server::* "
-			 "hyper_util::service::* tower::*::call* tower::*::poll* tower_service::* tower_http::*::call "
-			 "tower_http::*Future::poll axum::serve::* axum::routing::* axum::handler::* axum::util::* "
-			 "axum::middleware::* axum::boxed::*" },
+	{ ROLE_EXECUTOR,
+	  "rayon_core::* rayon::iter::plumbing::* hyper::proto::h1::dispatch::* hyper::server::conn::* "
+	  "hyper::server::server::* hyper::proto::h2::server::* hyper::service::* hyper_util::server::* "
+	  "hyper_util::service::* tower::util::* tower::*::call* tower::*::poll* tower_service::* tower_http::*::call "
+	  "tower_http::*Future::poll axum::serve::* axum::routing::* axum::handler::* axum::util::* "
+	  "axum::middleware::* axum::boxed::*" },
 	{ ROLE_HARNESS, "test::run_test* test::test_main* test::console::run_tests_console* test::types::Runnable* "
 			"test::__rust_begin_short_backtrace* blocking::Executor::* blocking::unblock::{*" },
 
@@ -176,6 +177,9 @@ enum frame_role frame_role(const char *name)
 	make_plain(name, &plain);
 	if (plain.trait[0])
 		return role_of_method(&plain);
+	/* A method of a built-in type, as v0 spells it: <f64>::powf, <[a::B]>::sort, <*mut a::B>::write. */
+	if (name[0] == '<' && (strchr("*[(", name[1]) || name[strcspn(name, ":>")] == '>'))
+		return ROLE_OTHER;
 	if (strstr(plain.path, "::"))
 		return FIND_ROLE(path_rules, plain.path, ROLE_OWN);
 	enum frame_role role = FIND_ROLE(bare_rules, plain.path, ROLE_OTHER);
