@@ -23,6 +23,10 @@ struct task_kind {
 	bool has_type;		   /* With full debug information. */
 	Dwarf_Die future;
 	bool hides_spawns; /* Some place that spawns it has no site. */
+
+	/* For finding parked tasks. Each is 0 if it has none. */
+	uint32_t owner_offset; /* Of its pointer to the scheduler, which lists the live tasks. */
+	uint32_t links_offset; /* Of its two links in that list. Without them, the list is a slab of wakers. */
 };
 
 enum task_place {
