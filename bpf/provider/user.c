@@ -1,8 +1,9 @@
-/* The pid and USDT providers: one uprobe program for every kind of site (src/abi/user_site.h). */
+/* The pid, USDT and async providers: one uprobe program for every kind of site (src/abi/user_site.h). */
 #include "d/firing.h"
 
 #include "abi/user_site.h"
 #include "loop.h"
+#include "provider/async.h"
 #include "provider/pause.h"
 #include "provider/shift.h"
 #include "provider/tail_call.h"
@@ -35,6 +36,13 @@ INLINE u64 condition_flags(const u64 *registers)
 #define IS_KIND(site, wanted) (CONSTANT(user_site_kinds) & 1 << (wanted) && (site)->kind == (wanted))
 
 #define HAS_TAIL_CALLS (CONSTANT(user_tail_call_sites) != 0)
+
+#define HAS_TASKS (CONSTANT(user_site_kinds) & 1 << SITE_TASK)
+
+INLINE bool is_for_tasks(const struct user_site *site)
+{
+	return CONSTANT(user_site_kinds) == 1 << SITE_TASK || IS_KIND(site, SITE_TASK);
+}
 
 INLINE bool is_for_tail_calls(const struct user_site *site)
 {
@@ -91,7 +99,7 @@ INLINE bool holds(const u64 *registers, const struct user_site *site)
 static NOINLINE bool should_fire(const u64 *registers, const struct site_row *row)
 {
 	const struct user_site *site = site_data(row);
-	if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site))
+	if (IS_KIND(site, SITE_RETURN) || is_for_tail_calls(site) || is_for_tasks(site))
 		return holds(registers, site);
 	if (!(CONSTANT(user_site_kinds) & 1 << SITE_LOOP) || site->kind == SITE_USDT)
 		return true;
@@ -170,16 +178,15 @@ INLINE bool is_for_this_process(u32 wanted)
 	return wanted == PID_ANY_BUT_TRACER ? pid && pid != CONSTANT(user_tracer_pid) : pid == wanted;
 }
 
-INLINE bool fire(u64 *registers, u64 site_index, u64 pause_time)
+INLINE struct firing *begin_at(const u64 *registers, const struct site_row *row, u64 site_index)
 {
-	const struct site_row *row = site_row(site_index);
-	struct firing *firing = row ? firing_begin(site_index) : NULL;
+	struct firing *firing = firing_begin(site_index);
 	if (!firing)
-		return false;
+		return NULL;
 	if (CONSTANT(uses_args) && !take_arguments(registers, site_data(row), firing)) {
 		firing_count_missed();
 		firing_release(firing);
-		return false;
+		return NULL;
 	}
 	const struct user_site *site = site_data(row);
 	if (!IS_KIND(site, SITE_USDT)) {
@@ -191,6 +198,23 @@ INLINE bool fire(u64 *registers, u64 site_index, u64 pause_time)
 	}
 	if (is_for_tail_calls(site))
 		tail_call_describe(site_index, firing->offset);
+	return firing;
+}
+
+INLINE struct firing *begin_for_task(u64 turn)
+{
+	const u64 offset = async_claim_firing(turn);
+	return offset ? aligned_memory_at(offset) : NULL;
+}
+
+INLINE bool fire(u64 *registers, u64 site_index, u64 turn, u64 pause_time)
+{
+	const struct site_row *row = site_row(site_index);
+	if (!row)
+		return false;
+	struct firing *firing = is_for_tasks(site_data(row)) ? begin_for_task(turn) : begin_at(registers, row, site_index);
+	if (!firing)
+		return is_for_tasks(site_data(row));
 	firing->pause_time = pause_time;
 	firing_run(registers, firing);
 	return true;
@@ -204,9 +228,23 @@ struct repeated {
 	u64 *registers; /* A loop's state cannot hold the context, so it lies beside it. */
 };
 
-LOOP_BODY(fire_again, UNUSED u64 index, struct turn *turn)
+LOOP_BODY(fire_again, u64 index, struct turn *turn)
 {
-	return fire(((struct repeated *)turn)->registers, turn->site_index, turn->pause_time) ? LOOP_NEXT : LOOP_STOP;
+	return fire(((struct repeated *)turn)->registers, turn->site_index, index, turn->pause_time) ? LOOP_NEXT : LOOP_STOP;
+}
+
+static NOINLINE u64 keep_books_of_tasks(const u64 *registers, const struct user_site *site, u64 site_index)
+{
+	u64 value = 0;
+	return evaluate(registers, &site->task.value, &value) ? async_hit(site_index, value) : firing_count_missed() & 0;
+}
+
+INLINE u64 count_firings(const u64 *registers, const struct user_site *site, u64 site_index)
+{
+	if (is_for_tasks(site))
+		return keep_books_of_tasks(registers, site, site_index);
+	/* One return ends all the calls in a chain of jumps, and a function may be in it more than once. */
+	return is_for_tail_calls(site) ? tail_call_pass(site_index) : 1;
 }
 
 INLINE void hit(u64 *registers, union user_cookie cookie, const struct site_row *row, u64 pause_time)
@@ -214,12 +252,11 @@ INLINE void hit(u64 *registers, union user_cookie cookie, const struct site_row 
 	const struct user_site *site = site_data(row);
 	if ((HAS_TAIL_CALLS && tail_call_is_early(site->batch, cookie.pid)) || !should_fire(registers, row))
 		return;
-	if (!HAS_TAIL_CALLS) {
-		fire(registers, cookie.site, pause_time);
+	if (!HAS_TAIL_CALLS && !HAS_TASKS) {
+		fire(registers, cookie.site, 0, pause_time);
 		return;
 	}
-	/* One return ends all the calls in a chain of jumps, and a function may be in it more than once. */
-	const u64 count = is_for_tail_calls(site) ? tail_call_pass(cookie.site) : 1;
+	const u64 count = count_firings(registers, site, cookie.site);
 	if (!count)
 		return;
 	struct repeated repeated = { .state = { cookie.site, pause_time }, .registers = registers };

@@ -45,6 +45,7 @@ enum drop_kind {
 	DROP_DOUBLE_ERROR,
 	DROP_SCRATCH,
 	DROP_MISSED,
+	DROP_TASK,
 	DROP_KINDS,
 };
 

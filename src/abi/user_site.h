@@ -1,4 +1,4 @@
-/* What the BPF code of the pid and USDT providers knows about each place that it probes. */
+/* What the BPF code of the pid, USDT and async providers knows about each place that it probes. */
 #pragma once
 
 #include <stdbool.h>
@@ -81,6 +81,7 @@ enum user_site_kind {
 	SITE_ENTRY,
 	SITE_OFFSET,
 	SITE_USDT,
+	SITE_TASK, /* Of the async provider. */
 	SITE_RETURN,
 	SITE_CALLEE_RETURN, /* That of a function that the jumps lead to. */
 	SITE_TAIL_CALL,
@@ -90,7 +91,7 @@ enum user_site_kind {
 };
 
 /* A bit for each kind that is not for bpf/provider/tail_call.c. */
-enum { PLAIN_SITES = 1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << SITE_RETURN | 1 << SITE_LOOP };
+enum { PLAIN_SITES = 1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << SITE_TASK | 1 << SITE_RETURN | 1 << SITE_LOOP };
 
 /* The arguments that can be restated: those that C passes in x86-64's registers. */
 enum { SHIFTED_ARGUMENTS = 6 };
@@ -102,6 +103,14 @@ struct shift {
 	bool is_sp_from_fp;
 	uint8_t restated; /* Bit N: argument N is `arguments[N]`. */
 	struct operand arguments[SHIFTED_ARGUMENTS];
+};
+
+struct task_place_row {
+	uint32_t event;	     /* An enum task_event. */
+	uint32_t kind;	     /* Its number, or 0 if the vtable tells. */
+	uint32_t first_kind; /* Of its executor. */
+	uint64_t address;    /* The file's own, of the place that the site stands for. */
+	struct operand value;
 };
 
 struct user_site {
@@ -124,6 +133,7 @@ struct user_site {
 				uint64_t size;
 			} parts[FUNCTION_PARTS];
 			struct shift shift;
+			struct task_place_row task; /* SITE_TASK */
 		};
 	};
 };

@@ -83,6 +83,7 @@ struct probe_needs {
 struct provider_host {
 	struct arena *arena;	 /* Lives as long as the probes. */
 	struct notices *notices; /* A warning says that firings may be missed, and marks the results as incomplete. */
+	struct notices *remarks; /* These mark nothing. */
 	const struct d_options *options;
 	struct kernel_btf *btf;
 	struct kallsyms *kallsyms;
@@ -131,6 +132,8 @@ struct provider {
 	void (*foresee)(struct provider_context *context, const struct probe *probe, struct probe_needs needs);
 	/* Adds the probe's sites to hooks. Called once for each probe. */
 	struct error *(*enable)(struct provider_context *context, const struct probe *probe, struct hook_list *hooks);
+	/* Optional. BEGIN has fired, and now the other probes do. */
+	void (*begun)(struct provider_context *context);
 	/* Optional. */
 	void (*deinit)(struct provider_context *context);
 

@@ -38,6 +38,7 @@ struct error *session_open(const struct session_config *config, struct session *
 	session->provider_host = (struct provider_host){
 		.arena = &session->arena,
 		.notices = &session->lost_probes.notices,
+		.remarks = session->notices,
 		.options = config->options,
 		.btf = &session->btf,
 		.kallsyms = kallsyms_new(NULL),

@@ -22,6 +22,7 @@ struct task_kind {
 	struct task_layout layout; /* Its `awaits` is set later. */
 	bool has_type;		   /* With full debug information. */
 	Dwarf_Die future;
+	uint32_t first_kind; /* Of its executor. It is set later. */
 	bool hides_spawns; /* Some place that spawns it has no site. */
 
 	/* For finding parked tasks. Each is 0 if it has none. */

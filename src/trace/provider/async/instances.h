@@ -1,6 +1,7 @@
 /* What executors share: finding the instances of a generic function, the vtables that hold them, and their futures. */
 #pragma once
 
+#include "binary/object/instruction.h"
 #include "trace/provider/async/executor.h"
 #include "trace/provider/user/functions.h"
 
@@ -22,5 +23,7 @@ const char *instance_first_argument(const struct task_model *model, const char *
 /* The type of its parameter of that name, such as T. It takes full debug information. */
 MUST_USE bool instance_type(const struct task_model *model, const struct function_symbol *function,
 			    const char *parameter, Dwarf_Die *out);
+/* The type of the first argument of the function at `address`. */
+MUST_USE bool instance_first_parameter(const struct task_model *model, uint64_t address, Dwarf_Die *out);
 /* The error for an executor whose functions do not say what futures they are for. */
 MUST_USE struct error *instances_are_nameless(const struct task_model *model, const char *executor);

@@ -207,7 +207,7 @@ struct error *hidden_review(struct provider_context *context, const struct probe
 	for (size_t i = 0; matches->count <= MOST_REVIEWED && i < matches->count; i++) {
 		const struct user_probe *user = matches->items[i]->data;
 		/* Whoever writes out a mangled symbol knows what it is. */
-		if (matches->items[i]->owner == context->provider && user->kind != USER_USDT && user->kind != USER_STEP &&
+		if (matches->items[i]->owner == context->provider && user->kind <= USER_OFFSET &&
 		    (!text_equal(pattern->function, user->function->name) ||
 		     function_name(user->module, user->function) == user->function->name))
 			async_count += review_function(user, remark);

@@ -14,15 +14,6 @@
 #define KIND(kind) (1U << (kind))
 #define GUARD_KINDS (KIND(HOLD_MMAP) | KIND(HOLD_MREMAP) | KIND(HOLD_THREAD_EXEC))
 
-static bool is_launched(const struct process_set *set)
-{
-	VEC_FOR (pid, &set->all->host->launched) {
-		if (*pid == set->pid)
-			return true;
-	}
-	return false;
-}
-
 static bool has_mapped(const struct process_set *set, const char *name)
 {
 	uint64_t bias;
@@ -36,8 +27,8 @@ static bool has_mapped(const struct process_set *set, const char *name)
 void late_note_description(struct late_code *late, const struct process_set *set, const struct probe_pattern *pattern)
 {
 	struct provider_host *host = set->all->host;
-	const bool is_held = set->pid == EVERY_PROCESS ? host->launched.count > 0 : is_launched(set);
-	if (!is_launched(set) && !set->all->watch)
+	const bool is_held = set->pid == EVERY_PROCESS ? host->launched.count > 0 : process_set_is_launched(set);
+	if (!process_set_is_launched(set) && !set->all->watch)
 		ARENA_PUSH(host->arena, &late->unheld,
 			   { .set = set,
 			     .pattern = { .provider = arena_strdup(host->arena, pattern->provider),
@@ -111,7 +102,7 @@ static struct error *set_traps(struct late_code *late, struct set_member *member
 static bool needs_traps(const struct late_code *late, const struct process_set *set, struct set_member *member,
 			enum trap_group group)
 {
-	const bool has_late_traps = late->kinds && is_launched(set);
+	const bool has_late_traps = late->kinds && process_set_is_launched(set);
 	if (group == TRAPS_FOR_LATE_CODE)
 		return has_late_traps;
 	if (member->pid == EVERY_PROCESS || !member->attached.count ||
@@ -270,7 +261,7 @@ static uint64_t count_unannounced(const struct process_sets *sets)
 {
 	uint64_t count = 0;
 	VEC_FOR (set, &sets->list) {
-		if (!is_launched(*set))
+		if (!process_set_is_launched(*set))
 			continue;
 		count += (*set)->ended_unannounced_count;
 		VEC_FOR (member, &(*set)->members)
@@ -319,7 +310,7 @@ static void list_unheld(const struct late_code *late, const struct process_set *
 	VEC_FOR (module, &set->later_modules) {
 		bool was_held = false;
 		VEC_FOR (other, &set->all->list)
-			was_held |= set->pid == EVERY_PROCESS && late->kinds && is_launched(*other) &&
+			was_held |= set->pid == EVERY_PROCESS && late->kinds && process_set_is_launched(*other) &&
 				    module_list_has(&(*other)->modules, *module);
 		if (!was_held)
 			VEC_PUSH(out, *module);
@@ -333,7 +324,7 @@ void late_report_unheld(struct user_state *state)
 		return;
 	process_sets_refresh(sets);
 	VEC_FOR (set, &sets->list) {
-		if (is_launched(*set))
+		if (process_set_is_launched(*set))
 			continue;
 		if (find_probed(state, *set, &(*set)->newcomers_modules, true))
 			notice(sets->host->notices, NOTICE_WARNING,

@@ -51,6 +51,8 @@ void leeway_note(struct provider_context *context, const struct probe *probe, st
 	user->set->is_judged_for_shadow_stack = true;
 	if (user->kind == USER_STEP)
 		return;
+	if (user->kind == USER_ASYNC)
+		return;
 	if (user->kind != USER_OFFSET) {
 		note(context, user, user->kind == USER_ENTRY ? SIDE_ENTRY : SIDE_EXIT, needs);
 		return;
@@ -90,6 +92,14 @@ struct shift_limits leeway_in(const struct hook *hook, const struct probe *probe
 	add_noted(state, (struct key){ body->module, body->parts[0].start, side }, &limits);
 	limits.has_entry_probe = table_find(&state->needs, &entry, sizeof(entry));
 	return limits;
+}
+
+struct shift_limits leeway_for_tasks(const struct hook *hook, uint32_t arguments)
+{
+	const struct user_state *state = hook->context->state;
+	return (struct shift_limits){ .reach = hook->context->host->options->probeshift == SHIFT_NONE ? SHIFT_NONE : SHIFT_FAR,
+				      .needs.arguments = arguments,
+				      .avoids_calls = state->meets_shadow_stack };
 }
 
 struct shift_limits leeway_in_callers(const struct hook *hook, const struct probe *probe)

@@ -11,5 +11,7 @@ void leeway_note(struct provider_context *context, const struct probe *probe, st
 /* For the probe's sites in `body`, which may be that of another function. */
 struct shift_limits leeway_in(const struct hook *hook, const struct probe *probe, const struct body *body,
 			      enum side side);
+/* For the sites of the async provider, whose probes promise no place. `arguments` are those that the site reads. */
+struct shift_limits leeway_for_tasks(const struct hook *hook, uint32_t arguments);
 /* For its sites at return addresses. */
 struct shift_limits leeway_in_callers(const struct hook *hook, const struct probe *probe);

@@ -91,6 +91,15 @@ static bool follows_children(const struct process_set *set)
 	return set->pid != EVERY_PROCESS && set->all->host->options->followchildren;
 }
 
+bool process_set_is_launched(const struct process_set *set)
+{
+	VEC_FOR (pid, &set->all->host->launched) {
+		if (*pid == set->pid)
+			return true;
+	}
+	return false;
+}
+
 bool process_set_is_one_process(const struct process_set *set)
 {
 	return set->pid != EVERY_PROCESS && !follows_children(set);

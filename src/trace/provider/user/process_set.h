@@ -72,6 +72,7 @@ void process_sets_deinit(struct process_sets *sets);
 struct process_set *process_sets_get(struct process_sets *sets, pid_t pid);
 /* Learns the modules of its processes, unless that has been done. Of every process, only those with USDT probes. */
 MUST_USE struct error *process_set_read(struct process_set *set);
+bool process_set_is_launched(const struct process_set *set);
 bool process_set_is_one_process(const struct process_set *set);
 /* NULL if the process is not in the set. */
 struct set_member *process_set_member(const struct process_set *set, pid_t pid);

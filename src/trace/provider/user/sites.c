@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "system/kernel/uprobe.h"
+#include "trace/provider/async/async.h"
 #include "trace/provider/user/semaphore.h"
 
 enum { LOOP_MAP_ENTRIES = 4096, REFUSALS_SHOWN = 5 };
@@ -79,7 +80,7 @@ uint32_t sites_add_row(struct hook *hook, const struct probe *probe, const struc
 		all->restated |= data->shift.restated;
 	all->hit_kinds |= 1 << data->hit_kind;
 	struct user_site row = *data;
-	row.is_in_goroutine = data->kind != SITE_USDT && pid_follows_go_convention(probe);
+	row.is_in_goroutine = data->kind != SITE_USDT && data->kind != SITE_TASK && pid_follows_go_convention(probe);
 	const uint32_t index = hook->sites.count;
 	hook_add_site(hook, index, probe, &row);
 	return index;
@@ -430,6 +431,7 @@ static struct error *resolve(struct provider_context *context, struct hook *hook
 	else if (text_equal(name, "user_tracer_pid"))
 		*out = link_constant(getpid());
 	struct user_state *state = context->state;
+	TRY(async_resolve(state->async, hook, name, out));
 	TRY(hit_costs_resolve(&state->costs, context, name, out));
 	return landings_resolve(&state->landings, name, out);
 }

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "d/option/options.h"
 #include "system/kernel/uprobe.h"
+#include "trace/provider/async/async.h"
 #include "trace/provider/catalog.h"
 #include "trace/provider/user/async_functions.h"
 #include "trace/provider/user/hidden.h"
@@ -50,13 +51,20 @@ const char *user_function_name(struct provider_context *context, struct module *
 void user_accept(struct provider_context *context, const struct place *place, const char *provider, const char *name,
 		 struct user_probe probe)
 {
+	const char *function = probe.async ? probe.async->name : user_function_name(context, place->module, probe.function);
+	user_accept_in(context, place, provider, function, name, probe);
+}
+
+void user_accept_in(struct provider_context *context, const struct place *place, const char *provider,
+		    const char *function, const char *name, struct user_probe probe)
+{
 	struct user_state *state = context->state;
 	probe.set = place->set;
 	probe.module = place->module;
 	probe.is_by_path = place->path != NULL;
 	struct probe offer = {
 		.module = place->path ?: place->module->name,
-		.function = probe.async ? probe.async->name : user_function_name(context, place->module, probe.function),
+		.function = function,
 		.name = name,
 		.pid = place->set->pid,
 		.data = table_insert(&state->probes, &probe, sizeof(probe), NULL)->key,
@@ -69,6 +77,9 @@ void user_accept(struct provider_context *context, const struct place *place, co
 static struct error *provide_in(struct provider_context *context, const struct place *place,
 				const struct probe_pattern *pattern)
 {
+	/* Finding tasks takes a while, so no glob includes them. */
+	if (text_equal(pattern->provider, "async"))
+		async_provide(context, place, pattern);
 	if (!text_equal(pattern->provider, "pid"))
 		usdt_provide(context, place, pattern);
 	else if (text_equal(pattern->name, "step"))
@@ -89,6 +100,8 @@ static struct error *provide_by_path(struct provider_context *context, pid_t pid
 	if (pid != EVERY_PROCESS)
 		TRY(process_set_read(place.set));
 	TRY(provide_in(context, &place, pattern));
+	if (text_equal(pattern->provider, "async"))
+		async_explain(context, &(struct module_list){ .items = &place.module, .count = 1 }, "");
 	return pid_provide_downloaded(context, &place, pattern);
 }
 
@@ -106,6 +119,8 @@ static struct error *provide_in_process(struct provider_context *context, pid_t 
 		if (module_matches(*module, pattern->module))
 			TRY(pid_provide_downloaded(context, &(struct place){ set, *module }, pattern));
 	}
+	if (text_equal(pattern->provider, "async") && !context->catalog->matches->count && !set->all->watch)
+		async_explain(context, &set->modules, pattern->module);
 	return NULL;
 }
 
@@ -124,7 +139,7 @@ static void explain_process(struct provider_context *context, pid_t pid, const s
 {
 	AUTO(table_deinit) struct table modules = { 0 };
 	AUTO(table_deinit) struct table usdt_providers = { 0 };
-	bool has_module = false, has_provider = text_equal(pattern->provider, "pid");
+	bool has_module = false, has_provider = text_equal(pattern->provider, "pid") || text_equal(pattern->provider, "async");
 	VEC_FOR (module, &process_sets_get(sets_of(context), pid)->modules) {
 		has_module |= module_matches(*module, pattern->module);
 		table_put(&modules, (*module)->name, NULL);
@@ -246,7 +261,16 @@ static struct error *arguments(UNUSED struct provider_context *context, const st
 	const struct user_probe *user = probe->data;
 	if (user->kind == USER_USDT)
 		usdt_arguments(probe, out);
+	else if (user->kind == USER_ASYNC)
+		async_arguments(probe, out);
 	return NULL;
+}
+
+static void foresee(struct provider_context *context, const struct probe *probe, struct probe_needs needs)
+{
+	leeway_note(context, probe, needs);
+	if (((const struct user_probe *)probe->data)->kind == USER_ASYNC)
+		async_foresee(((struct user_state *)context->state)->async, needs);
 }
 
 static struct error *enable(struct provider_context *context, const struct probe *probe, struct hook_list *hooks)
@@ -255,6 +279,8 @@ static struct error *enable(struct provider_context *context, const struct probe
 	struct hook *hook = sites_hook(context, hooks);
 	if (user->kind == USER_USDT)
 		usdt_enable(hook, probe);
+	else if (user->kind == USER_ASYNC)
+		async_enable(hook, probe, hooks);
 	else if (user->kind == USER_STEP)
 		async_function_enable(hook, probe);
 	else
@@ -277,6 +303,11 @@ static struct error *watch(struct provider_context *context, struct provider_wat
 	return NULL;
 }
 
+static void begun(struct provider_context *context)
+{
+	async_begin(((struct user_state *)context->state)->async);
+}
+
 static bool refresh(struct provider_context *context)
 {
 	struct user_state *state = context->state;
@@ -295,6 +326,7 @@ static void resume(struct provider_context *context)
 static void unwatch(struct provider_context *context)
 {
 	struct user_state *state = context->state;
+	async_end(state->async);
 	hit_costs_stop(&state->costs);
 	landings_finish(&state->landings, context->host->notices);
 	late_finish(&state->late);
@@ -307,6 +339,7 @@ static void deinit(struct provider_context *context)
 {
 	struct user_state *state = context->state;
 	async_modules_deinit(&state->async_modules);
+	async_free(state->async);
 	if (state->is_started)
 		process_sets_deinit(&state->sets);
 	sites_deinit(state);
@@ -322,8 +355,9 @@ const struct provider provider_user = {
 	.provide = provide,
 	.review = hidden_review,
 	.arguments = arguments,
-	.foresee = leeway_note,
+	.foresee = foresee,
 	.enable = enable,
+	.begun = begun,
 	.deinit = deinit,
 	.dynamic = true,
 	.watch = watch,
@@ -332,6 +366,11 @@ const struct provider provider_user = {
 	.unwatch = unwatch,
 };
 
+struct user_state *user_state_of(struct probe_catalog *catalog)
+{
+	return catalog_context(catalog, &provider_user)->state;
+}
+
 const struct modules *user_modules(struct probe_catalog *catalog)
 {
 	return &sets_of(catalog_context(catalog, &provider_user))->modules;
@@ -339,6 +378,5 @@ const struct modules *user_modules(struct probe_catalog *catalog)
 
 uint64_t user_hit_doubt(struct probe_catalog *catalog, const struct probe *probe)
 {
-	const struct user_state *state = catalog_context(catalog, &provider_user)->state;
-	return probe->owner == &provider_user ? hit_costs_doubt(&state->costs, probe) : 0;
+	return probe->owner == &provider_user ? hit_costs_doubt(&user_state_of(catalog)->costs, probe) : 0;
 }

@@ -1,5 +1,5 @@
 /*
- * Probes in programs: the pid provider and USDT. They are one provider to the rest of dowse, since they share the
+ * Probes in programs: the pid provider, USDT and async. They are one provider to the rest of dowse, since they share the
  * processes, the modules and the uprobes.
  */
 #pragma once
@@ -16,16 +16,16 @@ struct place {
 	const char *path; /* If the description names the file: then it need not be mapped yet. Else NULL. */
 };
 
-enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_UNSEEN, USER_OFFSET, USER_STEP, USER_USDT };
+enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_UNSEEN, USER_OFFSET, USER_STEP, USER_USDT, USER_ASYNC };
 
 /* The data of a probe. */
 struct user_probe {
 	struct process_set *set;
 	struct module *module;
-	const struct function_symbol *function; /* NULL for a step, and for USDT in code that has no name. */
+	const struct function_symbol *function; /* NULL for a step, async, and USDT in code that has no name. */
 	struct async_function *async; /* Of a step. */
 	const struct usdt_note *note;		/* The first of the module's that have this name and function. */
-	uint64_t offset;
+	uint64_t offset; /* For async, an enum task_probe. */
 	enum user_probe_kind kind;
 	uint32_t is_by_path;
 };
@@ -35,6 +35,7 @@ struct user_state {
 	struct late_code late;
 	struct landings landings;
 	struct cost_meter costs;
+	struct async_tasks *async; /* NULL until a description asks for it. */
 	bool is_started; /* `sets` is set up. */
 	bool is_tracing;
 	bool has_refreshed; /* So probes that are enabled now came late, and their failure must not end tracing. */
@@ -54,6 +55,7 @@ struct user_state {
 	int loop_map; /* 0 until it is made. */
 };
 
+struct user_state *user_state_of(struct probe_catalog *catalog);
 /* All that the processes which are probed have mapped so far. */
 const struct modules *user_modules(struct probe_catalog *catalog);
 
@@ -69,6 +71,9 @@ bool user_has_multi_links(struct provider_context *context);
 /* Makes a match of the probe. `provider` is without the process id. */
 void user_accept(struct provider_context *context, const struct place *place, const char *provider, const char *name,
 		 struct user_probe probe);
+/* The same, with a function field that is no symbol's. */
+void user_accept_in(struct provider_context *context, const struct place *place, const char *provider,
+		    const char *function, const char *name, struct user_probe probe);
 /* What `probefunc` is. */
 const char *user_function_name(struct provider_context *context, struct module *module,
 			       const struct function_symbol *function);

@@ -1,0 +1,254 @@
+/* From the hit of a site, and what the executor's own state says, to the steps of async.h. */
+#include "provider/async_table.h"
+#include "provider/shift.h"
+
+/* More than any task has. An allocator's links, in a task that has been freed, read as more. */
+enum { MOST_REFERENCES = 1 << 22 };
+
+#define UNREADABLE UINT64_MAX
+
+NOINLINE u64 async_read_word(u64 address)
+{
+	u64 word;
+	return bpf_copy_from_user(&word, sizeof(word), (const void *)address) ? UNREADABLE : word;
+}
+
+INLINE u64 state_of(u64 address, const struct task_layout *layout)
+{
+	return async_read_word(address + layout->state_offset);
+}
+
+INLINE u64 vtable_of(const struct task_thread *thread, u64 address, const struct task_layout *layout)
+{
+	return async_read_word(address + layout->vtable_offset) - thread->bias;
+}
+
+INLINE u64 executor_id_of(u64 address, const struct task_layout *layout)
+{
+	return layout->has_ending || layout->id_offset == NO_TASK_OFFSET ? 0
+									 : async_read_word(address + layout->id_offset);
+}
+
+INLINE u64 outcome_of(u64 state, const struct task_layout *layout)
+{
+	return state & layout->cancelled && !(state & layout->finished) ? TASK_CANCELLED : TASK_FINISHED;
+}
+
+/* 0 for a task that is not followed. */
+NOINLINE u64 async_kind_by_vtable(u64 address, u64 first_kind)
+{
+	const struct task_thread *thread = this_thread();
+	const struct kind_row *first = kind_row(first_kind);
+	if (!thread || !first)
+		return 0;
+	const struct vtable_key key = { vtable_of(thread, address, &first->layout), first_kind };
+	const u32 *kind = bpf_map_lookup_elem(MAP(async_vtables), &key);
+	return kind ? *kind : 0;
+}
+
+INLINE struct task_entry *adopted(struct task_thread *thread, u64 address, u64 kind)
+{
+	async_adopt(address, kind);
+	return task_at(thread, address);
+}
+
+INLINE bool lacks_chain(const struct task_entry *task)
+{
+	const bool has_run = task->identity.polls || task->identity.origin == TASK_OLDER;
+	return SETTING(async_wants_chains) && has_run && (!task->chain || task->chain_after != task->started);
+}
+
+NOINLINE u64 async_at_poll_start(u64 address, u64 kind)
+{
+	struct task_thread *thread = this_thread();
+	const struct kind_row *row = kind_row(kind);
+	if (!thread || !row)
+		return 0;
+	const struct task_layout *layout = &row->layout;
+	const struct poll_frame *outer = top_frame(thread);
+	if (outer && outer->sp <= thread->sp)
+		async_unwind(thread->sp + 1);
+	const u64 state = state_of(address, layout);
+	if (state & layout->ended || (state & layout->cancelled && layout->has_ending))
+		return 0;
+
+	const u64 executor_id = executor_id_of(address, layout);
+	struct task_entry *task = task_at(thread, address);
+	if (!task || task->identity.kind != kind || (task->executor_id && executor_id && task->executor_id != executor_id)) {
+		if (task)
+			async_spawned(address, kind, row->is_launched ? TASK_SEEN_LATE : TASK_OLDER);
+		task = adopted(thread, address, kind);
+		if (!task)
+			return 0;
+	}
+	task->executor_id = executor_id;
+	if (lacks_chain(task))
+		async_mend_chain(address);
+	return state & layout->cancelled ? async_ended(address, TASK_CANCELLED) : async_poll_starts(address);
+}
+
+/* Whether the memory still holds the frame's task. */
+INLINE bool is_intact(const struct task_thread *thread, const struct poll_frame *frame, const struct task_layout *layout,
+		      u64 state)
+{
+	return state >> layout->reference_shift < MOST_REFERENCES &&
+	       vtable_of(thread, frame->address, layout) == layout->vtable &&
+	       executor_id_of(frame->address, layout) == frame->executor_id;
+}
+
+NOINLINE u64 async_at_poll_end(void)
+{
+	struct task_thread *thread = this_thread();
+	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (frame && frame->sp < thread->sp) {
+		async_unwind(thread->sp);
+		frame = top_frame(thread);
+	}
+	const struct kind_row *row = frame && frame->sp == thread->sp ? kind_row(frame->identity.kind) : NULL;
+	if (!row)
+		return 0;
+	if (frame->is_reported)
+		return async_pop(PHASE_ENDED, 0, TASK_FINISHED);
+
+	const struct task_layout *layout = &row->layout;
+	const u64 state = state_of(frame->address, layout);
+	if (!layout->has_ending) {
+		if (!is_intact(thread, frame, layout, state))
+			return async_pop(PHASE_ENDED, 0, TASK_FINISHED);
+		if (state & layout->ended || (state & layout->cancelled && !(state & layout->notified)))
+			return async_pop(PHASE_ENDED, 0, outcome_of(state, layout));
+	}
+	u64 chain = 0;
+	if (SETTING(async_wants_chains) && !(state & (layout->running | layout->ended)))
+		chain = async_chain(layout->awaits, frame->address + layout->future_offset);
+	return async_pop(state & layout->notified ? PHASE_QUEUED : PHASE_WAITING, chain, TASK_FINISHED);
+}
+
+/* The mark is read before the state. So a task that is found idle has left the poll which the mark tells of. */
+NOINLINE u64 async_at_wake(u64 address, u64 first_kind, u64 is_scheduled)
+{
+	struct task_thread *thread = this_thread();
+	const struct kind_row *first = kind_row(first_kind);
+	if (!thread || !first)
+		return 0;
+	const struct task_layout *layout = &first->layout;
+	const struct task_entry *task = task_at(thread, address);
+	u64 mark = task ? mark_of(task) : 0;
+	if (!is_scheduled || !task) {
+		const u64 state = state_of(address, layout);
+		if (state & (layout->ended | layout->running) ||
+		    (!is_scheduled && state & (layout->notified | layout->cancelled)))
+			return 0;
+	}
+	if (!task) {
+		task = adopted(thread, address, async_kind_by_vtable(address, first_kind));
+		if (!task)
+			return 0;
+		mark = mark_of(task);
+	} else if (mark_phase(mark) == PHASE_POLLING) {
+		async_overtake(address, mark, PHASE_QUEUED);
+		mark = mark_of(task);
+	}
+	return mark_phase(mark) < PHASE_POLLING ? async_woken_in(address, mark) : 0;
+}
+
+NOINLINE u64 async_at_end(u64 address, u64 first_kind, u64 is_dropped)
+{
+	struct task_thread *thread = this_thread();
+	const struct task_entry *task = thread ? task_at(thread, address) : NULL;
+	const u64 kind = task ? task->identity.kind : async_kind_by_vtable(address, first_kind);
+	const struct kind_row *row = kind_row(kind);
+	if (!row)
+		return 0;
+	const struct task_layout *layout = &row->layout;
+	const u64 state = state_of(address, layout);
+	if (is_dropped && state & (layout->running | layout->ended))
+		return 0;
+	/* Else it may be one that has just been counted. */
+	if (!task && (is_dropped ? !(state & layout->cancelled) : layout->has_ending))
+		async_adopt(address, kind);
+	return async_finish(address, is_dropped ? TASK_CANCELLED : outcome_of(state, layout));
+}
+
+NOINLINE u64 async_add_thread(void)
+{
+	struct task_counters *counters = MAP_VALUE(struct task_counters, async_counters);
+	const u32 pid = task_pid(0);
+	const u32 *serial = bpf_map_lookup_elem(MAP(async_serials), &pid);
+	if (!serial) {
+		const u32 fresh = __sync_fetch_and_add(&counters->last_process, 1) + 1;
+		const struct task_process process = { .pid = pid };
+		if (!bpf_map_update_elem(MAP(async_processes), &fresh, &process, BPF_NOEXIST))
+			bpf_map_update_elem(MAP(async_serials), &pid, &fresh, BPF_NOEXIST);
+		serial = bpf_map_lookup_elem(MAP(async_serials), &pid);
+		if (!serial)
+			return 0;
+	}
+	const u64 key = bpf_get_current_task();
+	bpf_map_update_elem(MAP(async_threads), &key, &counters->blank_thread, BPF_NOEXIST);
+	struct task_thread *thread = this_thread();
+	if (thread) {
+		thread->process = *serial;
+		thread->tid = task_tid(0);
+	}
+	return 0;
+}
+
+INLINE void take_step(const struct task_place_row *site, u64 address)
+{
+	const u32 event = site->event;
+	u64 kind = site->kind;
+	if (!kind && event <= TASK_POLL_START)
+		kind = async_kind_by_vtable(address, site->first_kind);
+	if (event == TASK_POLL_START)
+		async_at_poll_start(address, kind);
+	else if (event == TASK_POLL_END)
+		async_at_poll_end();
+	else if (event == TASK_WOKEN || event == TASK_SCHEDULED)
+		async_at_wake(address, site->first_kind, event == TASK_SCHEDULED);
+	else if (event == TASK_ENDING || event == TASK_DROPPED)
+		async_at_end(address, site->first_kind, event == TASK_DROPPED);
+	else if (event == TASK_SPAWNED && kind && address)
+		async_spawned(address, kind, TASK_SEEN_SPAWNED);
+}
+
+NOINLINE u64 async_hit(u64 site_index, u64 value)
+{
+	const struct site_row *row = site_row(site_index);
+	/* The table must hold nothing of which no probe could tell. */
+	if (!row || control()->gate_and_exited != GATE_OPEN)
+		return 0;
+	struct task_thread *thread = this_thread();
+	if (!thread) {
+		async_add_thread();
+		thread = this_thread();
+		if (!thread)
+			return count_drop(DROP_TASK) & 0;
+	}
+	const struct user_site *site = site_data(row);
+	thread->now = bpf_ktime_get_ns();
+	thread->sp = shifted_sp(site);
+	thread->bias = shifted_pc(site) - site->task.address;
+	thread->firing_count = 0;
+	take_step(&site->task, value);
+	return thread->firing_count;
+}
+
+NOINLINE u64 async_claim_firing(u64 index)
+{
+	const struct task_thread *thread = this_thread();
+	if (!thread)
+		return 0;
+	const struct task_firing *due = &thread->firings[pinned(index) & (MOST_TASK_FIRINGS - 1)];
+	const u64 site_index = due->row;
+	const struct site_row *row = site_row(site_index);
+	const u64 offset = row ? firing_claim(site_index, 0) : 0;
+	if (!offset)
+		return 0;
+	struct firing *firing = aligned_memory_at(offset);
+#pragma unroll
+	for (int i = 0; i < TASK_ARGUMENTS; i++)
+		firing->arg[i] = due->arg[i];
+	firing->arg[1] = (u64)MAP_PLACE(sites, sites_mask, 1, row->names[NAME_FUNCTION]);
+	return offset;
+}

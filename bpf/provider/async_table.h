@@ -1,0 +1,63 @@
+/* What the files of the async provider share. */
+#pragma once
+
+#include "d/d.h"
+#include "provider/async.h"
+
+#include "abi/async_table.h"
+
+INLINE struct task_thread *thread_by_key(u64 key)
+{
+	return bpf_map_lookup_elem(MAP(async_threads), &key);
+}
+
+INLINE struct task_thread *this_thread(void)
+{
+	return thread_by_key(bpf_get_current_task());
+}
+
+/* NULL if it is another hook's. */
+INLINE const struct kind_row *kind_row(u64 number)
+{
+	const u32 index = number - CONSTANT(async_first_kind);
+	return bpf_map_lookup_elem(MAP(async_kinds), &index);
+}
+
+INLINE u64 mark_of(const struct task_entry *task)
+{
+	return *(const volatile u64 *)&task->mark;
+}
+
+INLINE struct task_entry *task_at(const struct task_thread *thread, u64 address)
+{
+	struct task_key key = { .address = address, .process = thread->process };
+	struct task_entry *task = bpf_map_lookup_elem(MAP(async_tasks), &key);
+	if (task && mark_phase(mark_of(task)) != PHASE_ENDED)
+		return task;
+	key.slot = 1;
+	task = bpf_map_lookup_elem(MAP(async_tasks), &key);
+	return task && mark_phase(mark_of(task)) != PHASE_ENDED ? task : NULL;
+}
+
+INLINE struct poll_frame *frame_at(struct task_thread *thread, u64 depth)
+{
+	return &thread->polls[pinned(depth) & (MOST_NESTED_POLLS - 1)];
+}
+
+INLINE struct poll_frame *top_frame(struct task_thread *thread)
+{
+	return thread->depth ? frame_at(thread, thread->depth - 1) : NULL;
+}
+
+/* Ends the thread's innermost poll. With PHASE_ENDED the task ends too, with that outcome. */
+u64 async_pop(u64 phase, u64 chain, u64 outcome);
+/* Ends the polls whose stack pointers are below this one, since a panic has unwound them. */
+u64 async_unwind(u64 sp);
+/* For one who knows that the poll which has this mark is over, although its thread has not yet said so. */
+u64 async_overtake(u64 address, u64 mark, u64 phase);
+/* async_woken(), if the task still has the mark. */
+u64 async_woken_in(u64 address, u64 mark);
+/* Finds the chain of a task that has none. No thread may be able to poll it meanwhile. */
+u64 async_mend_chain(u64 address);
+/* async_ended(), but the frame stays, so what the executor wakes on its way out is woken by the task. */
+u64 async_finish(u64 address, u64 outcome);

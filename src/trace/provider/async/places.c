@@ -1,0 +1,177 @@
+/* From the places that executors name to sites, on instructions that the kernel emulates wherever there are any. */
+#include "trace/provider/async/instances.h"
+#include "trace/provider/async/state.h"
+#include "trace/provider/user/leeway.h"
+
+enum { MOST_TAIL_CALLEES = 16 };
+
+#ifdef __x86_64__
+enum { FIRST_ARGUMENT = X86_RDI };
+#else
+enum { FIRST_ARGUMENT = 0 };
+#endif
+
+struct place_key {
+	uint64_t address;
+	uint32_t event;
+	uint32_t place;
+	uint64_t first_kind;
+};
+
+struct placer {
+	const struct task_group *group;
+	struct task_model *model;
+	struct table left; /* The functions whose exits have sites, by place_key. */
+};
+
+static struct place_key key_of(const struct task_site *site, uint64_t address)
+{
+	return (struct place_key){ address, site->event, site->place, site->first_kind };
+}
+
+static struct user_site row_of(const struct placer *placer, const struct task_site *site, uint64_t address)
+{
+	const uint32_t first = placer->group->first_kind;
+	return (struct user_site){
+		.kind = SITE_TASK,
+		.task = { .event = site->event,
+			  .kind = site->kind == ANY_KIND ? 0 : first + site->kind,
+			  .first_kind = first + site->first_kind,
+			  .address = address,
+			  .value = operand_of_register(NO_REGISTER, sizeof(uint64_t)) },
+	};
+}
+
+static void add(const struct placer *placer, const struct instruction *at, const struct user_site *row)
+{
+	sites_add_at(placer->group->hook, placer->group->probe, at, row);
+}
+
+static void refuse(const struct placer *placer, const char *reason)
+{
+	sites_refuse(placer->group->hook, placer->group->probe, reason);
+}
+
+static void read_body(const struct placer *placer, uint64_t address, struct body *out)
+{
+	const struct function_symbol *named = module_function_at(placer->model->module, address);
+	body_read(placer->model->module, address, named && named->address == address ? named->size : 0, out);
+}
+
+static void add_entry(const struct placer *placer, const struct task_site *site)
+{
+	AUTO(body_deinit) struct body body;
+	read_body(placer, site->address, &body);
+	if (!body.instructions.count) {
+		refuse(placer, body.doubt);
+		return;
+	}
+	const struct stand_in entry = shift_entry(&body, leeway_for_tasks(placer->group->hook, 1));
+	struct user_site row = row_of(placer, site, site->address);
+	row.shift = (struct shift){ .pc = entry.shift.pc, .sp = entry.shift.sp };
+	row.task.value =
+		entry.shift.restated & 1 ? entry.shift.arguments[0] : operand_of_register(FIRST_ARGUMENT, sizeof(uint64_t));
+	add(placer, entry.at, &row);
+}
+
+static void add_exits(struct placer *placer, const struct task_site *site, uint64_t address, size_t *callees_left);
+
+/* A jump whose target is not known counts as the return. */
+static void add_jumps_out(struct placer *placer, const struct task_site *site, const struct body *body,
+			  size_t *callees_left)
+{
+	VEC_FOR (jump, &body->instructions) {
+		struct user_site row = row_of(placer, site, jump->address);
+		if (jump->flow == FLOW_RETURN || !body_is_left_by(body, jump, &row.condition))
+			continue;
+		const uint64_t target = instances_target(placer->model, jump);
+		const struct function_symbol *callee = target ? module_function_at(body->module, target) : NULL;
+		if (callee && callee->address == target && *callees_left) {
+			--*callees_left;
+			add_exits(placer, site, target, callees_left);
+			continue;
+		}
+		for (size_t i = 0; i < FUNCTION_PARTS; i++) {
+			row.parts[i].start = (int64_t)(body->parts[i].start - jump->address);
+			row.parts[i].size = body->parts[i].end - body->parts[i].start;
+		}
+		add(placer, jump, &row);
+	}
+}
+
+/* A callee may have other callers too. The stack pointer tells which return is that of the function. */
+static void add_exits(struct placer *placer, const struct task_site *site, uint64_t address, size_t *callees_left)
+{
+	const struct place_key key = key_of(site, address);
+	bool is_new;
+	table_insert(&placer->left, &key, sizeof(key), &is_new);
+	if (!is_new)
+		return;
+	AUTO(body_deinit) struct body body;
+	read_body(placer, address, &body);
+	if (body.doubt) {
+		refuse(placer, body.doubt);
+		return;
+	}
+	AUTO_VEC struct stand_ins returns = { 0 };
+	shift_returns(&body, leeway_for_tasks(placer->group->hook, 0), &returns);
+	VEC_FOR (moved, &returns) {
+		struct user_site row = row_of(placer, site, moved->place->address);
+		row.condition = moved->condition;
+		row.shift = moved->shift;
+		add(placer, moved->at, &row);
+	}
+	add_jumps_out(placer, site, &body, callees_left);
+}
+
+static void add_instruction(const struct placer *placer, const struct task_site *site)
+{
+	const struct elf_file *elf = placer->model->module->elf;
+	struct decoder decoder = { .machine = elf->machine, .address = site->address };
+	struct instruction instruction;
+	struct user_site row = row_of(placer, site, site->address);
+	if (site->task.size)
+		row.task.value = site->task;
+	if (elf_bytes_at(elf, site->address, &decoder.code) && decode_next(&decoder, &instruction))
+		add(placer, &instruction, &row);
+	else
+		refuse(placer, "it is at no instruction");
+}
+
+/* Linkers merge identical functions, and kinds share some anyway. */
+static void merge_functions(const struct task_model *model, struct task_site *out, size_t *count)
+{
+	AUTO(table_deinit) struct table seen = { 0 };
+	VEC_FOR (site, &model->sites) {
+		const struct place_key key = key_of(site, site->address);
+		bool is_new = true;
+		struct table_entry *entry =
+			site->place == PLACE_INSTRUCTION ? NULL : table_insert(&seen, &key, sizeof(key), &is_new);
+		if (!is_new) {
+			if (out[entry->number].kind != site->kind)
+				out[entry->number].kind = ANY_KIND;
+			continue;
+		}
+		if (entry)
+			entry->number = *count;
+		out[(*count)++] = *site;
+	}
+}
+
+void places_add(const struct task_group *group)
+{
+	struct placer placer = { .group = group, .model = &group->tasks->model };
+	AUTO_FREE struct task_site *sites = xcalloc(placer.model->sites.count + 1, sizeof(*sites));
+	size_t count = 0;
+	merge_functions(placer.model, sites, &count);
+	for (const struct task_site *site = sites; site < sites + count; site++) {
+		size_t callees_left = MOST_TAIL_CALLEES;
+		if (site->place == PLACE_ENTRY)
+			add_entry(&placer, site);
+		else if (site->place == PLACE_RESULT)
+			add_exits(&placer, site, site->address, &callees_left);
+		else
+			add_instruction(&placer, site);
+	}
+	table_deinit(&placer.left);
+}

@@ -1,0 +1,224 @@
+/* The host's side of the maps of bpf/provider/async*.c. */
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "system/kernel/tracepoint.h"
+#include "trace/provider/async/async.h"
+#include "trace/provider/async/state.h"
+
+enum { MOST_TASKS = 1 << 20, MOST_OTHERS = 1 << 15, READ_TOGETHER = 4096 };
+
+static const struct {
+	const char *name;
+	uint32_t key_size;
+	uint32_t value_size;
+	uint32_t capacity;
+} map_types[TASK_MAPS] = {
+	[MAP_TASKS] = { "async_tasks", sizeof(struct task_key), sizeof(struct task_entry), MOST_TASKS },
+	[MAP_THREADS] = { "async_threads", sizeof(uint64_t), sizeof(struct task_thread), MOST_OTHERS },
+	[MAP_VTABLES] = { "async_vtables", sizeof(struct vtable_key), sizeof(uint32_t), MOST_OTHERS },
+	[MAP_SERIALS] = { "async_serials", sizeof(uint32_t), sizeof(uint32_t), MOST_OTHERS },
+	[MAP_PROCESSES] = { "async_processes", sizeof(uint32_t), sizeof(struct task_process), MOST_OTHERS },
+};
+
+struct error *task_table_map(struct async_tasks *tasks, enum task_map which, int *out)
+{
+	if (!tasks->maps[which]) {
+		LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
+		const int map = bpf_map_create(BPF_MAP_TYPE_HASH, map_types[which].name, map_types[which].key_size,
+					       map_types[which].value_size, map_types[which].capacity, &options);
+		if (map < 0)
+			return error_errno(-map, "cannot create a BPF map");
+		tasks->maps[which] = map;
+	}
+	*out = tasks->maps[which];
+	return NULL;
+}
+
+/* The numbers of a hook's kinds follow one another. */
+struct kind_range {
+	uint32_t first;
+	uint32_t count;
+};
+
+static struct kind_range kinds_of(const struct async_tasks *tasks, const struct hook *hook)
+{
+	struct kind_range range = { 0 };
+	VEC_FOR (group, &tasks->groups) {
+		if (group->hook != hook)
+			continue;
+		range.first = range.first ?: group->first_kind;
+		range.count += group->tasks->model.kinds.count;
+	}
+	return range;
+}
+
+static uint64_t enabled_probes(const struct async_tasks *tasks)
+{
+	uint64_t probes = 0;
+	VEC_FOR (kind, &tasks->kinds) {
+		for (size_t i = 0; i < TASK_PROBES; i++)
+			probes |= (uint64_t)(kind->row.rows[i] != NO_TASK_ROW) << i;
+	}
+	return probes;
+}
+
+static struct error *add_vtables(struct async_tasks *tasks, const struct task_group *group)
+{
+	int map;
+	TRY(task_table_map(tasks, MAP_VTABLES, &map));
+	VEC_FOR (kind, &group->tasks->model.kinds) {
+		const uint32_t number = group->first_kind + (kind - group->tasks->model.kinds.items);
+		const struct vtable_key key = { kind->layout.vtable, group->first_kind + kind->first_kind };
+		if (key.vtable && bpf_map_update_elem(map, &key, &number, BPF_ANY))
+			return error_errno(errno, "cannot note a kind of task");
+	}
+	return NULL;
+}
+
+static struct error *get_kinds_map(struct async_tasks *tasks, const struct hook *hook, struct link_value *out)
+{
+	struct table_entry *entry = table_insert(&tasks->kind_maps, &hook, sizeof(hook), NULL);
+	const struct kind_range range = kinds_of(tasks, hook);
+	const bool is_new = !entry->number;
+	const int map = is_new ? bpf_map_create(BPF_MAP_TYPE_ARRAY, "async_kinds", sizeof(uint32_t),
+						sizeof(struct kind_row), MAX(range.count, 1), NULL)
+			       : (int)entry->number;
+	if (map < 0)
+		return error_errno(-map, "cannot create a BPF map");
+	entry->number = map;
+	*out = link_map(map);
+	for (uint32_t i = 0; is_new && i < range.count; i++) {
+		if (bpf_map_update_elem(map, &i, &tasks->kinds.items[range.first - 1 + i].row, BPF_ANY))
+			return error_errno(errno, "cannot note a kind of task");
+	}
+	VEC_FOR (group, &tasks->groups) {
+		if (is_new && group->hook == hook)
+			TRY(add_vtables(tasks, group));
+	}
+	return NULL;
+}
+
+struct error *async_resolve(struct async_tasks *tasks, struct hook *hook, const char *name, struct link_value *out)
+{
+	if (!tasks)
+		return NULL;
+	for (enum task_map which = 0; which < TASK_MAPS; which++) {
+		if (text_equal(name, map_types[which].name)) {
+			*out = link_map(0);
+			return task_table_map(tasks, which, &out->fd);
+		}
+	}
+	if (text_equal(name, "async_kinds"))
+		return get_kinds_map(tasks, hook, out);
+	if (text_equal(name, "async_counters")) {
+		if (!tasks->counters.data)
+			TRY(shared_array_init(&tasks->counters, name, sizeof(struct task_counters), 0));
+		*out = link_map_value(tasks->counters.fd, 0);
+	} else if (text_equal(name, "async_first_kind")) {
+		*out = link_constant(kinds_of(tasks, hook).first);
+	} else if (text_equal(name, "async_probes")) {
+		*out = link_constant(enabled_probes(tasks));
+	} else if (text_equal(name, "async_wants_chains")) {
+		*out = link_constant(tasks->wants_chains);
+	}
+	return chains_resolve(tasks->chains, name, out);
+}
+
+static struct error *resolve(struct provider_context *context, struct hook *hook, const char *name,
+			     struct link_value *out)
+{
+	return async_resolve(((struct user_state *)context->state)->async, hook, name, out);
+}
+
+static struct error *attach(UNUSED struct provider_context *context, struct hook *hook, int program)
+{
+	int link;
+	TRY(tracepoint_attach(hook->key, program, &link));
+	hook_keep(hook, link);
+	return NULL;
+}
+
+#define PROCESS_HOOK .program_type = BPF_PROG_TYPE_RAW_TRACEPOINT, .attach = attach, .resolve = resolve
+
+void task_table_watch_processes(struct provider_context *context, struct hook_list *hooks)
+{
+	static const struct hook_type exits = { .entry = "async_thread_exits", PROCESS_HOOK };
+	static const struct hook_type execs = { .entry = "async_process_execs", PROCESS_HOOK };
+	hook_get(context, hooks, &exits, "sched_process_exit");
+	hook_get(context, hooks, &execs, "sched_process_exec");
+}
+
+void async_begin(struct async_tasks *tasks)
+{
+	if (tasks)
+		tasks->began_at = monotonic_ns();
+}
+
+void async_end(struct async_tasks *tasks)
+{
+	if (tasks && !tasks->ended_at)
+		tasks->ended_at = monotonic_ns();
+}
+
+static struct live_task describe(const struct task_entry *entry, pid_t pid, uint64_t end)
+{
+	const uint64_t since = mark_time(entry->mark), now = MAX(end, since);
+	struct live_task task = { .id = entry->identity.id,
+				  .kind = entry->identity.kind,
+				  .pid = pid,
+				  .is_older = entry->identity.origin == TASK_OLDER,
+				  .is_late = entry->identity.origin == TASK_SEEN_LATE };
+	if (mark_phase(entry->mark) == PHASE_POLLING) {
+		task.polling_tid = (pid_t)entry->poller_tid;
+		task.polling_ns = now - since;
+		return task;
+	}
+	task.chain = entry->chain_after == entry->started ? entry->chain : 0;
+	task.waited_ns = task_waited(entry, entry->mark, now, false);
+	task.queued_ns = now - since - task.waited_ns;
+	return task;
+}
+
+struct error *async_live_tasks(struct async_tasks *tasks, struct live_tasks *out)
+{
+	AUTO_FREE struct task_key *keys = xcalloc(READ_TOGETHER, sizeof(*keys));
+	AUTO_FREE struct task_entry *entries = xcalloc(READ_TOGETHER, sizeof(*entries));
+	struct task_process process = { 0 };
+	uint32_t serial = 0;
+	uint64_t cursor;
+	int status = tasks->maps[MAP_TASKS] ? 0 : -ENOENT;
+	for (bool is_first = true; !status; is_first = false) {
+		uint32_t count = READ_TOGETHER;
+		status = bpf_map_lookup_batch(tasks->maps[MAP_TASKS], is_first ? NULL : &cursor, &cursor, keys, entries,
+					      &count, NULL);
+		if (status && status != -ENOENT)
+			return error_errno(-status, "cannot read the table of tasks");
+		for (uint32_t i = 0; i < count; i++) {
+			if (keys[i].process != serial &&
+			    bpf_map_lookup_elem(tasks->maps[MAP_PROCESSES], &keys[i].process, &process))
+				return error_errno(errno, "cannot read the table of tasks");
+			serial = keys[i].process;
+			if (mark_phase(entries[i].mark) != PHASE_ENDED)
+				VEC_PUSH(out, describe(&entries[i], (pid_t)process.pid,
+						       MIN(process.ended_at ?: UINT64_MAX, tasks->ended_at)));
+		}
+	}
+	return NULL;
+}
+
+void task_table_deinit(struct async_tasks *tasks)
+{
+	for (size_t i = 0; i < TASK_MAPS; i++) {
+		if (tasks->maps[i])
+			close(tasks->maps[i]);
+	}
+	TABLE_FOR (entry, &tasks->kind_maps) {
+		if (entry->number)
+			close((int)entry->number);
+	}
+	table_deinit(&tasks->kind_maps);
+	shared_array_deinit(&tasks->counters);
+}
