@@ -15,7 +15,7 @@ static struct module_tasks *tasks_in(struct provider_context *context, struct mo
 	struct user_state *state = context->state;
 	if (!state->async) {
 		state->async = NEW(struct async_tasks);
-		*state->async = (struct async_tasks){ .context = context, .chains = chains_new() };
+		*state->async = (struct async_tasks){ .context = context };
 	}
 	struct table_entry *entry = table_insert(&state->async->modules, &module, sizeof(module), NULL);
 	if (!entry->pointer) {
@@ -82,7 +82,7 @@ static void add_awaits(struct async_tasks *tasks, struct module_tasks *found)
 		has_types |= kind->has_type;
 		has_futures |= kind->class != TASK_BLOCKING;
 		if (kind->has_type && !found->has_awaits)
-			kind->layout.awaits = chains_add_future(tasks->chains, model->module, model->dwarf, &kind->future);
+			kind->layout.awaits = 0;
 	}
 	found->has_awaits = true;
 	if (has_types || !has_futures || tasks->has_told_of_types)
@@ -172,7 +172,6 @@ void async_free(struct async_tasks *tasks)
 	if (!tasks)
 		return;
 	task_table_deinit(tasks);
-	chains_free(tasks->chains);
 	TABLE_FOR (entry, &tasks->modules)
 		module_tasks_deinit(entry->pointer);
 	table_deinit(&tasks->modules);
