@@ -101,13 +101,7 @@ static bool can_hold_functions(int tag)
 	       tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
 }
 
-/*
- * To find a sibling, libdw reads all that an entry holds, unless the compiler has left a link, as only gcc does. Deep
- * entries would be read again for each level above them. So a walk returns the null entry that ended it, or NULL.
- *
- * `end` comes in as that of the children of `die`. If there is no sibling, it goes out as that of its parent's.
- */
-static bool move_to_sibling(Dwarf_Die *die, const uint8_t **end)
+bool dwarf_move_to_sibling(Dwarf_Die *die, const uint8_t **end)
 {
 	Dwarf_Die next;
 	const uint8_t *children_end = TAKE(*end);
@@ -143,7 +137,7 @@ static const uint8_t *index_functions(struct dwarf_index *index, struct scope *u
 			add_ranges(index, unit, &unit->parts, &die);
 		if (can_hold_functions(tag))
 			end = index_functions(index, unit, &die, depth + 1);
-	} while (move_to_sibling(&die, &end));
+	} while (dwarf_move_to_sibling(&die, &end));
 	return end;
 }
 
@@ -165,7 +159,7 @@ static const uint8_t *index_calls(struct dwarf_index *index, const struct scope 
 			call->caller = caller;
 			end = index_calls(index, unit, function, call, &die, depth + 1);
 		}
-	} while (move_to_sibling(&die, &end));
+	} while (dwarf_move_to_sibling(&die, &end));
 	return end;
 }
 
@@ -382,6 +376,20 @@ void dwarf_index_visit(struct dwarf_index *index, uint64_t address, struct dwarf
 	VEC_FOR (range, &index->units) {
 		if (!range->scope->is_indexed && (!address || range->scope == wanted))
 			visit_unit(index, range->scope, visitor);
+	}
+}
+
+void dwarf_index_units(struct dwarf_index *index, struct dwarf_entries *out)
+{
+	Dwarf_Die die;
+	uint8_t type;
+	for (Dwarf_CU *unit = NULL; dwarf_get_units(index->own.dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;) {
+		if (type == DW_UT_compile)
+			VEC_PUSH(out, die);
+	}
+	VEC_FOR (unit, &index->split_units) {
+		if ((*unit)->file || open_split_unit(index, *unit))
+			VEC_PUSH(out, (*unit)->die);
 	}
 }
 

@@ -43,6 +43,18 @@ MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t addr
 /* The entry of the function that holds `address`, for those who read types. It is valid while the index is. */
 MUST_USE bool dwarf_index_function(struct dwarf_index *index, uint64_t address, Dwarf_Die *out);
 
+struct dwarf_entries VEC_OF(Dwarf_Die);
+
+/* Adds the entry of each unit, from its .dwo if it is split and that can be found. */
+void dwarf_index_units(struct dwarf_index *index, struct dwarf_entries *out);
+/*
+ * To find a sibling, libdw reads all that an entry holds, unless the compiler has left a link, as only gcc does. Deep
+ * entries would be read again for each level above them. So a walk returns the null entry that ended it, or NULL.
+ *
+ * `end` comes in as that of the children of `die`. If there is no sibling, it goes out as that of its parent's.
+ */
+bool dwarf_move_to_sibling(Dwarf_Die *die, const uint8_t **end);
+
 struct dwarf_visitor {
 	const char *word; /* Only what has this in its name or its linkage name is visited. */
 	/* `host` is the function that it is inlined into, or NULL for a function itself. */
