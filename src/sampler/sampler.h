@@ -17,6 +17,7 @@ enum sample_mode {
 	SAMPLE_OFF_CPU, /* Weighed in nanoseconds. */
 	SAMPLE_WALL,	/* Both together, in nanoseconds. */
 	SAMPLE_PROBE,	/* One sample for each firing of `probe`. */
+	SAMPLE_ASYNC,	/* The lives of a Rust program's tasks, in nanoseconds. */
 };
 
 enum { DEFAULT_FREQUENCY = 997, DEFAULT_MAX_DEPTH = 4096 };

@@ -15,6 +15,8 @@ static struct error *record(struct console *console, const struct flame_options 
 		return flame_read_perf_data(options, result);
 	if (sampling->mode == SAMPLE_PROBE)
 		return flame_record_probe(console, sampling, result);
+	if (sampling->mode == SAMPLE_ASYNC)
+		return flame_record_async(console, sampling, result);
 	return sampler_record(options->sampler, sampling, result);
 }
 
@@ -74,7 +76,7 @@ struct error *flame_record_and_draw(struct console *console, const struct flame_
 	profile_init(&profile, output_keep(&output));
 	if (options->perf_data)
 		TRY(output_refuse_recording(&output, "--perfdata"));
-	else if (options->sampling.mode != SAMPLE_PROBE && sampler_is_another_tool(options->sampler))
+	else if (!options->sampling.probe && !options->async && sampler_is_another_tool(options->sampler))
 		TRY(output_refuse_recording(&output, "this system's sampler"));
 	struct sampling_result result = { .sinks = output_sinks(&output, &profile), .profile = &profile };
 	TRY(flame_record(console, options, &result, status));

@@ -57,6 +57,8 @@ static const struct option_spec sampling_specs[] = {
 	{ "wall", 0, option_flag, FIELD(wall), NULL, "Show both: where the time on the clock goes" },
 	{ "wakers", 0, option_flag, FIELD(sampling.wakers), NULL,
 	  "With either of those, add the stack that ended each blocked wait" },
+	{ "async", 0, option_flag, FIELD(async), NULL,
+	  "Show the lives of an async Rust program's tasks: what they await, and where they run" },
 	{ "probe", 0, option_text, FIELD(sampling.probe), "DESCRIPTION",
 	  "Count the stacks of a D probe, such as syscall::write:entry. A /predicate/ may follow" },
 	{ "sampler", 0, option_text, FIELD(sampler), "NAME",
@@ -83,6 +85,22 @@ static const struct option_spec message_specs[] = {
 	{ 0 }
 /* clang-format on */
 
+static struct error *check_async(const struct flame_options *options)
+{
+	const struct sampler_options *sampling = &options->sampling;
+	if (sampling->all || sampling->pids.count > 1)
+		return error_usage("--async probes the code of one program; give one -p PID, or a command");
+	if (sampling->wakers)
+		return error_usage("--wakers is for the waits of threads; `dowse async` shows who wakes each task");
+	if (options->sampler && !text_equal(options->sampler, "bpf"))
+		return error_usage("--async needs BPF, so it cannot be used with --sampler %s", options->sampler);
+	if (options->output.render.flamechart)
+		return error_usage("--async adds up stacks without their times, so it cannot make a --flamechart");
+	if (options->output.thread_ids)
+		return error_usage("--async draws tasks, which move between threads, so it has no use for --tid");
+	return NULL;
+}
+
 static struct error *check_combination(const struct flame_options *options)
 {
 	const struct sampler_options *sampling = &options->sampling;
@@ -95,8 +113,12 @@ static struct error *check_combination(const struct flame_options *options)
 				   sampling->all ? "--all" : "--perfdata");
 	if (options->event && !options->perf_data)
 		return error_usage("--event chooses among the events of --perfdata; to record one, use --probe");
-	if (options->off_cpu + options->wall + (sampling->probe != NULL) + (options->perf_data != NULL) > 1)
-		return error_usage("choose one of --off-cpu, --wall, --probe and --perfdata");
+	if (options->off_cpu + options->wall + options->async + (sampling->probe != NULL) +
+		    (options->perf_data != NULL) >
+	    1)
+		return error_usage("choose one of --off-cpu, --wall, --async, --probe and --perfdata");
+	if (options->async)
+		TRY(check_async(options));
 	if (sampling->wakers && !options->off_cpu && !options->wall)
 		return error_usage("--wakers tells what ended each wait, so it needs --off-cpu or --wall");
 	if (sampling->probe && options->sampler && !text_equal(options->sampler, "bpf"))
@@ -114,6 +136,8 @@ static enum sample_mode mode_of(const struct flame_options *options)
 {
 	if (options->sampling.probe)
 		return SAMPLE_PROBE;
+	if (options->async)
+		return SAMPLE_ASYNC;
 	if (options->off_cpu)
 		return SAMPLE_OFF_CPU;
 	return options->wall ? SAMPLE_WALL : SAMPLE_ON_CPU;
@@ -136,6 +160,7 @@ struct error *flame_parse(struct console *console, struct arena *arena, int argc
 			  "  dowse flame --open -- ./program input.txt\n"
 			  "  dowse flame -p 1234 --duration 30s -o server.html\n"
 			  "  dowse flame --root --off-cpu -- make\n"
+			  "  dowse flame --root --async -- target/release/server\n"
 			  "  dowse flame --root --probe syscall::write:entry -- ./program\n",
 		.groups = groups,
 		.operand_ends_options = true,

@@ -85,7 +85,7 @@ static uint64_t count_cut(const struct profile *profile)
 	return (uint64_t)count;
 }
 
-static struct error *run_job(struct console *console, const struct trace_job *job, struct sampling_result *result)
+struct error *flame_run_job(struct console *console, const struct trace_job *job, struct sampling_result *result)
 {
 	AUTO_TRACER struct tracer tracer = { 0 };
 	TRY(tracer_open(&tracer, job, console));
@@ -93,10 +93,8 @@ static struct error *run_job(struct console *console, const struct trace_job *jo
 	TRY(tracer_run(&tracer, &(struct trace_output){ STDERR_FILENO, "stderr", result->sinks }, &traced));
 	result->elapsed_ns = traced.elapsed_ns;
 	result->lost = traced.drops;
-	result->cut = count_cut(result->profile);
 	result->command_ended = traced.target_status != -1;
 	result->wait_status = traced.target_status;
-	profile_set_unit(result->profile, UNIT_OTHER, "events");
 	return NULL;
 }
 
@@ -123,5 +121,8 @@ struct error *flame_record_probe(struct console *console, const struct sampler_o
 		ARENA_PUSH(arena, &job.targets, (struct trace_target){ .argv = options->command });
 	VEC_FOR (pid, &options->pids)
 		ARENA_PUSH(arena, &job.targets, (struct trace_target){ .pid = *pid });
-	return run_job(console, &job, result);
+	TRY(flame_run_job(console, &job, result));
+	result->cut = count_cut(result->profile);
+	profile_set_unit(result->profile, UNIT_OTHER, "events");
+	return NULL;
 }

@@ -8,6 +8,8 @@
 
 #define FLAME_DEFAULT_PATH "flamegraph.svg"
 
+struct trace_job;
+
 struct flame_options {
 	struct sampler_options sampling;
 	struct output_options output;
@@ -18,6 +20,7 @@ struct flame_options {
 	struct root_options root;
 	bool off_cpu;
 	bool wall;
+	bool async;
 	bool ignore_status;
 	bool showed_help;
 };
@@ -43,7 +46,12 @@ struct margin_progress {
 void margin_progress_init(struct margin_progress *progress, struct notices *console);
 
 MUST_USE struct error *flame_read_perf_data(const struct flame_options *options, struct sampling_result *result);
+/* For the two that follow, which run D. */
+MUST_USE struct error *flame_run_job(struct console *console, const struct trace_job *job,
+				     struct sampling_result *result);
 MUST_USE struct error *flame_record_probe(struct console *console, const struct sampler_options *options,
+					  struct sampling_result *result);
+MUST_USE struct error *flame_record_async(struct console *console, const struct sampler_options *options,
 					  struct sampling_result *result);
 
 /* The closing table, unless an output is a listing already. */

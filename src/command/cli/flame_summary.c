@@ -33,6 +33,8 @@ struct error *flame_explain_no_samples(const struct sampler_options *options, co
 		return error_new("no samples: all %" PRIu64 " were lost", result->lost);
 	if (options->mode == SAMPLE_PROBE)
 		return error_new("no samples: %s never fired", options->probe);
+	if (options->mode == SAMPLE_ASYNC)
+		return error_new("no samples: no task was seen in those %.3f s", seconds);
 	if (is_lost_at_setuid(options, result)) {
 		return error_hint(error_new("no samples: " SETUID_CAUSE), SETUID_REMEDY, options->command[0]);
 	}

@@ -7,6 +7,7 @@ const struct subcommand subcommands[] = {
 	{ "doctor", command_doctor, "Find out why tracing or profiling would fail" },
 	{ "calls", command_tool, "Count, time or follow function calls" },
 	{ "latency", command_tool, "Time a function or a pair of probes, and explain the slow calls" },
+	{ "async", command_tool, "Show where the tasks of an async Rust program wait, and what blocks its workers" },
 	{ "allocs", command_tool, "Show allocations by stack and by size, leaks, and the peak" },
 	{ "io", command_tool, "Show operations, bytes and latency by file or socket" },
 	{ "offcpu", command_tool, "Show time off the CPU by stack" },

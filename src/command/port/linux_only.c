@@ -47,4 +47,10 @@ struct error *flame_record_probe(UNUSED struct console *console, UNUSED const st
 	return error_usage("--probe works only on Linux");
 }
 
+struct error *flame_record_async(UNUSED struct console *console, UNUSED const struct sampler_options *options,
+				 UNUSED struct sampling_result *result)
+{
+	return error_usage("--async works only on Linux");
+}
+
 #endif

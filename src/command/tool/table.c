@@ -2,6 +2,7 @@
 #include "command/tool/tool.h"
 
 extern const struct tool tool_allocs;
+extern const struct tool tool_async;
 extern const struct tool tool_calls;
 extern const struct tool tool_execs;
 extern const struct tool tool_io;
@@ -15,8 +16,8 @@ extern const struct tool tool_tasks;
 
 /* Each also has a row in command/cli/subcommands.c, which is portable. */
 static const struct tool *const tools[] = {
-	&tool_allocs, &tool_calls, &tool_execs,	 &tool_io,	 &tool_latency, &tool_locks,
-	&tool_offcpu, &tool_opens, &tool_panics, &tool_syscalls, &tool_tasks,
+	&tool_allocs, &tool_async,  &tool_calls, &tool_execs,  &tool_io,       &tool_latency,
+	&tool_locks,  &tool_offcpu, &tool_opens, &tool_panics, &tool_syscalls, &tool_tasks,
 };
 
 const struct tool *tool_find(const char *name)

@@ -191,6 +191,15 @@ static void fill_in(const char *text, const struct tool_script *script, bool tra
 	}
 }
 
+void tool_script_add_text(const struct tool_script *script, bool traces_all, struct buf *out)
+{
+	fill_in(script->text ?: text_of(script->name), script, traces_all, out);
+	if (script->sequel) {
+		buf_putc(out, '\n');
+		fill_in(text_of(script->sequel), script, traces_all, out);
+	}
+}
+
 /* The script stands alone, so that what --show prints can be saved, changed and given to -s. */
 static struct error *make_script(struct invocation *invocation, struct tool_script *script, struct buf *out)
 {
@@ -199,11 +208,7 @@ static struct error *make_script(struct invocation *invocation, struct tool_scri
 	VEC_FOR (setting, &invocation->settings)
 		invocation->flags->children |= text_equal(*setting, "followchildren");
 	TRY(invocation->tool->choose(invocation->flags, &invocation->arena, script));
-	fill_in(script->text ?: text_of(script->name), script, invocation->flags->all, out);
-	if (script->sequel) {
-		buf_putc(out, '\n');
-		fill_in(text_of(script->sequel), script, invocation->flags->all, out);
-	}
+	tool_script_add_text(script, invocation->flags->all, out);
 	if (invocation->duration_ns && invocation->shows_script)
 		buf_printf(out, "\ntick-%lluus\n{\n\texit(0);\n}\n",
 			   (unsigned long long)MAX(invocation->duration_ns / 1000, 1000));

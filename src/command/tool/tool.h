@@ -42,6 +42,9 @@ struct tool_script {
 	const char *sequel; /* NULL, or a file of tools/parts/ that follows it. */
 };
 
+/* With its arguments filled in. */
+void tool_script_add_text(const struct tool_script *script, bool traces_all, struct buf *out);
+
 struct console;
 struct invocation;
 

@@ -1,0 +1,36 @@
+/* --async: the graph of `dowse async`, without its report. */
+#include "command/cli/flame_steps.h"
+#include "command/cli/trace.h"
+#include "command/tool/async/listener.h"
+
+struct error *flame_record_async(struct console *console, const struct sampler_options *options,
+				 struct sampling_result *result)
+{
+	AUTO(d_options_deinit) struct d_options d_options;
+	d_options_init(&d_options);
+	struct arena *arena = &d_options.arena;
+	struct trace_target target = { .argv = options->command, .pid = options->command ? 0 : options->pids.items[0] };
+	const char *program = target.argv ? target.argv[0] : arena_printf(arena, "/proc/%d/exe", target.pid);
+	if (!options->no_children && async_is_launcher(program))
+		TRY(d_options_assign(&d_options, "followchildren"));
+
+	struct tool_script script;
+	async_choose_script(arena, UINT64_MAX >> 1, options->frequency, options->max_depth, &script);
+	AUTO_BUF struct buf text = { 0 };
+	tool_script_add_text(&script, false, &text);
+	AUTO(async_listener_deinit) struct async_listener async;
+	async_listener_init(&async, UINT64_MAX);
+	struct trace_job job = { .options = &d_options,
+				 .programs = { &(struct d_program){ .path = script.name, .text = text.data }, 1 },
+				 .targets = { &target, 1 },
+				 .arguments = { &script.name, 1 },
+				 .as_sudo_user = options->as_invoking_user,
+				 .origin = &(struct script_origin){ 0 },
+				 .listener = &async.listener,
+				 .duration_ns = options->duration_ns };
+	if (!target.argv && !options->duration_ns && console->is_terminal)
+		job.greeting = arena_printf(arena, "tracing pid %d; Ctrl-C ends", target.pid);
+	TRY(flame_run_job(console, &job, result));
+	result->cut = async.cut_count;
+	return TAKE(async.error);
+}

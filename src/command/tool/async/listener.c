@@ -1,0 +1,109 @@
+#include "command/tool/async/listener.h"
+
+#include "base/text.h"
+#include "binary/object/elf.h"
+#include "stack/stacks.h"
+#include "system/process/launch.h"
+
+void async_choose_script(struct arena *arena, uint64_t over_ns, unsigned frequency, unsigned max_depth,
+			 struct tool_script *out)
+{
+	*out = (struct tool_script){ .name = "async.d",
+				     .arguments = { arena_printf(arena, "%llu", (unsigned long long)over_ns),
+						    arena_printf(arena, "%u", frequency),
+						    arena_printf(arena, "%u", max_depth) } };
+}
+
+bool async_is_launcher(const char *program)
+{
+	/* Every program with Rust's standard library has this text, however it is stripped. */
+	static const char mark[] = "RUST_BACKTRACE";
+	AUTO_FREE char *path = NULL;
+	AUTO_ELF struct elf_file *elf = NULL;
+	/* Launching it will report this. */
+	error_free(launch_find_program(program, &path));
+	if (!path)
+		return false;
+	AUTO_FREE char *real = realpath(path, NULL);
+	if (text_equal(path_basename(path), "cargo") || (real && text_equal(path_basename(real), "cargo")))
+		return true;
+	error_free(elf_file_open(path, &elf)); /* A script is no ELF file. */
+	return !elf || !memmem(elf->bytes.at, reader_left(&elf->bytes), mark, strlen(mark));
+}
+
+static struct async_listener *async_of(struct listener *listener)
+{
+	struct async_listener *async = CONTAINER_OF(listener, struct async_listener, listener);
+	struct async_tally *tally = &async->tally;
+	tally->provider = async_tasks_of(session_catalog(listener->session));
+	tally->namer.chains = tally->provider ? async_chains(tally->provider) : NULL;
+	tally->namer.store = stacks_store(session_stacks(listener->session));
+	return async;
+}
+
+static bool on_printf(struct listener *listener, UNUSED const struct clause_record *record, UNUSED const char *format,
+		      const struct value_list *values)
+{
+	async_of(listener)->tally.began = values->items[0].integer;
+	return true;
+}
+
+static bool on_printa(struct listener *listener, const char *format, const struct report *report)
+{
+	async_tally_take(&async_of(listener)->tally, format, report);
+	return true;
+}
+
+static void print_report(struct async_listener *async)
+{
+	struct listener *listener = &async->listener;
+	struct page *page = listener->page;
+	async_report_gather(&async->report);
+	if (!listener->layout->is_structured) {
+		async_report_add_text(&async->report, &page->stream.text);
+		return;
+	}
+	AUTO_BUF struct buf json = { 0 };
+	async_report_add_json(&async->report, text_ends_with(page->options->oformat, "pretty"), &json);
+	listener->layout->embed(page, buf_text(&json));
+}
+
+static void on_finish(struct listener *listener)
+{
+	struct async_listener *async = async_of(listener);
+	struct async_tally *tally = &async->tally;
+	tally->ended = session_end_time(listener->session);
+	if (!tally->provider) {
+		async->error = error_hint(error_new("no program with an async executor that dowse knows was started"),
+					  "Give the Rust program itself as the command, to learn what it lacks.");
+		return;
+	}
+	async->error = async_tally_add_live(tally, listener);
+	if (async->error) {
+		listener->loss = "the tasks that were still live";
+		LISTENER_PRINT(listener, INCOMPLETE_MARK "%s\n", value_of_string(listener->loss));
+	}
+	if (listener->recorder)
+		async->cut_count = async_tally_draw(tally, listener->recorder);
+	if (async->report.top)
+		print_report(async);
+}
+
+void async_listener_init(struct async_listener *async, uint64_t over_ns)
+{
+	*async = (struct async_listener){ .listener = { .printf = on_printf,
+							.printa = on_printa,
+							.finish = on_finish,
+							.draws_alone = true,
+							.forgives_timers = true,
+							.reads_sources = true },
+					  .tally.over = over_ns,
+					  .report.tally = &async->tally };
+}
+
+void async_listener_deinit(struct async_listener *async)
+{
+	async_report_deinit(&async->report);
+	async_tally_deinit(&async->tally);
+	error_free(async->error);
+}

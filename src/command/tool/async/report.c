@@ -1,0 +1,225 @@
+#include "command/tool/async/report.h"
+
+#include "base/text.h"
+
+/* Rows that have the same names become one. */
+struct merger {
+	struct async_report *report;
+	struct async_rows *rows;
+	struct table places;
+	struct task_frames frames; /* Of the next row. */
+};
+
+static void merger_deinit(struct merger *merger)
+{
+	table_deinit(&merger->places);
+	vec_deinit(&merger->frames);
+}
+
+static void add_label(struct buf *out, const struct source_frame *source, bool with_line)
+{
+	buf_puts(out, source->function);
+	if (with_line && source->file && source->line)
+		buf_printf(out, " (%s:%u)", path_basename(source->file), source->line);
+	buf_putc(out, '\0');
+}
+
+static void merge(struct merger *merger, struct async_row row)
+{
+	struct async_report *report = merger->report;
+	AUTO_BUF struct buf key = { 0 };
+	buf_printf(&key, "%p %d %d %s", (const void *)row.task, row.is_blocked, row.waker_class, row.waker ?: "");
+	buf_putc(&key, '\0');
+	const size_t labels = key.size;
+	VEC_FOR (frame, &merger->frames) {
+		if (frame->kind != RECORDED_INLINED || !report->no_inline)
+			add_label(&key, &frame->source, report->lines);
+	}
+	bool is_new = false;
+	struct table_entry *entry = table_insert(&merger->places, key.data, key.size, &is_new);
+	if (is_new) {
+		entry->number = merger->rows->count;
+		for (size_t at = labels; at < key.size; at += strlen(key.data + at) + 1)
+			ARENA_PUSH(&report->arena, &row.frames, arena_strdup(&report->arena, key.data + at));
+		ARENA_PUSH(&report->arena, merger->rows, row);
+		return;
+	}
+	struct async_row *sum = &merger->rows->items[entry->number];
+	sum->count += row.count;
+	sum->in_progress += row.in_progress;
+	sum->ns += row.ns;
+	sum->queued += row.queued;
+	sum->longest = MAX(sum->longest, row.longest);
+}
+
+static bool has_wake(const struct wait_tally *wait)
+{
+	return wait->waker || wait->waking_thread;
+}
+
+static void name_chain(struct merger *merger, const struct wait_tally *wait)
+{
+	task_frames_of_chain(&merger->report->tally->namer, wait->task->kind, wait->chain, &merger->frames);
+	if (!wait->chain)
+		VEC_PUSH(&merger->frames, { .source.function = WAITING_FRAME, .kind = RECORDED_FUTURE });
+}
+
+static void gather_waits(struct async_report *report)
+{
+	AUTO(merger_deinit) struct merger merger = { .report = report, .rows = &report->waits };
+	VEC_FOR (wait, &report->tally->waits) {
+		/* The time before a first poll follows no await. */
+		if (!wait->chain && !wait->waited && !has_wake(wait))
+			continue;
+		name_chain(&merger, wait);
+		merge(&merger,
+		      (struct async_row){
+			      .task = wait->task, .count = wait->count, .ns = wait->waited, .queued = wait->queued });
+	}
+}
+
+/* A wake does not say which branch of a select! or join! it is for. */
+static void keep_leaves(struct merger *merger)
+{
+	struct task_frames *frames = &merger->frames;
+	AUTO_BUF struct buf leaves = { 0 };
+	AUTO(table_deinit) struct table named = { 0 };
+	for (size_t i = 0; i < frames->count; i++) {
+		const char *name = frames->items[i].source.function;
+		bool is_leaf = i + 1 == frames->count || frames->items[i + 1].starts_branch;
+		bool is_new = false;
+		if (is_leaf)
+			table_insert(&named, name, strlen(name), &is_new);
+		if (is_new)
+			buf_printf(&leaves, "%s%s", leaves.size ? " or " : "", name);
+	}
+	frames->count = 0;
+	VEC_PUSH(frames, { .source.function = arena_strdup(&merger->report->arena, buf_text(&leaves)) });
+}
+
+/* What a worker does between polls is its executor's work: timers, I/O, and wakes that it has put off. */
+static void name_waker(const struct async_tally *tally, const struct wait_tally *wait, struct async_row *row)
+{
+	const struct thread_tally *thread = async_tally_thread(tally, wait->waking_thread);
+	if (wait->waker) {
+		row->waker_class = WAKER_IS_TASK;
+		row->waker = wait->waker->kind->name;
+	} else if (wait->waking_thread == WOKEN_IN_POLL) {
+		row->waker_class = WAKER_IS_UNSEEN;
+		row->waker = "[during its poll]";
+	} else if (thread && thread->polls.count) {
+		row->waker_class = WAKER_IS_RUNTIME;
+		row->waker = "[timer or I/O]";
+	} else {
+		row->waker_class = WAKER_IS_THREAD;
+		row->waker = thread ? thread->name : "[unknown]";
+	}
+}
+
+static void gather_wakes(struct async_report *report)
+{
+	AUTO(merger_deinit) struct merger merger = { .report = report, .rows = &report->wakes };
+	VEC_FOR (wait, &report->tally->waits) {
+		if (!has_wake(wait))
+			continue;
+		struct async_row row = {
+			.task = wait->task, .count = wait->count, .ns = wait->queued, .longest = wait->longest_queued
+		};
+		name_waker(report->tally, wait, &row);
+		name_chain(&merger, wait);
+		keep_leaves(&merger);
+		merge(&merger, row);
+	}
+}
+
+static void gather_long_polls(struct async_report *report)
+{
+	AUTO(merger_deinit) struct merger merger = { .report = report, .rows = &report->long_polls };
+	VEC_FOR (polls, &report->tally->long_polls) {
+		task_frames_of_poll(&report->tally->namer, polls->task->kind, polls->stack, &merger.frames);
+		merge(&merger, (struct async_row){ .task = polls->task,
+						   .is_blocked = polls->is_blocked,
+						   .count = polls->count,
+						   .in_progress = polls->in_progress,
+						   .ns = polls->ns,
+						   .longest = polls->longest });
+	}
+}
+
+static void gather_workers(struct async_report *report)
+{
+	const struct async_tally *tally = report->tally;
+	TABLE_FOR (entry, &tally->threads) {
+		const struct thread_tally *thread = entry->pointer;
+		if (!thread->polls.count)
+			continue;
+		const uint64_t from = MAX(thread->started, tally->began);
+		const uint64_t to = MIN(thread->exited ?: tally->ended, tally->ended);
+		struct worker_row row = { .thread = thread, .lived = MAX(to - MIN(from, to), thread->polls.busy) };
+		TABLE_FOR (held, &thread->busy_by_task) {
+			if (held->number >= row.held) {
+				row.held = held->number;
+				row.holder = *(const struct task_tally *const *)held->key;
+			}
+		}
+		ARENA_PUSH(&report->arena, &report->workers, row);
+	}
+}
+
+static uint64_t life_of(const struct task_tally *task)
+{
+	return task->waited + task->queued + task->polls.busy + task->polls.in_probes;
+}
+
+static int compare_tasks(const void *left, const void *right)
+{
+	const struct task_tally *a = *(const struct task_tally *const *)left;
+	const struct task_tally *b = *(const struct task_tally *const *)right;
+	return COMPARE(life_of(b), life_of(a)) ?: strcmp(a->kind->name, b->kind->name);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct async_row *a = left, *b = right;
+	return COMPARE(b->ns, a->ns) ?: COMPARE(b->count, a->count) ?: strcmp(a->task->kind->name, b->task->kind->name);
+}
+
+/* One that never ends must not be lost among those that did. */
+static int compare_long_polls(const void *left, const void *right)
+{
+	const struct async_row *a = left, *b = right;
+	return COMPARE(b->in_progress > 0, a->in_progress > 0) ?: compare_rows(left, right);
+}
+
+static int compare_workers(const void *left, const void *right)
+{
+	const struct thread_tally *a = ((const struct worker_row *)left)->thread;
+	const struct thread_tally *b = ((const struct worker_row *)right)->thread;
+	return COMPARE(b->polls.busy, a->polls.busy) ?: COMPARE(a->tid, b->tid);
+}
+
+void async_report_gather(struct async_report *report)
+{
+	TABLE_FOR (entry, &report->tally->tasks)
+		ARENA_PUSH(&report->arena, &report->tasks, entry->pointer);
+	gather_waits(report);
+	gather_long_polls(report);
+	gather_wakes(report);
+	gather_workers(report);
+	VEC_SORT(&report->tasks, compare_tasks);
+	VEC_SORT(&report->waits, compare_rows);
+	VEC_SORT(&report->long_polls, compare_long_polls);
+	VEC_SORT(&report->wakes, compare_rows);
+	VEC_SORT(&report->workers, compare_workers);
+}
+
+void async_report_deinit(struct async_report *report)
+{
+	arena_deinit(&report->arena);
+}
+
+uint64_t task_tally_older(const struct task_tally *task)
+{
+	const uint64_t seen = task->finished + task->cancelled + task->live;
+	return seen - MIN(task->spawned, seen);
+}
