@@ -193,7 +193,6 @@ LOOP_BODY(pop_one, UNUSED u64 index, UNUSED struct popping *popping)
 	return LOOP_NEXT;
 }
 
-/* Whether the thread is polling the task. If so, that is now its innermost poll. */
 NOINLINE u64 async_return_to(u64 address)
 {
 	const u64 depth = async_poll_depth(address);

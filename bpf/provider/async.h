@@ -25,5 +25,5 @@ u64 async_ended(u64 address, u64 outcome);
 u64 async_chain(u64 row, u64 future);
 
 /* For user.c. The first returns how many probes are to fire, and the second the offset of each firing, or 0. */
-u64 async_hit(u64 site_index, u64 value);
+u64 async_hit(u64 site_index, u64 value, u64 state);
 u64 async_claim_firing(u64 index);

@@ -58,7 +58,8 @@ INLINE bool lacks_chain(const struct task_entry *task)
 	return SETTING(async_wants_chains) && has_run && (!task->chain || task->chain_after != task->started);
 }
 
-NOINLINE u64 async_at_poll_start(u64 address, u64 kind)
+/* With a `known_state` of 0 the task's own is read. */
+NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 {
 	struct task_thread *thread = this_thread();
 	const struct kind_row *row = kind_row(kind);
@@ -68,7 +69,7 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind)
 	const struct poll_frame *outer = top_frame(thread);
 	if (outer && outer->sp <= thread->sp)
 		async_unwind(thread->sp + 1);
-	const u64 state = state_of(address, layout);
+	const u64 state = known_state ?: state_of(address, layout);
 	if (state & layout->ended || (state & layout->cancelled && layout->has_ending))
 		return 0;
 
@@ -170,6 +171,58 @@ NOINLINE u64 async_at_end(u64 address, u64 first_kind, u64 is_dropped)
 	return async_finish(address, is_dropped ? TASK_CANCELLED : outcome_of(state, layout));
 }
 
+NOINLINE u64 async_at_cancel(u64 address, u64 first_kind)
+{
+	const struct kind_row *first = kind_row(first_kind);
+	if (!first || !(state_of(address, &first->layout) & first->layout.cancelled))
+		return 0;
+	return async_at_wake(address, first_kind, true);
+}
+
+/* The task will have gone by the time that it wakes the one that awaits it. Either word of a waker may be its task. */
+INLINE void wake_awaiter(u64 address, const struct task_layout *layout, u64 first_kind)
+{
+	const u64 waker = address + layout->state_offset + sizeof(u64);
+	async_at_wake(async_read_word(waker), first_kind, false);
+	async_at_wake(async_read_word(waker + sizeof(u64)), first_kind, false);
+}
+
+INLINE void release(u64 address, u64 first_kind, u64 state)
+{
+	struct task_thread *thread = this_thread();
+	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	const struct kind_row *row = frame ? kind_row(frame->identity.kind) : NULL;
+	if (!row)
+		return;
+	const struct task_layout *layout = &row->layout;
+	if (state & (layout->ended | layout->cancelled)) {
+		if (state & layout->awaited)
+			wake_awaiter(address, layout, first_kind);
+		async_pop(PHASE_ENDED, 0, outcome_of(state, layout));
+		return;
+	}
+	const u64 chain = async_chain(layout->awaits, address + layout->future_offset);
+	async_pop(state & layout->notified ? PHASE_QUEUED : PHASE_WAITING, chain, TASK_FINISHED);
+}
+
+INLINE void take_change(const struct task_place_row *site, u64 address, u64 state)
+{
+	const struct kind_row *first = kind_row(site->first_kind);
+	if (!first)
+		return;
+	const struct task_layout *layout = &first->layout;
+	if (!site->state.size)
+		state = state_of(address, layout);
+	if (state & layout->running) {
+		if (site->event == TASK_CLAIMED && !(state & layout->cancelled))
+			async_at_poll_start(address, async_kind_by_vtable(address, site->first_kind), state);
+	} else if (async_return_to(address)) {
+		release(address, site->first_kind, state);
+	} else if ((state & (layout->cancelled | layout->notified | layout->ended)) == layout->cancelled) {
+		async_ended(address, TASK_CANCELLED);
+	}
+}
+
 NOINLINE u64 async_add_thread(void)
 {
 	struct task_counters *counters = MAP_VALUE(struct task_counters, async_counters);
@@ -194,25 +247,29 @@ NOINLINE u64 async_add_thread(void)
 	return 0;
 }
 
-INLINE void take_step(const struct task_place_row *site, u64 address)
+INLINE void take_step(const struct task_place_row *site, u64 address, u64 state)
 {
 	const u32 event = site->event;
 	u64 kind = site->kind;
 	if (!kind && event <= TASK_POLL_START)
 		kind = async_kind_by_vtable(address, site->first_kind);
 	if (event == TASK_POLL_START)
-		async_at_poll_start(address, kind);
+		async_at_poll_start(address, kind, 0);
 	else if (event == TASK_POLL_END)
 		async_at_poll_end();
 	else if (event == TASK_WOKEN || event == TASK_SCHEDULED)
 		async_at_wake(address, site->first_kind, event == TASK_SCHEDULED);
 	else if (event == TASK_ENDING || event == TASK_DROPPED)
 		async_at_end(address, site->first_kind, event == TASK_DROPPED);
+	else if (event == TASK_CANCELLING)
+		async_at_cancel(address, site->first_kind);
+	else if (event == TASK_CLAIMED || event == TASK_RELEASED)
+		take_change(site, address, state);
 	else if (event == TASK_SPAWNED && kind && address)
 		async_spawned(address, kind, TASK_SEEN_SPAWNED);
 }
 
-NOINLINE u64 async_hit(u64 site_index, u64 value)
+NOINLINE u64 async_hit(u64 site_index, u64 value, u64 state)
 {
 	const struct site_row *row = site_row(site_index);
 	/* The table must hold nothing of which no probe could tell. */
@@ -230,7 +287,7 @@ NOINLINE u64 async_hit(u64 site_index, u64 value)
 	thread->sp = shifted_sp(site);
 	thread->bias = shifted_pc(site) - site->task.address;
 	thread->firing_count = 0;
-	take_step(&site->task, value);
+	take_step(&site->task, value, state);
 	return thread->firing_count;
 }
 

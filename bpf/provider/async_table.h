@@ -55,6 +55,8 @@ u64 async_pop(u64 phase, u64 chain, u64 outcome);
 u64 async_unwind(u64 sp);
 /* For one who knows that the poll which has this mark is over, although its thread has not yet said so. */
 u64 async_overtake(u64 address, u64 mark, u64 phase);
+/* Whether the thread is polling the task. If so, that is now its innermost poll. */
+u64 async_return_to(u64 address);
 /* async_woken(), if the task still has the mark. */
 u64 async_woken_in(u64 address, u64 mark);
 /* Finds the chain of a task that has none. No thread may be able to poll it meanwhile. */

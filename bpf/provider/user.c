@@ -235,8 +235,11 @@ LOOP_BODY(fire_again, u64 index, struct turn *turn)
 
 static NOINLINE u64 keep_books_of_tasks(const u64 *registers, const struct user_site *site, u64 site_index)
 {
-	u64 value = 0;
-	return evaluate(registers, &site->task.value, &value) ? async_hit(site_index, value) : firing_count_missed() & 0;
+	u64 value = 0, state = 0;
+	if (!evaluate(registers, &site->task.value, &value) ||
+	    (site->task.state.size && !evaluate(registers, &site->task.state, &state)))
+		return firing_count_missed() & 0;
+	return async_hit(site_index, value, state);
 }
 
 INLINE u64 count_firings(const u64 *registers, const struct user_site *site, u64 site_index)

@@ -13,6 +13,11 @@ enum task_event {
 	TASK_SCHEDULED,	 /* A waker has found it idle, and is about to queue it. */
 	TASK_ENDING,	 /* It has finished or been cancelled, and its header can still be read. */
 	TASK_DROPPED,	 /* It is being cancelled without a poll, unless it has ended or is running. */
+	TASK_CANCELLING, /* TASK_SCHEDULED, if the state says that it is cancelled. */
+
+	/* The thread that runs it has changed its state, and still has a reference. The task may be no task at all. */
+	TASK_CLAIMED,  /* For the first time: a poll starts, unless it has been cancelled. */
+	TASK_RELEASED, /* Later: the poll is over, unless it is still running. */
 	FIRST_BLOCK_ON_EVENT = 16,
 };
 
@@ -42,6 +47,7 @@ struct task_layout {
 	uint32_t ended;
 	uint32_t cancelled;
 	uint32_t finished;	  /* If there is one that says so even of a task that is `cancelled`. */
+	uint32_t awaited;	  /* If there is one that says that a waker follows the state, for its end. */
 	uint32_t reference_shift; /* The count of references is the state from this bit up. */
 
 	bool has_ending; /* Every task passes a TASK_ENDING, once. Else the state at the end of a poll tells. */

@@ -111,6 +111,7 @@ struct task_place_row {
 	uint32_t first_kind; /* Of its executor. */
 	uint64_t address;    /* The file's own, of the place that the site stands for. */
 	struct operand value;
+	struct operand state; /* Of size 0 if it is to be read from the task. */
 };
 
 struct user_site {

@@ -1,19 +1,7 @@
 /* Every arm64 instruction is one word, and the few that matter here are told apart by masks. */
-#include "binary/object/instruction.h"
+#include "binary/object/arm64.h"
 
-enum { OVERFLOW = 1, CARRY = 2, ZERO = 4, NEGATIVE = 8, ZERO_REGISTER = 31 };
-enum { FRAME_POINTER = 29, LINK_REGISTER = 30, STACK_POINTER = 31 };
-
-static uint32_t field(uint32_t word, unsigned low, unsigned width)
-{
-	return word >> low & ((1U << width) - 1);
-}
-
-static int64_t signed_field(uint32_t word, unsigned low, unsigned width)
-{
-	int64_t sign = 1 << (width - 1);
-	return (field(word, low, width) ^ sign) - sign;
-}
+enum { OVERFLOW = 1, CARRY = 2, ZERO = 4, NEGATIVE = 8 };
 
 static struct operand register_at(uint32_t word, unsigned low, int8_t size)
 {

@@ -22,6 +22,8 @@ struct task_kind {
 	struct task_layout layout; /* Its `awaits` is set later. */
 	bool has_type;		   /* With full debug information. */
 	Dwarf_Die future;
+	struct operand state; /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
+	struct condition condition; /* PLACE_INSTRUCTION: when it fires. */
 	uint32_t first_kind; /* Of its executor. It is set later. */
 	bool hides_spawns; /* Some place that spawns it has no site. */
 
@@ -45,6 +47,8 @@ struct task_site {
 	enum task_place place;
 	uint64_t address;
 	struct operand task; /* PLACE_INSTRUCTION: its address. At an entry that is the first argument. */
+	struct operand state; /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
+	struct condition condition; /* PLACE_INSTRUCTION: when it fires. */
 	uint32_t first_kind; /* Of its executor. It is set later. */
 };
 

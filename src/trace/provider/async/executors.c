@@ -1,8 +1,9 @@
 #include "trace/provider/async/executor.h"
 
-extern const struct executor executor_tokio;
+extern const struct executor executor_async_task, executor_tokio;
 
 const struct executor *const executors[] = {
 	&executor_tokio,
+	&executor_async_task,
 	NULL,
 };

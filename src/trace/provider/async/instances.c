@@ -29,6 +29,15 @@ void instances_find(const struct task_model *model, const char *path, struct fun
 	module_match_spelt(model->module, path, word, out);
 }
 
+bool instances_have(const struct function_matches *functions, uint64_t address)
+{
+	VEC_FOR (function, functions) {
+		if ((*function)->address == address)
+			return true;
+	}
+	return false;
+}
+
 static bool is_code(const struct elf_file *elf, uint64_t address)
 {
 	VEC_FOR (segment, &elf->segments) {

@@ -9,6 +9,7 @@ struct addresses VEC_OF(uint64_t);
 
 /* Adds each function of this path, written with dots and without generics: tokio.runtime.task.raw.poll. */
 void instances_find(const struct task_model *model, const char *path, struct function_matches *out);
+bool instances_have(const struct function_matches *functions, uint64_t address);
 /* Adds the addresses of the constant data that point at `address`. */
 void instances_holders(struct task_model *model, uint64_t address, struct addresses *out);
 /* A word of constant data, with its relocation applied. */

@@ -132,6 +132,8 @@ static void add_instruction(const struct placer *placer, const struct task_site 
 	struct user_site row = row_of(placer, site, site->address);
 	if (site->task.size)
 		row.task.value = site->task;
+	row.task.state = site->state;
+	row.condition = site->condition;
 	if (elf_bytes_at(elf, site->address, &decoder.code) && decode_next(&decoder, &instruction))
 		add(placer, &instruction, &row);
 	else

@@ -19,15 +19,6 @@ enum { SLOT_POLL, SLOT_SCHEDULE, SLOT_SHUTDOWN = 6, SLOT_TRAILER_OFFSET, SLOT_SC
 
 enum { MOST_MEMBERS = 64, CALLS_TO_COMPLETE = 2, LARGEST_HEADER = 1 << 16 };
 
-static bool is_among(const struct function_matches *functions, uint64_t address)
-{
-	VEC_FOR (function, functions) {
-		if ((*function)->address == address)
-			return true;
-	}
-	return false;
-}
-
 /* The entry of the GOT that points at the same function is followed by other things. */
 static bool read_vtable(struct task_model *model, uint64_t address, uint64_t *slots)
 {
@@ -98,7 +89,7 @@ static bool find_future(const struct task_model *model, uint64_t method, struct 
 static uint64_t find_complete(struct task_model *model, const struct function_matches *completes, uint64_t address,
 			      int calls)
 {
-	if (is_among(completes, address))
+	if (instances_have(completes, address))
 		return address;
 	const struct function_symbol *function = calls ? module_function_at(model->module, address) : NULL;
 	if (!function || function->address != address || !strstr(function->name, "8shutdown"))
