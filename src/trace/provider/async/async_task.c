@@ -9,7 +9,6 @@
 #include <dwarf.h>
 
 #include "base/text.h"
-#include "binary/future/name.h"
 #include "binary/object/dwarf.h"
 #include "binary/object/dwarf_name.h"
 #include "trace/provider/async/async_task_names.h"
@@ -28,6 +27,7 @@ enum { LARGEST_HEADER = 1 << 16, MOST_CHILDREN = 1 << 16 };
 struct search {
 	struct task_model *model;
 	struct function_matches runs, schedules, clones, destroys;
+	struct addresses followed; /* Several vtables may have one run(). */
 	size_t first_kind;
 	bool has_inexact_run;
 };
@@ -249,8 +249,7 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 	if (!header_by_type(model, run->address, &kind.layout) &&
 	    !header_by_code(model, slots[SLOT_CLONE_WAKER], &kind.layout))
 		return unknown_header(model);
-	AUTO_FREE char *name = future_name(own);
-	kind.name = arena_strdup(model->module->arena, name);
+	kind.name = instance_name(model, run, own);
 	uint64_t offsets[LAYOUT_WORDS];
 	if (read_layout(model, slots[SLOT_LAYOUT], offsets)) {
 		kind.layout.future_offset = (int32_t)offsets[LAYOUT_FUTURE];
@@ -259,7 +258,10 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 		kind.has_type = kind.class == TASK_ASYNC && instance_type(model, run, "F", &kind.future);
 	}
 	VEC_PUSH(&model->kinds, kind);
-	add_polls(search, slots, kind.layout.state_offset);
+	if (!VEC_CONTAINS(&search->followed, run->address)) {
+		VEC_PUSH(&search->followed, run->address);
+		add_polls(search, slots, kind.layout.state_offset);
+	}
 	add_site(model, TASK_CANCELLING, PLACE_ENTRY, slots[SLOT_SCHEDULE]);
 	add_site(model, TASK_DROPPED, PLACE_ENTRY, slots[SLOT_DROP_FUTURE]);
 	return NULL;
@@ -291,6 +293,7 @@ static void search_deinit(struct search *search)
 	vec_deinit(&search->schedules);
 	vec_deinit(&search->clones);
 	vec_deinit(&search->destroys);
+	vec_deinit(&search->followed);
 }
 
 static struct error *find(struct task_model *model)

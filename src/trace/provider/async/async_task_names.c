@@ -22,6 +22,7 @@ static const struct wrapper {
 	/* async-std's spawn_blocking() spawns a second task, which only waits for the first. */
 	{ "async_task::task::Task", WRAPS_NOTHING },
 	{ "async_global_executor::*", WRAPS_NOTHING },
+	{ "async_process::driver::*", WRAPS_NOTHING },
 };
 
 struct generic {

@@ -4,6 +4,7 @@
 
 #include "base/search.h"
 #include "base/text.h"
+#include "binary/future/name.h"
 #include "binary/object/dwarf.h"
 #include "binary/object/dwarf_name.h"
 
@@ -182,6 +183,26 @@ const char *instance_arguments(const struct task_model *model, const struct func
 const char *instance_first_argument(const struct task_model *model, const char *arguments)
 {
 	return arena_strndup(model->module->arena, arguments, argument_length(arguments));
+}
+
+static bool is_merged(const struct module *module, const struct function_symbol *function)
+{
+	const struct function_list *all = module->functions;
+	const char *suffix = strstr(function->name, ".llvm.");
+	const size_t length = suffix ? (size_t)(suffix - function->name) : strlen(function->name);
+	for (size_t i = VEC_COUNT_UP_TO(all, address, function->address - 1);
+	     i < all->count && all->items[i].address == function->address; i++) {
+		if (strncmp(all->items[i].name, function->name, length) != 0)
+			return true;
+	}
+	return false;
+}
+
+const char *instance_name(const struct task_model *model, const struct function_symbol *function, const char *future)
+{
+	AUTO_FREE char *name = future_name(future);
+	return arena_printf(model->module->arena, "%s%s", name,
+			    is_merged(model->module, function) ? " [or identical code]" : "");
 }
 
 static bool find_parameter(Dwarf_Die *function, const char *parameter, Dwarf_Die *out)

@@ -5,7 +5,6 @@
 #include <dwarf.h>
 
 #include "base/text.h"
-#include "binary/future/name.h"
 #include "binary/object/dwarf_name.h"
 #include "trace/provider/async/instances.h"
 #include "trace/provider/async/spawns.h"
@@ -116,9 +115,8 @@ static void add_kind(struct task_model *model, const struct function_matches *co
 {
 	const bool is_blocking = text_starts_with(future, "tokio::runtime::blocking::task::BlockingTask<");
 	const uint64_t complete = find_complete(model, completes, slots[SLOT_SHUTDOWN], CALLS_TO_COMPLETE);
-	AUTO_FREE char *name = future_name(future);
 	struct task_kind kind = {
-		.name = arena_strdup(model->module->arena, name),
+		.name = instance_name(model, module_function_at(model->module, slots[SLOT_POLL]), future),
 		.class = is_blocking ? TASK_BLOCKING : TASK_ASYNC,
 		.owner_offset = is_blocking ? 0 : slots[SLOT_SCHEDULER_OFFSET],
 		.links_offset = is_blocking ? 0 : slots[SLOT_TRAILER_OFFSET],

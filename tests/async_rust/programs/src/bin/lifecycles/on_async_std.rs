@@ -5,6 +5,10 @@ use async_std::task::{block_on, spawn, spawn_blocking, yield_now};
 use crate::tally::Ticket;
 use crate::task;
 
+fn chore() -> impl FnOnce() {
+    || Ticket::new(concat!(module_path!(), "::chore")).finish_in_one_poll()
+}
+
 async fn brief(ticket: Ticket) {
     ticket.counting(yield_now()).await
 }
@@ -19,8 +23,7 @@ pub fn run(rounds: usize) {
             let waiting = spawn(task!(parked));
             spawn(task!(brief)).await;
             waiting.cancel().await;
-            let ticket = Ticket::new(concat!(module_path!(), "::run"));
-            spawn_blocking(move || ticket.finish_in_one_poll()).await;
+            spawn_blocking(chore()).await;
         }
     });
 }

@@ -8,6 +8,10 @@ use smol::{Executor, LocalExecutor};
 use crate::tally::Ticket;
 use crate::task;
 
+fn chore() -> impl FnOnce() {
+    || Ticket::new(concat!(module_path!(), "::chore")).finish_in_one_poll()
+}
+
 async fn echo(ticket: Ticket, questions: Receiver<()>, answers: Sender<()>) {
     let work = async {
         while questions.recv().await.is_ok() {
@@ -19,12 +23,14 @@ async fn echo(ticket: Ticket, questions: Receiver<()>, answers: Sender<()>) {
 
 async fn ask(ticket: Ticket) {
     let ((questions, their_questions), (their_answers, answers)) = (bounded(1), bounded(1));
-    smol::spawn(task!(echo, their_questions, their_answers)).detach();
+    let echoing = smol::spawn(task!(echo, their_questions, their_answers));
     let work = async {
         for _ in 0..5 {
             questions.send(()).await.unwrap();
             answers.recv().await.unwrap();
         }
+        drop(questions);
+        echoing.await
     };
     ticket.counting(work).await
 }
@@ -70,6 +76,15 @@ async fn panics(ticket: Ticket) {
     ticket.counting(work).await
 }
 
+/// The compiler merges the tasks of these two.
+fn twin(ticket: Ticket) -> impl FnOnce() {
+    move || ticket.finish_in_one_poll()
+}
+
+fn other_twin(ticket: Ticket) -> impl FnOnce() {
+    move || ticket.finish_in_one_poll()
+}
+
 fn on_threads(rounds: usize) {
     std::env::set_var("SMOL_THREADS", "3");
     smol::block_on(async {
@@ -82,8 +97,9 @@ fn on_threads(rounds: usize) {
             drop(ending);
             spinning.cancel().await;
             asker.await;
-            let ticket = Ticket::new(concat!(module_path!(), "::on_threads"));
-            smol::unblock(move || ticket.finish_in_one_poll()).await;
+            smol::unblock(task!(twin)).await;
+            smol::unblock(task!(other_twin)).await;
+            smol::unblock(chore()).await;
         }
     });
 }

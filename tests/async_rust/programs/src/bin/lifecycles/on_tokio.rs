@@ -6,6 +6,10 @@ use tokio::task::{spawn, spawn_blocking, spawn_local, yield_now, JoinSet, LocalS
 use crate::tally::Ticket;
 use crate::task;
 
+fn chore() -> impl FnOnce() {
+    || Ticket::new(concat!(module_path!(), "::chore")).finish_in_one_poll()
+}
+
 async fn brief(ticket: Ticket) {
     ticket.counting(yield_now()).await
 }
@@ -35,8 +39,7 @@ async fn spawn_each(rounds: usize) {
         spawn(task!(large, [1; 20000])).await.unwrap();
         spawn(task!(brief)).await.unwrap();
         spawn_local(task!(local)).await.unwrap();
-        let ticket = Ticket::new(concat!(module_path!(), "::spawn_each"));
-        spawn_blocking(move || ticket.finish_in_one_poll()).await.unwrap();
+        spawn_blocking(chore()).await.unwrap();
     }
     while set.join_next().await.is_some() {}
 }
