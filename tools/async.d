@@ -8,6 +8,7 @@
 #pragma D option quiet
 
 inline uint64_t over = $1;
+inline int is_attached = $4;
 inline int64_t WOKEN_IN_POLL = -1; /* In place of the waking thread. */
 inline int is_exiting = curthread->flags & 0x4;
 inline uint64_t least[uint64_t a, uint64_t b] = a < b ? a : b;
@@ -47,14 +48,21 @@ BEGIN
 
 async$target:::spawn
 {
-	@spawned[arg2] = count();
+	@spawned[arg2, arg8] = count();
 }
 
-async$target:::poll-start, async$target:::wake
+async$target:::wake
 /!self->is_named/
 {
 	self->is_named = 1;
-	@threads[tid, stringof(curthread->comm)] = max(curthread->start_time);
+	@threads[tid, stringof(curthread->comm), 0] = max(curthread->start_time);
+}
+
+async$target:::poll-start
+/!self->kind/
+{
+	self->is_named = 1;
+	@threads[tid, stringof(curthread->comm), 1] = max(curthread->start_time);
 }
 
 proc:::lwp-exit
@@ -186,6 +194,13 @@ sched:::sleep, sched:::preempt, profile-$2
 	seen[tid, self->task] = this->seen;
 }
 
+/* A thread that has started no poll may be stuck in one from before tracing. */
+profile-$2
+/is_attached && !self->kind && !is_exiting && $traced/
+{
+	@early[tid, ustack($3), stack()] = count();
+}
+
 sdt:vmlinux::sched_wakeup
 /woken[this->tid = xlate <lwpsinfo_t *> (args[0])->pr_lwpid] == 1/
 {
@@ -216,9 +231,9 @@ sched:::on-cpu
 
 END
 {
-	printa("thread %d, %s, started at %@d\n", @threads);
+	printa("thread %d, %s, polls %d, started at %@d\n", @threads);
 	printa("exit of thread %d at %@d\n", @exits);
-	printa("spawned of kind %d: %@d\n", @spawned);
+	printa("spawned of kind %d, origin %d: %@d\n", @spawned);
 	printa("ended of kind %d, outcome %d: %@d\n", @ended);
 	printa("waits of kind %d in chain %d, woken by kind %d or thread %d: %@d ns, then queued %@d ns on average, "
 	    "%@d at most\n", @waited, @queued, @longest_queued);
@@ -227,5 +242,6 @@ END
 	    "%@d runnable\n", @busy, @longest, @paused, @blocked, @runnable);
 	printa("stacks of kind %d:%k%k%@d samples, %@d ns blocked, %@d ns runnable\n", @samples, @blocked_at,
 	    @runnable_at);
+	printa("early samples of thread %d:%k%k%@d\n", @early);
 	printa("long polls of kind %d, blocked %d:%k%@d ns on average, %@d at most\n", @long, @longest_long);
 }

@@ -11,15 +11,19 @@ struct error *flame_record_async(struct console *console, const struct sampler_o
 	struct arena *arena = &d_options.arena;
 	struct trace_target target = { .argv = options->command, .pid = options->command ? 0 : options->pids.items[0] };
 	const char *program = target.argv ? target.argv[0] : arena_printf(arena, "/proc/%d/exe", target.pid);
-	if (!options->no_children && async_is_launcher(program))
-		TRY(d_options_assign(&d_options, "followchildren"));
+	const struct async_settings settings = { .over = INT64_MAX,
+						 .frequency = options->frequency,
+						 .max_depth = options->max_depth,
+						 .is_attached = !target.argv };
+	AUTO(async_listener_deinit) struct async_listener async;
+	async_listener_init(&async, &settings, options->notices);
+	if (!options->no_children)
+		TRY(async_follow_launcher(&async, program, &d_options));
 
 	struct tool_script script;
-	async_choose_script(arena, UINT64_MAX >> 1, options->frequency, options->max_depth, &script);
+	async_choose_script(&settings, arena, &script);
 	AUTO_BUF struct buf text = { 0 };
 	tool_script_add_text(&script, false, &text);
-	AUTO(async_listener_deinit) struct async_listener async;
-	async_listener_init(&async, UINT64_MAX);
 	struct trace_job job = { .options = &d_options,
 				 .programs = { &(struct d_program){ .path = script.name, .text = text.data }, 1 },
 				 .targets = { &target, 1 },

@@ -3,7 +3,7 @@
 #include "command/tool/invocation.h"
 #include "sampler/sampler.h"
 
-enum { USUAL_TOP = 10 };
+enum { USUAL_TOP = 10, USUAL_OVER_NS = 1000000 };
 
 struct async_flags {
 	struct tool_flags common;
@@ -19,16 +19,20 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
-static uint64_t over_of(const struct tool_flags *common)
+static struct async_settings settings_of(const struct tool_flags *common)
 {
-	return ((const struct async_flags *)common)->over_ns ?: ASYNC_USUAL_OVER_NS;
+	return (struct async_settings){ .over = ((const struct async_flags *)common)->over_ns ?: USUAL_OVER_NS,
+					.frequency = DEFAULT_FREQUENCY,
+					.max_depth = DEFAULT_MAX_DEPTH,
+					.is_attached = common->is_attached };
 }
 
 static struct error *choose(const struct tool_flags *flags, struct arena *arena, struct tool_script *out)
 {
 	if (flags->thread_ids)
 		return error_usage("tasks move between threads, so async has no use for --tid");
-	async_choose_script(arena, over_of(flags), DEFAULT_FREQUENCY, DEFAULT_MAX_DEPTH, out);
+	const struct async_settings settings = settings_of(flags);
+	async_choose_script(&settings, arena, out);
 	return NULL;
 }
 
@@ -41,15 +45,14 @@ static struct error *run(struct console *console, struct invocation *invocation,
 		return error_usage("of the options for stacks, the report of async takes only --lines and --no-inline; "
 				   "add -o FILE or --format");
 	invocation->edits_stacks = false;
-	if (async_is_launcher(flags->program))
-		TRY(d_options_assign(&invocation->options, "followchildren"));
 
+	const struct async_settings settings = settings_of(flags);
 	AUTO(async_listener_deinit) struct async_listener async;
-	async_listener_init(&async, over_of(flags));
+	async_listener_init(&async, &settings, &console->notices);
+	TRY(async_follow_launcher(&async, flags->program, &invocation->options));
 	async.report.top = flags->top ?: USUAL_TOP;
 	async.report.lines = invocation->output.lines;
 	async.report.no_inline = transforms->no_inline;
-	async.report.is_attached = flags->is_attached;
 	struct error *error = invocation_trace(console, invocation, &async.listener, status);
 	if (!async.error)
 		return error;

@@ -78,6 +78,8 @@ static struct error *no_match_for_tool(const struct script_origin *origin, const
 				       const char *hint)
 {
 	struct error *error;
+	if (hint && !origin->has_operands && text_starts_with(pattern->provider, "async"))
+		return error_new("%s", hint);
 	if (origin->function) {
 		error = error_new("no function matches '%s'", origin->function);
 		hint = hint

@@ -7,7 +7,7 @@
 /* What the name of a function says. */
 struct meaning {
 	const char *future; /* Its name if it is one. */
-	bool is_known;	    /* Some kind or chain has that name. */
+	bool is_known;	    /* Some chain has that name. */
 	bool is_block;	    /* A closure, or the body of an async function or block. */
 	bool is_poll;
 	bool is_runtime;
@@ -44,18 +44,18 @@ void task_frames_of_chain(struct task_namer *namer, const struct task_kind *kind
 		VEC_PUSH(out, future_frame(kind->name, NULL, 0));
 	VEC_FOR (await, &awaits) {
 		struct task_frame *frame = VEC_PUSH(out, future_frame(await->name, await->file, await->line));
-		frame->starts_branch =
-			await->kind == AWAIT_MARK && await < VEC_LAST(&awaits) && await[1].kind != AWAIT_MARK;
+		frame->starts_branch = await > awaits.items && await->depth <= await[-1].depth;
 	}
 	out->items[0].source.function = kind->name;
 }
 
-void task_namer_learn(struct task_namer *namer, const struct task_kind *kind, uint64_t chain)
+void task_namer_learn(struct task_namer *namer, uint64_t chain)
 {
-	AUTO_VEC struct task_frames frames = { 0 };
-	task_frames_of_chain(namer, kind, chain, &frames);
-	VEC_FOR (frame, &frames)
-		table_put(&namer->futures, frame->source.function, NULL);
+	AUTO_VEC struct await_frames awaits = { 0 };
+	if (chain)
+		chains_frames(namer->chains, chain, &awaits);
+	VEC_FOR (await, &awaits)
+		table_put(&namer->futures, await->name, NULL);
 }
 
 /* A name from a legacy symbol lacks the numbers of blocks. It gets them if only one future can be meant. */

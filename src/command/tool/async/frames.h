@@ -19,14 +19,14 @@ struct task_frames VEC_OF(struct task_frame);
 struct task_namer {
 	struct chains *chains;
 	struct stack_store *store;
-	struct table futures; /* The names that kinds and chains have. */
+	struct table futures; /* The names that chains have. */
 	struct table calls;   /* From a function to what it means. */
 	struct arena arena;
 };
 
 void task_namer_deinit(struct task_namer *namer);
 /* Symbols do not say which functions are futures, so the namer must learn every chain before it names a poll. */
-void task_namer_learn(struct task_namer *namer, const struct task_kind *kind, uint64_t chain);
+void task_namer_learn(struct task_namer *namer, uint64_t chain);
 
 /* These replace the contents of `out`. With a `chain` of 0, or no `stack`, there is just the task's future. */
 void task_frames_of_chain(struct task_namer *namer, const struct task_kind *kind, uint64_t chain,

@@ -47,7 +47,9 @@ static void draw_polls(struct drawing *drawing, const struct task_tally *task, e
 		     (struct event){ .weight = share,
 				     .count = state == EVENT_RUNNING ? stack->weight : 0,
 				     .state = state,
-				     .cut = stack->user->cut ?: stack->kernel->cut });
+				     .cut = stack->user->cut
+						    ?: stack->kernel ? stack->kernel->cut
+								     : CUT_NONE });
 	}
 	task_frames_of_poll(drawing->namer, task->kind, NULL, &drawing->frames);
 	draw(drawing, NULL, (struct event){ .weight = ns, .state = state, .is_unsampled = true });

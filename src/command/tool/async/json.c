@@ -62,6 +62,7 @@ static void add_task(json_t *list, const struct task_tally *task)
 	json_t *object = add_object(list, "name", task->kind->name);
 	set_name(object, "class", classes[task->kind->class]);
 	set_number(object, "spawned", task->spawned);
+	set_number(object, "seen_late", task->seen_late);
 	set_number(object, "older", task_tally_older(task));
 	set_number(object, "finished", task->finished);
 	set_number(object, "cancelled", task->cancelled);
@@ -130,7 +131,7 @@ void async_report_add_json(const struct async_report *report, bool is_pretty, st
 	json_t *all = json_object();
 	json_auto_t *document = json_pack("{so}", "async", all);
 	set_number(all, "elapsed_ns", report->tally->ended - report->tally->began);
-	set_number(all, "over_ns", report->tally->over);
+	set_number(all, "over_ns", report->tally->settings.over);
 	json_t *tasks = set_list(all, "tasks");
 	VEC_FOR (task, &report->tasks)
 		add_task(tasks, *task);

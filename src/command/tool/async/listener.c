@@ -5,16 +5,16 @@
 #include "stack/stacks.h"
 #include "system/process/launch.h"
 
-void async_choose_script(struct arena *arena, uint64_t over_ns, unsigned frequency, unsigned max_depth,
-			 struct tool_script *out)
+void async_choose_script(const struct async_settings *settings, struct arena *arena, struct tool_script *out)
 {
 	*out = (struct tool_script){ .name = "async.d",
-				     .arguments = { arena_printf(arena, "%llu", (unsigned long long)over_ns),
-						    arena_printf(arena, "%u", frequency),
-						    arena_printf(arena, "%u", max_depth) } };
+				     .arguments = { arena_printf(arena, "%llu", (unsigned long long)settings->over),
+						    arena_printf(arena, "%u", settings->frequency),
+						    arena_printf(arena, "%u", settings->max_depth),
+						    settings->is_attached ? "1" : "0" } };
 }
 
-bool async_is_launcher(const char *program)
+static bool is_launcher(const char *program)
 {
 	/* Every program with Rust's standard library has this text, however it is stripped. */
 	static const char mark[] = "RUST_BACKTRACE";
@@ -29,6 +29,16 @@ bool async_is_launcher(const char *program)
 		return true;
 	error_free(elf_file_open(path, &elf)); /* A script is no ELF file. */
 	return !elf || !memmem(elf->bytes.at, reader_left(&elf->bytes), mark, strlen(mark));
+}
+
+struct error *async_follow_launcher(struct async_listener *async, const char *program, struct d_options *options)
+{
+	if (!is_launcher(program))
+		return NULL;
+	notice(async->notices, NOTICE_INFO,
+	       "%s has no async tasks itself, so dowse traces the Rust programs that it starts",
+	       async->tally.settings.is_attached ? "the process" : program);
+	return d_options_assign(options, "followchildren");
 }
 
 static struct async_listener *async_of(struct listener *listener)
@@ -68,6 +78,19 @@ static void print_report(struct async_listener *async)
 	listener->layout->embed(page, buf_text(&json));
 }
 
+/* The report marks their rows instead. */
+static void warn_of_late_tasks(const struct async_listener *async)
+{
+	uint64_t count = 0;
+	TABLE_FOR (entry, &async->tally.tasks)
+		count += ((const struct task_tally *)entry->pointer)->seen_late;
+	if (count)
+		notice(async->notices, NOTICE_WARNING,
+		       "the spawning of %llu task%s was not seen, so the graph lacks the time before the first poll; "
+		       "`dowse async` shows which",
+		       (unsigned long long)count, plural(count));
+}
+
 static void on_finish(struct listener *listener)
 {
 	struct async_listener *async = async_of(listener);
@@ -83,13 +106,15 @@ static void on_finish(struct listener *listener)
 		listener->loss = "the tasks that were still live";
 		LISTENER_PRINT(listener, INCOMPLETE_MARK "%s\n", value_of_string(listener->loss));
 	}
+	if (listener->recorder && !async->report.top)
+		warn_of_late_tasks(async);
 	if (listener->recorder)
 		async->cut_count = async_tally_draw(tally, listener->recorder);
 	if (async->report.top)
 		print_report(async);
 }
 
-void async_listener_init(struct async_listener *async, uint64_t over_ns)
+void async_listener_init(struct async_listener *async, const struct async_settings *settings, struct notices *notices)
 {
 	*async = (struct async_listener){ .listener = { .printf = on_printf,
 							.printa = on_printa,
@@ -97,7 +122,8 @@ void async_listener_init(struct async_listener *async, uint64_t over_ns)
 							.draws_alone = true,
 							.forgives_timers = true,
 							.reads_sources = true },
-					  .tally.over = over_ns,
+					  .tally.settings = *settings,
+					  .notices = notices,
 					  .report.tally = &async->tally };
 }
 

@@ -1,6 +1,7 @@
 #include "command/tool/async/report.h"
 
 #include "base/text.h"
+#include "binary/future/hiding.h"
 
 /* Rows that have the same names become one. */
 struct merger {
@@ -132,11 +133,20 @@ static void gather_wakes(struct async_report *report)
 	}
 }
 
+/* In which of a library's inlined helpers a sample fell is chance, and would only split the rows. */
+static void trim_helpers(struct task_frames *frames)
+{
+	while (VEC_LAST(frames)->kind == RECORDED_INLINED && frame_role(VEC_LAST(frames)->source.function) != ROLE_OWN)
+		frames->count--;
+}
+
 static void gather_long_polls(struct async_report *report)
 {
 	AUTO(merger_deinit) struct merger merger = { .report = report, .rows = &report->long_polls };
 	VEC_FOR (polls, &report->tally->long_polls) {
 		task_frames_of_poll(&report->tally->namer, polls->task->kind, polls->stack, &merger.frames);
+		if (!polls->is_blocked)
+			trim_helpers(&merger.frames);
 		merge(&merger, (struct async_row){ .task = polls->task,
 						   .is_blocked = polls->is_blocked,
 						   .count = polls->count,

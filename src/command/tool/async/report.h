@@ -33,7 +33,6 @@ struct async_report {
 	struct async_tally *tally;
 	bool lines;
 	bool no_inline;
-	bool is_attached;
 	size_t top; /* Of each list, in text. */
 
 	VEC(const struct task_tally *) tasks;

@@ -16,8 +16,8 @@ struct poll_times {
 /* Where some polls were in one state. */
 struct poll_stack {
 	const struct stack *user;
-	const struct stack *kernel;
-	uint64_t weight; /* Samples if they were running, else time. */
+	const struct stack *kernel; /* Or NULL. */
+	uint64_t weight;	    /* Samples if they were running, else time. */
 };
 
 struct poll_stacks VEC_OF(struct poll_stack);
@@ -26,6 +26,7 @@ struct poll_stacks VEC_OF(struct poll_stack);
 struct task_tally {
 	const struct task_kind *kind;
 	uint64_t spawned;
+	uint64_t seen_late; /* Of those, the ones whose time before their first poll is not known. */
 	uint64_t finished;
 	uint64_t cancelled;
 	uint64_t live;
@@ -63,15 +64,25 @@ struct thread_tally {
 	pid_t tid;
 	const char *name;
 	uint64_t started;
-	uint64_t exited; /* Or 0. */
+	uint64_t exited;	  /* Or 0. */
+	bool has_polled;	  /* The script has seen it start one. */
+	struct poll_stacks early; /* With -p, its samples from before any poll was seen to start. */
 	/* These leave out the closures that are meant to block. */
 	struct poll_times polls;
 	struct table busy_by_task; /* From a pointer to a task_tally. */
 };
 
-/* Set `over`, and zero the rest. */
-struct async_tally {
+/* What the script is made from. */
+struct async_settings {
 	uint64_t over; /* A poll that takes this long blocks its worker. */
+	unsigned frequency;
+	unsigned max_depth;
+	bool is_attached;
+};
+
+/* Set `settings`, and zero the rest. */
+struct async_tally {
+	struct async_settings settings;
 	struct async_tasks *provider;
 	struct task_namer namer;
 	uint64_t began;
@@ -88,8 +99,17 @@ void async_tally_deinit(struct async_tally *tally);
 
 /* Takes a printa() of the script. */
 void async_tally_take(struct async_tally *tally, const char *format, const struct report *report);
-/* After the last of those. */
+/* After the last of those. In live.c. */
 MUST_USE struct error *async_tally_add_live(struct async_tally *tally, struct listener *listener);
+
+/* These two find a row or add it, by the number of a kind and the id of a thread. */
+struct task_tally *async_task(struct async_tally *tally, uint64_t number);
+struct thread_tally *async_thread(struct async_tally *tally, uint64_t id);
+void async_add_wait(struct async_tally *tally, struct task_tally *task, struct wait_tally wait);
+void async_add_polls(struct async_tally *tally, struct task_tally *task, uint64_t tid, const struct poll_times *times);
+void async_add_long_polls(struct async_tally *tally, struct long_poll_tally polls);
+/* `keys` are the user's stack and the kernel's. */
+void poll_stacks_add(struct poll_stacks *stacks, const struct value *keys, uint64_t weight);
 
 /* NULL if the thread has neither polled nor woken a task. */
 const struct thread_tally *async_tally_thread(const struct async_tally *tally, pid_t tid);

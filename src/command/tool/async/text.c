@@ -68,7 +68,8 @@ static void add_task(struct buf *out, const struct task_tally *task, bool has_ol
 	add_count(out, 9, task->polls.count);
 	add_time(out, TIME_WIDTH, task->polls.busy);
 	add_time(out, TIME_WIDTH, task->queued);
-	add_time(out, TIME_WIDTH, task->waited);
+	buf_putc(out, task->seen_late ? '+' : ' ');
+	add_time(out, TIME_WIDTH - 1, task->waited);
 	add_time(out, TIME_WIDTH, task->polls.longest);
 	AUTO_FREE char *name = xasprintf("%s%s", task->kind->name, classes[task->kind->class]);
 	add_wrapped(out, 8, "  ", name);
@@ -77,10 +78,11 @@ static void add_task(struct buf *out, const struct task_tally *task, bool has_ol
 
 static void add_tasks(const struct async_report *report, struct buf *out)
 {
-	bool has_older = report->is_attached;
+	bool has_older = report->tally->settings.is_attached, has_late = false;
 	uint64_t in_probes = 0;
 	VEC_FOR (task, &report->tasks) {
 		has_older |= task_tally_older(*task) > 0;
+		has_late |= (*task)->seen_late > 0;
 		in_probes += (*task)->polls.in_probes;
 	}
 	buf_puts(out, "Tasks, over ");
@@ -92,6 +94,9 @@ static void add_tasks(const struct async_report *report, struct buf *out)
 	buf_puts(out, "  BUSY leaves out the ");
 	add_time(out, 0, in_probes);
 	buf_puts(out, " that dowse's probes added to the polls.\n");
+	if (has_late)
+		buf_puts(out, "  + Some of these were first seen at a poll, so their time in the queue before it is "
+			      "missing.\n");
 	if (has_older)
 		buf_puts(out, "  OLDER tasks were spawned before tracing, and are timed from its start. One that never "
 			      "woke may be missing.\n");
@@ -167,7 +172,7 @@ static void add_long_polls(const struct async_report *report, struct buf *out)
 {
 	buf_puts(out,
 		 report->long_polls.count ? "\nPolls that blocked a worker for " : "\nNo poll blocked a worker for ");
-	add_time(out, 0, report->tally->over);
+	add_time(out, 0, report->tally->settings.over);
 	buf_puts(out, report->long_polls.count ? " or more:\n" : " or more.\n");
 	AUTO(table_deinit) struct table groups = { 0 };
 	VEC_FOR (row, &report->long_polls) {

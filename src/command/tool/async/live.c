@@ -1,0 +1,202 @@
+/* Adds the time that no probe has told of: the last wait of each live task, and the polls in progress. */
+#include "base/clock.h"
+#include "command/tool/async/tally.h"
+#include "sampler/sleepers.h"
+#include "system/process/proc.h"
+
+/* The members of the script's seen_t, and its keys. */
+enum {
+	SEEN_BLOCKED,
+	SEEN_RUNNABLE,
+	SEEN_LEFT,
+	SEEN_USER,
+	SEEN_KERNEL,
+	SEEN_LONGEST_BLOCK,
+	SEEN_BLOCKED_AT,
+	SEEN_RUNNING_AT,
+	SEEN_SAMPLES,
+	SEEN_IS_SEEN,
+	SEEN_TID,
+	SEEN_TASK,
+	SEEN_VALUES,
+};
+
+enum { STILL_BLOCKED = 1 };
+
+/* What the script's arrays say of the polls in progress. */
+struct open_polls {
+	struct table seen;  /* From a thread and a task to their values. */
+	struct table woken; /* From a thread to a time. */
+	struct sleepers sleepers;
+	struct arena arena;
+};
+
+struct open_poll {
+	struct task_tally *task;
+	struct thread_tally *thread;
+	struct poll_times times;
+	const struct stack *blocked_at; /* Either may be NULL. */
+	const struct stack *running_at;
+};
+
+static void open_polls_deinit(struct open_polls *polls)
+{
+	table_deinit(&polls->seen);
+	table_deinit(&polls->woken);
+	sleepers_deinit(&polls->sleepers);
+	arena_deinit(&polls->arena);
+}
+
+static void note_seen(void *context, const struct value_list *values)
+{
+	struct open_polls *polls = context;
+	const uint64_t key[] = { values->items[SEEN_TID].integer, values->items[SEEN_TASK].integer };
+	table_insert(&polls->seen, key, sizeof(key), NULL)->pointer =
+		arena_copy(&polls->arena, values->items, SEEN_VALUES * sizeof(struct value));
+}
+
+static void note_woken(void *context, const struct value_list *values)
+{
+	struct open_polls *polls = context;
+	table_insert(&polls->woken, &values->items[1].integer, sizeof(uint64_t), NULL)->number =
+		values->items[0].integer;
+}
+
+/* Adds the wait that a thread is still in. */
+static void add_open_wait(struct async_tally *tally, const struct open_polls *polls, const struct value *seen,
+			  struct open_poll *poll)
+{
+	const uint64_t left = seen[SEEN_LEFT].integer;
+	const uint64_t end = MIN(poll->thread->exited ?: tally->ended, tally->ended);
+	if (!left || left > end)
+		return;
+	const struct table_entry *entry = table_find(&polls->woken, &seen[SEEN_TID].integer, sizeof(uint64_t));
+	const uint64_t noted = entry ? entry->number : left;
+	const uint64_t woken = noted == STILL_BLOCKED ? end : MIN(MAX(noted, left), end);
+	poll_stacks_add(&poll->task->stacks[EVENT_BLOCKED], seen + SEEN_USER, woken - left);
+	poll_stacks_add(&poll->task->stacks[EVENT_RUNNABLE], seen + SEEN_USER, end - woken);
+	poll->times.blocked += woken - left;
+	poll->times.runnable += end - woken;
+	if (woken - left > seen[SEEN_LONGEST_BLOCK].integer)
+		poll->blocked_at = seen[SEEN_USER].stack->stack;
+}
+
+static void split_seen_poll(struct async_tally *tally, const struct open_polls *polls, const struct value *seen,
+			    struct open_poll *poll)
+{
+	poll->times.blocked = seen[SEEN_BLOCKED].integer;
+	poll->times.runnable = seen[SEEN_RUNNABLE].integer;
+	poll->blocked_at = seen[SEEN_BLOCKED_AT].stack->stack;
+	poll->running_at = seen[SEEN_RUNNING_AT].stack->stack;
+	add_open_wait(tally, polls, seen, poll);
+}
+
+/* The script never knew that the thread was in a poll. Samples tell how long it ran, and its state tells the rest. */
+static struct error *split_older_poll(struct async_tally *tally, struct open_polls *polls, pid_t pid,
+				      struct open_poll *poll)
+{
+	struct thread_tally *thread = poll->thread;
+	uint64_t samples = 0, most = 0;
+	VEC_FOR (stack, &thread->early) {
+		VEC_PUSH(&poll->task->stacks[EVENT_RUNNING], *stack);
+		samples += stack->weight;
+		poll->running_at = stack->weight > most ? stack->user : poll->running_at;
+		most = MAX(most, stack->weight);
+	}
+	const uint64_t busy = poll->times.busy;
+	const uint64_t off_cpu = busy - MIN(samples * (NS_PER_SECOND / tally->settings.frequency), busy);
+	struct thread_status status = { 0 };
+	const bool is_there = thread_status_read(pid, thread->tid, &status);
+	if (is_there)
+		thread->name = arena_strdup(&tally->arena, status.name);
+	if (is_there ? status.is_running : off_cpu < busy / 2) {
+		poll->times.runnable = off_cpu;
+		VEC_FOR (stack, &thread->early)
+			VEC_PUSH(&poll->task->stacks[EVENT_RUNNABLE],
+				 { .user = stack->user, .weight = off_cpu / samples * stack->weight + 1 });
+		return NULL;
+	}
+	poll->times.blocked = off_cpu;
+	if (!is_there)
+		return NULL;
+	TRY(sleepers_look(&polls->sleepers, pid));
+	poll->blocked_at = sleepers_stack(&polls->sleepers, thread->tid);
+	if (poll->blocked_at && off_cpu)
+		VEC_PUSH(&poll->task->stacks[EVENT_BLOCKED], { .user = poll->blocked_at, .weight = off_cpu });
+	return NULL;
+}
+
+/* What the script does at poll-done. */
+static void end_poll(struct async_tally *tally, struct open_poll *poll)
+{
+	struct poll_times *times = &poll->times;
+	times->blocked = MIN(times->blocked, times->busy);
+	times->runnable = MIN(times->runnable, times->busy - times->blocked);
+	async_add_polls(tally, poll->task, poll->thread->tid, times);
+
+	const uint64_t own = times->busy - times->runnable;
+	const bool is_blocked = 2 * times->blocked >= own;
+	if (own >= tally->settings.over)
+		async_add_long_polls(
+			tally, (struct long_poll_tally){ .task = poll->task,
+							 .is_blocked = is_blocked,
+							 .stack = is_blocked ? poll->blocked_at : poll->running_at,
+							 .count = 1,
+							 .in_progress = 1,
+							 .ns = times->busy,
+							 .longest = times->busy });
+}
+
+static struct error *add_open_poll(struct async_tally *tally, struct open_polls *polls, const struct live_task *live)
+{
+	struct open_poll poll = { .task = async_task(tally, live->kind),
+				  .thread = async_thread(tally, live->polling_tid),
+				  .times = { .count = 1, .busy = live->polling_ns, .longest = live->polling_ns } };
+	const uint64_t key[] = { live->polling_tid, live->id };
+	const struct table_entry *entry = table_find(&polls->seen, key, sizeof(key));
+	if (entry)
+		split_seen_poll(tally, polls, entry->pointer, &poll);
+	else if (live->is_older && !poll.thread->has_polled)
+		TRY(split_older_poll(tally, polls, live->pid, &poll));
+	end_poll(tally, &poll);
+	return NULL;
+}
+
+/* A hundred thousand tasks may be in one chain. */
+static void add_live_wait(struct async_tally *tally, struct table *places, struct task_tally *task,
+			  const struct live_task *live)
+{
+	const uint64_t key[] = { (uintptr_t)task, live->chain };
+	bool is_new = false;
+	struct table_entry *entry = table_insert(places, key, sizeof(key), &is_new);
+	if (is_new) {
+		entry->number = tally->waits.count;
+		async_add_wait(tally, task, (struct wait_tally){ .chain = live->chain });
+	}
+	struct wait_tally *wait = &tally->waits.items[entry->number];
+	wait->count++;
+	wait->waited += live->waited_ns;
+	wait->queued += live->queued_ns;
+	task->waited += live->waited_ns;
+	task->queued += live->queued_ns;
+}
+
+struct error *async_tally_add_live(struct async_tally *tally, struct listener *listener)
+{
+	AUTO_VEC struct live_tasks tasks = { 0 };
+	AUTO(open_polls_deinit) struct open_polls polls = { 0 };
+	AUTO(table_deinit) struct table places = { 0 };
+	sleepers_init(&polls.sleepers, session_stacks(listener->session));
+	TRY(async_live_tasks(tally->provider, &tasks));
+	TRY(listener_read_array(listener, "seen", note_seen, &polls));
+	TRY(listener_read_array(listener, "woken", note_woken, &polls));
+	VEC_FOR (live, &tasks) {
+		struct task_tally *task = async_task(tally, live->kind);
+		task->live++;
+		if (live->waited_ns || live->queued_ns)
+			add_live_wait(tally, &places, task, live);
+		if (live->polling_tid)
+			TRY(add_open_poll(tally, &polls, live));
+	}
+	return NULL;
+}
