@@ -18,6 +18,11 @@ static uint64_t first_line(Dwarf_Die *coroutine)
 	return has_states ? rust_number(&states.variants.items[UNRESUMED].body.entry, DW_AT_decl_line) : 0;
 }
 
+static bool have_same_arguments(Dwarf_Die *body, Dwarf_Die *coroutine)
+{
+	return text_equal(strchrnul(rust_name(body), '<'), strchrnul(rust_name(coroutine), '<'));
+}
+
 /* DWARF numbers the impls of a module. Only the symbol of the body says which type one is for. */
 static char *coroutine_name(struct future_compiler *compiler, Dwarf_Die *type)
 {
@@ -30,7 +35,9 @@ static char *coroutine_name(struct future_compiler *compiler, Dwarf_Die *type)
 	VEC_FOR (body, &bodies) {
 		const char *mangled = entry_linkage_name(body);
 		AUTO_BUF struct buf symbol = { 0 };
-		/* Two versions of a crate have the same paths. */
+		/* A v0 symbol has the arguments, which may be the type. Two versions of a crate have the same paths. */
+		if (mangled && text_starts_with(mangled, "_R") && !have_same_arguments(body, type))
+			continue;
 		if (mangled && rust_number(body, DW_AT_decl_line) == line &&
 		    demangle(&symbol, mangled, strlen(mangled)))
 			return future_name_by_symbol(spelling, buf_text(&symbol));
@@ -91,7 +98,7 @@ static void leave_macro(struct future_compiler *compiler, Dwarf_Die *coroutine, 
 	survey_bodies(compiler->survey, coroutine, &bodies);
 	struct variable_search search = { .type_name = rust_name(awaited) };
 	VEC_FOR (body, &bodies) {
-		if (!search.line && text_equal(strchrnul(rust_name(body), '<'), strchrnul(rust_name(coroutine), '<')))
+		if (!search.line && have_same_arguments(body, coroutine))
 			search_variables(&search, body, 0);
 	}
 	if (search.line && !search.is_ambiguous) {

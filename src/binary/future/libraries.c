@@ -15,6 +15,15 @@ static unsigned dereference(Dwarf_Die *type)
 	return count;
 }
 
+/* axum races each connection against its shutdown. Like the timer of a timeout, that is not what the time goes on. */
+static bool is_shutdown_signal(struct future_compiler *compiler, Dwarf_Die *closure, Dwarf_Die *branch)
+{
+	AUTO_FREE char *owner = compile_spelling(compiler, closure);
+	AUTO_FREE char *spelling = compile_spelling(compiler, branch);
+	const char *watch = strstr(spelling, "Fuse<tokio::sync::watch::");
+	return text_starts_with(owner, "axum::serve::") && watch && strstr(watch, "::closed::");
+}
+
 /* tokio's select! captures a tuple of its branches, and a bit for each that is disabled or done. */
 static bool compile_tokio_select(struct future_compiler *compiler, Dwarf_Die *closure, struct await_row *out)
 {
@@ -30,9 +39,11 @@ static bool compile_tokio_select(struct future_compiler *compiler, Dwarf_Die *cl
 	if (rust_name(&futures.type)[0] != '(' || mask_size > sizeof(uint64_t) || members.count > MASK_BITS)
 		return false;
 	AUTO_VEC struct await_rows branches = { 0 };
-	for (size_t i = 0; i < members.count; i++)
-		VEC_PUSH(&branches, row_before(table, (struct await_row){ .op = OP_UNLESS, .value = 1ULL << i },
-					       compile_member(compiler, &members.items[i], AWAITED)));
+	for (size_t i = 0; i < members.count; i++) {
+		const struct await_row unless = { .op = OP_UNLESS, .value = 1ULL << i };
+		if (!is_shutdown_signal(compiler, closure, &members.items[i].type))
+			VEC_PUSH(&branches, row_before(table, unless, compile_member(compiler, &members.items[i], AWAITED)));
+	}
 	struct await_row row = row_fork(table, &branches);
 	while (pointers--)
 		row = row_pointer(table, row);

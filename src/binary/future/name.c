@@ -165,6 +165,12 @@ static void add_parts(struct parts *parts, struct span path, int depth)
 		struct span trait = is_impl ? before(inside, " for ") : after(inside, " as ");
 		parts->count = 0;
 		add_parts(parts, type.size ? type : inside, depth + 1);
+		/* A parameter or a primitive says less than the trait does. */
+		if (parts->count < 2 && type.size && trait.size) {
+			parts->count = 0;
+			add_parts(parts, trait, depth + 1);
+			continue;
+		}
 		if (span_is(trait, "core::future::future::Future") && span_is(after(path, "::"), "poll"))
 			return;
 	}
