@@ -7,6 +7,7 @@
  */
 #include "loop.h"
 #include "provider/async_table.h"
+#include "provider/awaits.h"
 
 INLINE u64 not_before(u64 time, u64 mark)
 {
@@ -47,10 +48,10 @@ INLINE void forget(const struct task_thread *thread, const struct task_entry *ta
 	bpf_map_delete_elem(MAP(async_tasks), &key);
 }
 
-NOINLINE u64 async_chain(u64 row, UNUSED u64 future)
+NOINLINE u64 async_chain(u64 row, u64 future)
 {
 	const struct task_thread *thread = SETTING(async_wants_chains) && row ? this_thread() : NULL;
-	return thread ? 0 /*WALK*/ : 0;
+	return thread ? awaits_walk(row, future, thread->bias) : 0;
 }
 
 NOINLINE u64 async_mend_chain(u64 address)

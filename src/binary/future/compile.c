@@ -189,6 +189,10 @@ static struct await_row compile_wrapper(struct future_compiler *compiler, Dwarf_
 static struct await_row compile_struct(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing)
 {
 	AUTO(rust_enum_deinit) struct rust_enum states = { 0 };
+	Dwarf_Die whole = *type;
+	if (dwarf_hasattr(type, DW_AT_declaration))
+		return survey_define(compiler->survey, &whole) ? compile_type(compiler, &whole, standing)
+							       : row_opaque(standing);
 	if (rust_name(type)[0] == '{' && rust_enum_init(&states, type) && rust_is_coroutine(&states))
 		return compile_coroutine(compiler, type, &states, standing);
 	if (rust_is_exclusive(type))

@@ -42,7 +42,8 @@ static bool compile_tokio_select(struct future_compiler *compiler, Dwarf_Die *cl
 	for (size_t i = 0; i < members.count; i++) {
 		const struct await_row unless = { .op = OP_UNLESS, .value = 1ULL << i };
 		if (!is_shutdown_signal(compiler, closure, &members.items[i].type))
-			VEC_PUSH(&branches, row_before(table, unless, compile_member(compiler, &members.items[i], AWAITED)));
+			VEC_PUSH(&branches,
+				 row_before(table, unless, compile_member(compiler, &members.items[i], AWAITED)));
 	}
 	struct await_row row = row_fork(table, &branches);
 	while (pointers--)

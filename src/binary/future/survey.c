@@ -27,7 +27,15 @@ struct body {
 	Dwarf_Die entry;
 };
 
+struct definition {
+	Dwarf_Die entry;
+	bool is_ambiguous; /* Two versions of a crate have the same paths. */
+};
+
+DEFINE_MAP(definitions, uint64_t, struct definition, map_hash_bytes, map_equal_bytes);
+
 struct survey {
+	struct definitions definitions;
 	VEC(struct scope) scopes;
 	VEC(struct stretch) stretches;
 	VEC(struct body) bodies;
@@ -39,6 +47,23 @@ static uint64_t body_key(const struct scope *scope, const char *name)
 {
 	const char *number = name + strcspn(name, "#");
 	return hash_more(scope->hash, number, strcspn(number, "}"));
+}
+
+static uint64_t type_key(const struct scope *scope, Dwarf_Die *type)
+{
+	const char *name = rust_name(type);
+	return hash_more(scope->hash, name, strlen(name));
+}
+
+static void add_definition(struct survey *survey, size_t scope, Dwarf_Die *type)
+{
+	bool is_new;
+	struct definition *known =
+		&definitions_insert(&survey->definitions, type_key(&survey->scopes.items[scope], type), &is_new)->value;
+	if (is_new)
+		known->entry = *type;
+	else if (dwarf_bytesize(type) != dwarf_bytesize(&known->entry))
+		known->is_ambiguous = true;
 }
 
 /* It is a variable called <TYPE as TRAIT>::{vtable}. */
@@ -95,6 +120,8 @@ static const uint8_t *visit(struct survey *survey, Dwarf_Die *parent, size_t sco
 				 (struct stretch){ .start = (uintptr_t)entry.addr, .scope = scope });
 		if (tag == DW_TAG_variable)
 			add_vtable(survey, &entry);
+		else if (tag == DW_TAG_structure_type && !dwarf_hasattr(&entry, DW_AT_declaration))
+			add_definition(survey, scope, &entry);
 		else if (tag == DW_TAG_subprogram && scope && text_starts_with(rust_name(&entry), "{async_"))
 			VEC_PUSH(&survey->bodies,
 				 (struct body){ .key = body_key(&survey->scopes.items[scope], rust_name(&entry)),
@@ -132,6 +159,7 @@ struct survey *survey_new(struct dwarf_index *dwarf)
 
 void survey_free(struct survey *survey)
 {
+	definitions_deinit(&survey->definitions);
 	vec_deinit(&survey->scopes);
 	vec_deinit(&survey->stretches);
 	vec_deinit(&survey->bodies);
@@ -157,6 +185,15 @@ static void add_path(const struct survey *survey, const struct scope *scope, str
 void survey_add_scopes(const struct survey *survey, Dwarf_Die *entry, struct buf *out)
 {
 	add_path(survey, scope_of(survey, entry), out);
+}
+
+bool survey_define(const struct survey *survey, Dwarf_Die *type)
+{
+	const struct definitions_entry *known =
+		definitions_find(&survey->definitions, type_key(scope_of(survey, type), type));
+	if (known && !known->value.is_ambiguous)
+		*type = known->value.entry;
+	return known && !known->value.is_ambiguous;
 }
 
 void survey_bodies(const struct survey *survey, Dwarf_Die *coroutine, struct dwarf_entries *out)

@@ -1,6 +1,6 @@
 /*
- * What no entry of a type links to: its path, the body of a coroutine, and the vtables of a trait. One pass over a
- * module's namespaces finds them all.
+ * What no entry of a type links to: its path, its definition, the body of a coroutine, and the vtables of a trait. One
+ * pass over a module's namespaces finds them all.
  */
 #pragma once
 
@@ -23,6 +23,8 @@ void survey_free(struct survey *survey);
 
 /* Adds the modules and functions that an entry is in, each followed by "::". */
 void survey_add_scopes(const struct survey *survey, Dwarf_Die *entry, struct buf *out);
+/* Replaces a declaration, which is all that ThinLTO imports into another unit, with the definition. */
+MUST_USE bool survey_define(const struct survey *survey, Dwarf_Die *type);
 /* Adds the functions that run a coroutine: one for each set of generic arguments, in each unit that has it. */
 void survey_bodies(const struct survey *survey, Dwarf_Die *coroutine, struct dwarf_entries *out);
 const struct rust_vtables *survey_vtables(const struct survey *survey);

@@ -10,17 +10,27 @@ static const char *const probe_names[TASK_PROBES] = {
 	[TASK_PROBE_WAKE] = "wake",   [TASK_PROBE_COMPLETE] = "complete",
 };
 
+/* A task has the name that its first frame has. */
+static void name_methods(struct chains *chains, struct task_model *model)
+{
+	VEC_FOR (kind, &model->kinds) {
+		if (kind->has_type && strstr(kind->name, "{impl#"))
+			kind->name = chains_future_name(chains, model->dwarf, &kind->future);
+	}
+}
+
 static struct module_tasks *tasks_in(struct provider_context *context, struct module *module)
 {
 	struct user_state *state = context->state;
 	if (!state->async) {
 		state->async = NEW(struct async_tasks);
-		*state->async = (struct async_tasks){ .context = context };
+		*state->async = (struct async_tasks){ .context = context, .chains = chains_new() };
 	}
 	struct table_entry *entry = table_insert(&state->async->modules, &module, sizeof(module), NULL);
 	if (!entry->pointer) {
 		entry->pointer = ARENA_NEW(context->host->arena, struct module_tasks);
 		module_tasks_read(module, context->host->remarks, entry->pointer);
+		name_methods(state->async->chains, &((struct module_tasks *)entry->pointer)->model);
 	}
 	return entry->pointer;
 }
@@ -82,7 +92,7 @@ static void add_awaits(struct async_tasks *tasks, struct module_tasks *found)
 		has_types |= kind->has_type;
 		has_futures |= kind->class != TASK_BLOCKING;
 		if (kind->has_type && !found->has_awaits)
-			kind->layout.awaits = 0;
+			kind->layout.awaits = chains_add_future(tasks->chains, model->module, model->dwarf, &kind->future);
 	}
 	found->has_awaits = true;
 	if (has_types || !has_futures || tasks->has_told_of_types)
@@ -172,6 +182,7 @@ void async_free(struct async_tasks *tasks)
 	if (!tasks)
 		return;
 	task_table_deinit(tasks);
+	chains_free(tasks->chains);
 	TABLE_FOR (entry, &tasks->modules)
 		module_tasks_deinit(entry->pointer);
 	table_deinit(&tasks->modules);

@@ -124,7 +124,7 @@ struct error *async_resolve(struct async_tasks *tasks, struct hook *hook, const 
 	} else if (text_equal(name, "async_wants_chains")) {
 		*out = link_constant(tasks->wants_chains);
 	}
-	return NULL;
+	return chains_resolve(tasks->chains, name, out);
 }
 
 static struct error *resolve(struct provider_context *context, struct hook *hook, const char *name,
