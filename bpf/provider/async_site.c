@@ -253,7 +253,9 @@ INLINE void take_step(const struct task_place_row *site, u64 address, u64 state)
 	u64 kind = site->kind;
 	if (!kind && event <= TASK_POLL_START)
 		kind = async_kind_by_vtable(address, site->first_kind);
-	if (event == TASK_POLL_START)
+	if (event >= FIRST_BLOCK_ON_EVENT)
+		block_on_hit(event, kind, address);
+	else if (event == TASK_POLL_START)
 		async_at_poll_start(address, kind, 0);
 	else if (event == TASK_POLL_END)
 		async_at_poll_end();

@@ -49,6 +49,9 @@ INLINE struct poll_frame *top_frame(struct task_thread *thread)
 	return thread->depth ? frame_at(thread, thread->depth - 1) : NULL;
 }
 
+/* For an event of abi/async_block_on.h. */
+u64 block_on_hit(u64 event, u64 kind, u64 value);
+
 /* Ends the thread's innermost poll. With PHASE_ENDED the task ends too, with that outcome. */
 u64 async_pop(u64 phase, u64 chain, u64 outcome);
 /* Ends the polls whose stack pointers are below this one, since a panic has unwound them. */

@@ -1,7 +1,7 @@
 /* The maps of the async provider. */
 #pragma once
 
-#include "abi/async.h"
+#include "abi/async_block_on.h"
 
 enum task_probe { TASK_PROBE_SPAWN, TASK_PROBE_START, TASK_PROBE_DONE, TASK_PROBE_WAKE, TASK_PROBE_COMPLETE, TASK_PROBES };
 
@@ -110,6 +110,7 @@ struct task_thread {
 	uint32_t tid;
 	uint64_t depth;
 	struct poll_frame polls[MOST_NESTED_POLLS];
+	struct block_on_thread block_on;
 
 	/* Of the hit that is under way. */
 	uint64_t now;

@@ -5,7 +5,7 @@
 
 #include "binary/object/instruction.h"
 
-static uint8_t register_of(uint16_t machine, unsigned number)
+uint8_t register_of_dwarf(uint16_t machine, unsigned number)
 {
 	static const uint8_t x86[] = { X86_RAX, X86_RDX, X86_RCX, X86_RBX, X86_RSI, X86_RDI, X86_RBP, X86_RSP,
 				       X86_R8,	X86_R9,	 X86_R10, X86_R11, X86_R12, X86_R13, X86_R14, X86_R15 };
@@ -27,7 +27,7 @@ static uint8_t frame_base(const struct dwarf_variable *variable)
 	if (dwarf_getlocation(dwarf_attr(variable->function, DW_AT_frame_base, &attribute), &steps, &count) != 0 ||
 	    count != 1 || !is_register(steps))
 		return NO_REGISTER;
-	return register_of(variable->machine, steps->atom - DW_OP_reg0);
+	return register_of_dwarf(variable->machine, steps->atom - DW_OP_reg0);
 }
 
 /* What follows a base register: constants to add, and at most one read of memory, which comes last. */
@@ -50,13 +50,13 @@ static bool convert(const struct dwarf_variable *variable, const Dwarf_Op *steps
 	if (!count)
 		return false;
 	if (is_register(steps)) {
-		out->base = register_of(variable->machine, steps->atom - DW_OP_reg0);
+		out->base = register_of_dwarf(variable->machine, steps->atom - DW_OP_reg0);
 		return count == 1 && out->base != NO_REGISTER;
 	}
 	if (steps->atom == DW_OP_fbreg)
 		out->base = frame_base(variable);
 	else if (steps->atom >= DW_OP_breg0 && steps->atom <= DW_OP_breg31)
-		out->base = register_of(variable->machine, steps->atom - DW_OP_breg0);
+		out->base = register_of_dwarf(variable->machine, steps->atom - DW_OP_breg0);
 	out->displacement = (int64_t)steps->number;
 	return out->base != NO_REGISTER && follow_steps(steps + 1, steps + count, out);
 }

@@ -6,6 +6,9 @@
 #include "abi/user_site.h"
 #include "base/error.h"
 
+/* As abi/user_site.h numbers it, or NO_REGISTER. */
+uint8_t register_of_dwarf(uint16_t machine, unsigned number);
+
 struct dwarf_variable {
 	uint16_t machine;    /* EM_ */
 	Dwarf_Die *function; /* Whose frame it is in. It is no inlined call. */

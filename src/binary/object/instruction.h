@@ -44,6 +44,7 @@ struct instruction {
 	bool keeps_result; /* It is refused, but runs on, and leaves a call's result and the stack pointer alone. */
 	bool is_emulated;  /* A uprobe on it needs no single step. */
 	bool is_nop;
+	bool is_atomic; /* It reads and writes memory in one step. Only x86-64 says. */
 
 	/* These all have FLOW_ONWARD. */
 	bool is_call; /* Of `target`, unless that is 0. */

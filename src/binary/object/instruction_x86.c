@@ -1,6 +1,6 @@
 #include "binary/object/zydis.h"
 
-enum { MODRM_RIP_RELATIVE = 5, OPCODE_JRCXZ = 0xe3, OPCODE_PUSH = 0x50, PREFIX_REX_B = 0x41 };
+enum { MODRM_REGISTER = 3, MODRM_RIP_RELATIVE = 5, OPCODE_JRCXZ = 0xe3, OPCODE_PUSH = 0x50, PREFIX_REX_B = 0x41 };
 
 /* `code` is the low four bits of a conditional jump's opcode. The last of them negates the rest. */
 static bool is_taken(unsigned code, unsigned flags)
@@ -168,6 +168,10 @@ static void describe_role(const ZydisDecodedInstruction *instruction, struct ins
 	out->is_system_call = instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL;
 	out->is_halt = instruction->mnemonic == ZYDIS_MNEMONIC_HLT || instruction->mnemonic == ZYDIS_MNEMONIC_UD1 ||
 		       instruction->mnemonic == ZYDIS_MNEMONIC_UD2;
+	out->is_atomic =
+		instruction->attributes & ZYDIS_ATTRIB_HAS_LOCK ||
+		(instruction->mnemonic == ZYDIS_MNEMONIC_XCHG && instruction->attributes & ZYDIS_ATTRIB_HAS_MODRM &&
+		 instruction->raw.modrm.mod != MODRM_REGISTER);
 	out->is_padding = out->is_nop || instruction->mnemonic == ZYDIS_MNEMONIC_INT3;
 	out->is_unlikely = is_two_zeros || category == ZYDIS_CATEGORY_IO || category == ZYDIS_CATEGORY_IOSTRINGOP ||
 			   instruction->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||

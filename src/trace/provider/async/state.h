@@ -21,7 +21,7 @@ struct numbered_kind {
 	struct kind_row row;
 };
 
-enum task_map { MAP_TASKS, MAP_THREADS, MAP_VTABLES, MAP_SERIALS, MAP_PROCESSES, TASK_MAPS };
+enum task_map { MAP_TASKS, MAP_THREADS, MAP_VTABLES, MAP_SERIALS, MAP_PROCESSES, MAP_BLOCK_ON_WAKERS, TASK_MAPS };
 
 struct async_tasks {
 	struct provider_context *context;

@@ -8,26 +8,31 @@
 #include "trace/provider/async/async.h"
 #include "trace/provider/async/state.h"
 
-enum { MOST_TASKS = 1 << 20, MOST_OTHERS = 1 << 15, READ_TOGETHER = 4096 };
+enum { MOST_TASKS = 1 << 20, MOST_OTHERS = 1 << 15, MOST_WAKERS = 1 << 13, READ_TOGETHER = 4096 };
 
 static const struct {
 	const char *name;
 	uint32_t key_size;
 	uint32_t value_size;
 	uint32_t capacity;
+	bool forgets; /* The entry that was used longest ago makes room. */
 } map_types[TASK_MAPS] = {
 	[MAP_TASKS] = { "async_tasks", sizeof(struct task_key), sizeof(struct task_entry), MOST_TASKS },
 	[MAP_THREADS] = { "async_threads", sizeof(uint64_t), sizeof(struct task_thread), MOST_OTHERS },
 	[MAP_VTABLES] = { "async_vtables", sizeof(struct vtable_key), sizeof(uint32_t), MOST_OTHERS },
 	[MAP_SERIALS] = { "async_serials", sizeof(uint32_t), sizeof(uint32_t), MOST_OTHERS },
 	[MAP_PROCESSES] = { "async_processes", sizeof(uint32_t), sizeof(struct task_process), MOST_OTHERS },
+	[MAP_BLOCK_ON_WAKERS] = { "block_on_wakers", sizeof(struct block_on_waker), sizeof(uint64_t), MOST_WAKERS,
+				  true },
 };
 
 struct error *task_table_map(struct async_tasks *tasks, enum task_map which, int *out)
 {
 	if (!tasks->maps[which]) {
-		LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
-		const int map = bpf_map_create(BPF_MAP_TYPE_HASH, map_types[which].name, map_types[which].key_size,
+		const bool forgets = map_types[which].forgets;
+		LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = forgets ? 0 : BPF_F_NO_PREALLOC);
+		const int map = bpf_map_create(forgets ? BPF_MAP_TYPE_LRU_HASH : BPF_MAP_TYPE_HASH,
+					       map_types[which].name, map_types[which].key_size,
 					       map_types[which].value_size, map_types[which].capacity, &options);
 		if (map < 0)
 			return error_errno(-map, "cannot create a BPF map");

@@ -1,7 +1,6 @@
 #include "trace/provider/user/frames.h"
 
 #include "base/search.h"
-#include "binary/unwind/cfi.h"
 
 /* x86's call has pushed the return address. */
 enum { CFA_OFFSET_AT_ENTRY = UNWIND_RA == UNWIND_PC ? 8 : 0 };
@@ -89,7 +88,7 @@ bool module_frame_range(struct module *module, uint64_t address, struct code_ran
 	return frame;
 }
 
-static bool find_row(struct module *module, uint64_t address, struct cfi_function *out)
+bool module_frame_row(struct module *module, uint64_t address, struct cfi_function *out)
 {
 	const struct frame *frame = find_frame(module, address);
 	if (!frame)
@@ -107,7 +106,7 @@ static bool find_row(struct module *module, uint64_t address, struct cfi_functio
 bool module_has_frame_at(struct module *module, uint64_t address)
 {
 	struct cfi_function function;
-	return find_row(module, address, &function) &&
+	return module_frame_row(module, address, &function) &&
 	       (function.row.cfa_expression || function.row.cfa_register != UNWIND_SP ||
 		function.row.cfa_offset != CFA_OFFSET_AT_ENTRY);
 }
@@ -115,6 +114,6 @@ bool module_has_frame_at(struct module *module, uint64_t address)
 bool module_has_frame_pointer_at(struct module *module, uint64_t address)
 {
 	struct cfi_function function;
-	return find_row(module, address, &function) && !function.row.cfa_expression &&
+	return module_frame_row(module, address, &function) && !function.row.cfa_expression &&
 	       function.row.cfa_register == UNWIND_FP;
 }

@@ -1,0 +1,351 @@
+/*
+ * A call of block_on counts as a task. Its future is on the stack, and no vtable holds its poll, so any of it may be
+ * inlined anywhere. So it is found among DWARF's inlined calls.
+ */
+#include "abi/async_block_on.h"
+#include "base/text.h"
+#include "binary/future/name.h"
+#include "trace/provider/async/block_on_host.h"
+#include "trace/provider/async/block_on_names.h"
+#include "trace/provider/async/instances.h"
+
+/* The functions of each RawWakerVTable. Those that are generic also serve wakers that are not block_on's. */
+static const struct waker {
+	const char *clone;
+	const char *wakes[2];
+	const char *const types[2];
+} wakers[] = {
+	{ .clone = "tokio.runtime.park.clone",
+	  .wakes = { "tokio.runtime.park.wake", "tokio.runtime.park.wake_by_ref" } },
+	{ .clone = "tokio.util.wake.clone_arc_raw",
+	  .wakes = { "tokio.util.wake.wake_arc_raw", "tokio.util.wake.wake_by_ref_arc_raw" } },
+	{ .clone = "waker_fn.Helper.clone_waker", .wakes = { "waker_fn.Helper.wake", "waker_fn.Helper.wake_by_ref" } },
+	{ .clone = "alloc.task.raw_waker.clone_waker",
+	  .wakes = { "alloc.task.raw_waker.wake", "alloc.task.raw_waker.wake_by_ref" },
+	  .types = { "BlockOnWaker", "parking::Inner" } },
+	{ .clone = "futures_task.waker.clone_arc_raw",
+	  .wakes = { "futures_task.waker.wake_arc_raw", "futures_task.waker.wake_by_ref_arc_raw" },
+	  .types = { "ThreadNotify" } },
+};
+
+/* A type of future that is given to block_on. */
+struct future {
+	const char *name;
+	uint32_t kind; /* ANY_KIND until a poll of it is found. */
+};
+
+/* A function, or a call inlined into it, that may be a block_on or poll for one. */
+struct candidate {
+	uint64_t host;
+	const char *type;
+};
+
+struct search {
+	struct dwarf_visitor visitor;
+	struct task_model *model;
+	struct arena arena;
+	struct table futures; /* By type. */
+	struct table given;   /* The types that anything called block_on takes. */
+	VEC(struct candidate) candidates;
+	struct addresses addresses; /* Of hosts. */
+	VEC(struct host) hosts;
+};
+
+static void note_scope(struct dwarf_visitor *visitor, const struct dwarf_frame *frame,
+		       UNUSED const struct dwarf_frame *host)
+{
+	struct search *search = CONTAINER_OF(visitor, struct search, visitor);
+	if (!frame_is_called_block_on(frame) && !frame_is_generic_closure(frame))
+		return;
+	const char *type = block_on_future(&search->arena, frame->name);
+	if (type && frame_is_called_block_on(frame))
+		table_insert(&search->given, type, strlen(type), NULL);
+	if (type)
+		VEC_PUSH(&search->candidates, (struct candidate){ .host = visitor->function_address, .type = type });
+}
+
+static void read_hosts(struct search *search)
+{
+	struct module *module = search->model->module;
+	search->visitor = (struct dwarf_visitor){ .word = "<", .visit = note_scope };
+	symbolizer_visit_dwarf(module->symbolizer, module->elf, 0, &search->visitor);
+	VEC_FOR (candidate, &search->candidates) {
+		if (table_find(&search->given, candidate->type, strlen(candidate->type)) &&
+		    !VEC_CONTAINS(&search->addresses, candidate->host))
+			host_read(search->model, *VEC_PUSH(&search->addresses, candidate->host),
+				  VEC_PUSH(&search->hosts, (struct host){ 0 }));
+	}
+}
+
+typedef void scope_handler(struct search *search, const struct host *host, Dwarf_Die *scope, const char *type);
+
+static void for_each_scope(struct search *search, bool (*is_wanted)(const struct dwarf_frame *), scope_handler *handle)
+{
+	VEC_FOR (host, &search->hosts) {
+		AUTO_VEC VEC(Dwarf_Die *) seen = { 0 };
+		VEC_FOR (frame, &host->frames) {
+			if (!is_wanted(frame) || VEC_CONTAINS(&seen, frame->entry))
+				continue;
+			VEC_PUSH(&seen, frame->entry);
+			const char *type = block_on_future(&search->arena, frame->name);
+			if (type)
+				handle(search, host, frame->entry, type);
+		}
+	}
+}
+
+static void add_future(struct search *search, UNUSED const struct host *host, UNUSED Dwarf_Die *scope, const char *type)
+{
+	if (table_get(&search->futures, type))
+		return;
+	AUTO_FREE char *name = future_name(type);
+	struct future *future = ARENA_NEW(&search->arena, struct future);
+	*future = (struct future){ .name = arena_strdup(search->model->module->arena, name), .kind = ANY_KIND };
+	table_put(&search->futures, type, future);
+}
+
+static uint32_t add_kind(struct task_model *model, const char *name)
+{
+	VEC_PUSH(&model->kinds,
+		 (struct task_kind){ .name = name, .class = TASK_BLOCK_ON, .layout.id_offset = NO_TASK_OFFSET });
+	return model->kinds.count - 1;
+}
+
+/* tokio's schedulers poll one future as different types. Its tasks all have the first kind. */
+static uint32_t kind_of_type(struct task_model *model, const struct future *future, Dwarf_Die *type)
+{
+	uint32_t index = future->kind;
+	for (; index < model->kinds.count; index++) {
+		const struct task_kind *kind = &model->kinds.items[index];
+		if (kind->name == future->name && (!kind->has_type || kind->future.addr == type->addr))
+			break;
+	}
+	if (index == model->kinds.count)
+		add_kind(model, future->name);
+	model->kinds.items[index].has_type = true;
+	model->kinds.items[index].future = *type;
+	return index;
+}
+
+static struct task_site *add_site(struct task_model *model, enum block_on_event event, uint32_t kind, uint64_t address)
+{
+	return VEC_PUSH(&model->sites,
+			{ .event = event, .kind = kind, .place = PLACE_INSTRUCTION, .address = address });
+}
+
+static void add_crossings(const struct host *host, const struct crossings *crossings, uint32_t kind,
+			  enum block_on_event start, enum block_on_event end)
+{
+	const struct instruction *instructions = host->body.instructions.items;
+	VEC_FOR (entry, &crossings->entries)
+		add_site(host->model, start, kind, instructions[*entry].address);
+	VEC_FOR (exit, &crossings->exits)
+		add_site(host->model, end, kind, instructions[*exit].address);
+	if (crossings->ends_in_tail_call)
+		add_site(host->model, end, kind, host->body.parts[0].start)->place = PLACE_RESULT;
+}
+
+static void add_calls(const struct host *host, const struct crossings *life, uint32_t kind)
+{
+	add_crossings(host, life, kind, BLOCK_ON_CALLED, BLOCK_ON_RETURNED);
+	VEC_FOR (instruction, &host->body.instructions) {
+		if (host_unwinds_at(host, instruction))
+			add_site(host->model, BLOCK_ON_UNWOUND, ANY_KIND, instruction->address);
+	}
+}
+
+static void add_polls(struct search *search, const struct host *host, Dwarf_Die *poller, const char *type)
+{
+	struct future *future = table_get(&search->futures, type);
+	if (!future)
+		return;
+	AUTO(crossings_deinit) struct crossings polls;
+	host_find_polls(host, poller, &polls);
+	if (!polls.entries.count)
+		return;
+	if (future->kind == ANY_KIND)
+		future->kind = add_kind(search->model, future->name);
+	add_crossings(host, &polls, future->kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
+	VEC_FOR (entry, &polls.entries) {
+		struct future_place place;
+		if (host_find_future(host, poller, *entry, &place))
+			add_site(search->model, BLOCK_ON_FUTURE, kind_of_type(search->model, future, &place.type),
+				 place.address)
+				->task = place.future;
+	}
+}
+
+static void add_bare_polls(struct search *search, const struct host *host, Dwarf_Die *loop, const char *type)
+{
+	const struct future *future = table_get(&search->futures, type);
+	AUTO_VEC struct instruction_indexes starts = { 0 };
+	if (future && future->kind != ANY_KIND)
+		host_find_bare_polls(host, loop, &starts);
+	VEC_FOR (start, &starts)
+		add_site(search->model, BLOCK_ON_LAST_POLL, future->kind,
+			 host->body.instructions.items[*start].address);
+}
+
+static void add_life(struct search *search, const struct host *host, Dwarf_Die *block_on, const char *type)
+{
+	const struct future *future = table_get(&search->futures, type);
+	if (future->kind == ANY_KIND)
+		return;
+	AUTO(crossings_deinit) struct crossings life;
+	host_find_life(host, block_on, &life);
+	add_calls(host, &life, future->kind);
+}
+
+/* A clone starts by counting a reference, which no uprobe can step, and which leaves the argument alone. */
+static void add_waker_site(struct task_model *model, enum block_on_event event, uint64_t function)
+{
+	struct decoder decoder = { .machine = model->module->elf->machine, .address = function };
+	struct instruction first;
+	if (elf_bytes_at(model->module->elf, function, &decoder.code) && decode_next(&decoder, &first) &&
+	    first.is_atomic && first.refusal)
+		add_site(model, event, ANY_KIND, decoder.address)->task =
+			operand_of_register(X86_RDI, sizeof(uint64_t));
+	else
+		add_site(model, event, ANY_KIND, function)->place = PLACE_ENTRY;
+}
+
+static void add_waker_function(struct task_model *model, const struct waker *waker, const char *path,
+			       enum block_on_event event)
+{
+	AUTO_VEC struct function_matches functions = { 0 };
+	instances_find(model, path, &functions);
+	VEC_FOR (function, &functions) {
+		const char *type = instance_arguments(model, *function) ?: "";
+		if (!waker->types[0] || text_ends_with(type, waker->types[0]) ||
+		    (waker->types[1] && text_ends_with(type, waker->types[1])))
+			add_waker_site(model, event, (*function)->address);
+	}
+}
+
+static void add_wakers(struct task_model *model)
+{
+	for (const struct waker *waker = wakers; waker < wakers + ARRAY_LEN(wakers); waker++) {
+		add_waker_function(model, waker, waker->clone, BLOCK_ON_WAKER_CLONED);
+		for (size_t i = 0; i < ARRAY_LEN(waker->wakes); i++)
+			add_waker_function(model, waker, waker->wakes[i], BLOCK_ON_WOKEN);
+	}
+}
+
+static int site_rank(const struct task_site *site)
+{
+	static const enum block_on_event order[] = { BLOCK_ON_POLL_END, BLOCK_ON_LAST_POLL,   BLOCK_ON_RETURNED,
+						     BLOCK_ON_UNWOUND,	BLOCK_ON_CALLED,      BLOCK_ON_POLL_START,
+						     BLOCK_ON_FUTURE,	BLOCK_ON_WAKER_CLONED };
+	size_t rank = 0;
+	while (rank < ARRAY_LEN(order) && order[rank] != site->event)
+		rank++;
+	return rank;
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct task_site *a = left, *b = right;
+	return COMPARE(a->address, b->address)	      ?: COMPARE(site_rank(a), site_rank(b))
+	       ?: COMPARE(a->place, b->place) ?: COMPARE(a->kind, b->kind);
+}
+
+/* Where several share an address, what ends comes before what starts. */
+static void sort_sites(struct task_model *model, size_t first)
+{
+	struct task_site *sites = model->sites.items;
+	qsort(sites + first, model->sites.count - first, sizeof(*sites), compare_sites);
+	size_t kept = first;
+	for (size_t i = first; i < model->sites.count; i++) {
+		if (kept == first || compare_sites(&sites[kept - 1], &sites[i]) != 0)
+			sites[kept++] = sites[i];
+	}
+	model->sites.count = kept;
+}
+
+static void report_lost(const struct search *search)
+{
+	AUTO_BUF struct buf names = { 0 };
+	TABLE_FOR (entry, &search->futures) {
+		const struct future *future = entry->pointer;
+		if (future->kind == ANY_KIND)
+			buf_printf(&names, "%s%s", names.size ? ", " : "", future->name);
+	}
+	if (names.size)
+		notice(search->model->notices, NOTICE_WARNING,
+		       "in %s, block_on is not shown as a task for %s: the compiler has left no sign of where its "
+		       "polls start",
+		       search->model->module->name, buf_text(&names));
+}
+
+static void search_deinit(struct search *search)
+{
+	VEC_FOR (host, &search->hosts)
+		host_deinit(host);
+	vec_deinit(&search->hosts);
+	vec_deinit(&search->addresses);
+	vec_deinit(&search->candidates);
+	table_deinit(&search->given);
+	table_deinit(&search->futures);
+	arena_deinit(&search->arena);
+}
+
+/* False if it has nothing called block_on, as when only std has any. */
+static bool follow_by_dwarf(struct task_model *model)
+{
+	AUTO(search_deinit) struct search search = { .model = model };
+	read_hosts(&search);
+	for_each_scope(&search, frame_is_block_on, add_future);
+	for_each_scope(&search, frame_may_poll, add_polls);
+	for_each_scope(&search, frame_is_park_loop, add_bare_polls);
+	for_each_scope(&search, frame_is_block_on, add_life);
+	report_lost(&search);
+	return search.given.entries.count;
+}
+
+/* tokio's own calls, and those for its other scheduler, poll futures of its own or of std's. */
+static void follow_park_loop(struct task_model *model, const struct function_symbol *function)
+{
+	const char *type = instance_arguments(model, function);
+	AUTO_FREE char *name = type ? future_name(type) : NULL;
+	if (!name || text_starts_with(name, "tokio::") || text_starts_with(name, "std::"))
+		return;
+	AUTO(host_deinit) struct host host;
+	AUTO(crossings_deinit) struct crossings polls = { 0 }, life = { 0 };
+	host_read(model, function->address, &host);
+	if (!host_find_park_loop(&host, &life, &polls))
+		return;
+	uint32_t kind = add_kind(model, arena_strdup(model->module->arena, name));
+	add_crossings(&host, &polls, kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
+	add_calls(&host, &life, kind);
+}
+
+static void follow_by_symbols(struct task_model *model)
+{
+	AUTO_VEC struct function_matches loops = { 0 };
+	size_t first_kind = model->kinds.count;
+	instances_find(model, "tokio.runtime.park.CachedParkThread.block_on", &loops);
+	VEC_FOR (loop, &loops)
+		follow_park_loop(model, *loop);
+	notice(model->notices, NOTICE_WARNING, "%s has no line tables for block_on, so %s", model->module->name,
+	       model->kinds.count > first_kind ? "only some of its calls are shown as tasks"
+					       : "its calls are not shown as tasks");
+}
+
+static struct error *find_block_on(struct task_model *model)
+{
+	size_t first_site = model->sites.count;
+	add_wakers(model);
+	if (model->sites.count == first_site)
+		return NULL;
+	if (!model->dwarf || !follow_by_dwarf(model)) {
+		const struct function_symbol *waker =
+			module_function_at(model->module, VEC_LAST(&model->sites)->address);
+		if (!model->kinds.count && waker && !text_starts_with(waker->name, "_R"))
+			return instances_are_nameless(model, "block_on");
+		follow_by_symbols(model);
+	}
+	sort_sites(model, first_site);
+	return NULL;
+}
+
+const struct executor executor_block_on = { .name = "block_on", .find = find_block_on };

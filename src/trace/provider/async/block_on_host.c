@@ -1,0 +1,361 @@
+/*
+ * DWARF says which inlined call each instruction came from, but most instructions can be moved: out of a loop, or above
+ * the test that guards them. Calls, branches and atomic instructions run only where the source has them, so those alone
+ * decide where a poll or a block_on starts and ends. One that stands for several places of the source has line 0.
+ */
+#include "trace/provider/async/block_on_host.h"
+
+#include <dwarf.h>
+
+#include "base/text.h"
+#include "binary/object/dwarf_location.h"
+#include "binary/object/dwarf_name.h"
+#include "binary/object/path.h"
+#include "trace/provider/async/block_on_names.h"
+#include "trace/provider/async/instances.h"
+#include "trace/provider/user/callee.h"
+
+enum { LONGEST_SETUP = 4 };
+
+void host_read(struct task_model *model, uint64_t address, struct host *out)
+{
+	const struct function_symbol *symbol = module_function_at(model->module, address);
+	*out = (struct host){ .model = model };
+	body_read(model->module, address, symbol && symbol->address == address ? symbol->size : 0, &out->body);
+	if (out->body.doubt)
+		out->body.instructions.count = out->body.first_cold = 0;
+	VEC_FOR (instruction, &out->body.instructions) {
+		VEC_PUSH(&out->starts, out->frames.count);
+		/* A missing .dwo leaves no block_on to find. */
+		if (model->dwarf)
+			error_free(dwarf_index_find(model->dwarf, instruction->address, &out->frames));
+	}
+	VEC_PUSH(&out->starts, out->frames.count);
+}
+
+void host_deinit(struct host *host)
+{
+	body_deinit(&host->body);
+	vec_deinit(&host->frames);
+	vec_deinit(&host->starts);
+}
+
+struct frame_path host_frames(const struct host *host, size_t instruction)
+{
+	const size_t *start = &host->starts.items[instruction];
+	return (struct frame_path){ .frames = start[1] > start[0] ? host->frames.items + start[0] : NULL,
+				    .count = start[1] - start[0] };
+}
+
+/* Empty unless the path passes `scope`, with which it then starts. */
+static struct frame_path path_from(struct frame_path path, const Dwarf_Die *scope)
+{
+	for (; path.count && path.frames->entry != scope; path.count--)
+		path.frames++;
+	return path;
+}
+
+static bool has_line(struct frame_path path)
+{
+	return path.count && path.frames[path.count - 1].line;
+}
+
+static bool is_branch(const struct instruction *instruction)
+{
+	return is_switch(instruction) ||
+	       (instruction->flow == FLOW_JUMP && instruction->condition.kind != CONDITION_ALWAYS);
+}
+
+static bool leaves(const struct host *host, const struct instruction *instruction)
+{
+	struct condition when;
+	return body_is_left_by(&host->body, instruction, &when);
+}
+
+static bool calls(const struct host *host, const struct instruction *instruction)
+{
+	return instruction->is_call || (instruction->flow != FLOW_RETURN && leaves(host, instruction));
+}
+
+static enum side side_within(const struct host *host, const struct instruction *instruction)
+{
+	if (instruction->flow == FLOW_RETURN)
+		return SIDE_OUTSIDE;
+	return calls(host, instruction) || is_branch(instruction) || instruction->is_atomic ? SIDE_INSIDE
+											    : SIDE_LIKELY_INSIDE;
+}
+
+/* A branch is less sure than a call, since one without a place of its own takes that of what precedes it. */
+static enum side side_without(const struct host *host, size_t index, bool trusts_branches)
+{
+	const struct instruction *instruction = &host->body.instructions.items[index];
+	bool is_fixed = instruction->is_call || instruction->is_atomic || is_switch(instruction) ||
+			(trusts_branches && is_branch(instruction));
+	if (leaves(host, instruction) || (is_fixed && has_line(host_frames(host, index))))
+		return SIDE_OUTSIDE;
+	return is_switch(instruction) ? SIDE_LIKELY_INSIDE : SIDE_UNKNOWN;
+}
+
+static bool passes_poll(struct frame_path path)
+{
+	for (size_t i = 0; i < path.count; i++) {
+		if (frame_is_poll(&path.frames[i]))
+			return true;
+	}
+	return false;
+}
+
+void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct crossings *out)
+{
+	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	VEC_FOR (instruction, &host->body.instructions) {
+		struct frame_path path = path_from(host_frames(host, marks.count), block_on);
+		enum side side = path.count ? side_within(host, instruction) : side_without(host, marks.count, true);
+		VEC_PUSH(&marks, (struct flow_mark){ .side = side, .is_resumption = passes_poll(path) });
+	}
+	crossings_find(&host->body, marks.items, out);
+}
+
+/* Unoptimised code loads a pointer from the GOT, sets the last arguments, and calls it. */
+static uint64_t call_target(const struct host *host, const struct instruction *call)
+{
+	uint64_t target = instances_target(host->model, call);
+	if (target || call->reference)
+		return target;
+	for (const struct instruction *at = call; at > host->body.instructions.items && call - at < LONGEST_SETUP;) {
+		at--;
+		if (at->is_call || at->flow != FLOW_ONWARD)
+			break;
+		if (at->reads_reference)
+			return instances_word_at(host->model, at->reference, &target) ? target : 0;
+	}
+	return 0;
+}
+
+typedef bool frame_test(const struct dwarf_frame *frame);
+
+/* Returns the address of the function that the instruction calls, or 0 unless that passes the test. */
+static uint64_t find_callee(const struct host *host, size_t index, frame_test *test, struct dwarf_frame *out)
+{
+	const struct instruction *instruction = &host->body.instructions.items[index];
+	uint64_t target = calls(host, instruction) ? call_target(host, instruction) : 0;
+	AUTO_VEC struct dwarf_frames frames = { 0 };
+	if (target)
+		error_free(dwarf_index_find(host->model->dwarf, target, &frames));
+	if (!frames.count || !test(frames.items))
+		return 0;
+	*out = frames.items[0];
+	return target;
+}
+
+/* Of the calls that `caller` itself makes, inlined or not, to functions that pass the test. */
+static void find_calls(const struct host *host, const Dwarf_Die *caller, frame_test *test, struct crossings *out)
+{
+	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	VEC_FOR (instruction, &host->body.instructions) {
+		struct frame_path path = path_from(host_frames(host, marks.count), caller);
+		struct flow_mark mark = { .side = SIDE_INSIDE,
+					  .is_resumption = path.count > 1 && test(&path.frames[1]) };
+		struct dwarf_frame callee;
+		if (mark.is_resumption)
+			mark.side = side_within(host, instruction);
+		else if (path.count != 1 || !find_callee(host, marks.count, test, &callee))
+			mark.side = side_without(host, marks.count, false);
+		VEC_PUSH(&marks, mark);
+	}
+	crossings_find(&host->body, marks.items, out);
+}
+
+void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct crossings *out)
+{
+	find_calls(host, poller, frame_is_poll, out);
+}
+
+static bool is_park(const struct dwarf_frame *frame)
+{
+	return text_equal(frame->name ?: "", "park");
+}
+
+/* A poll follows every park(). If the loop has been unrolled, the last one may have neither a call nor a branch. */
+void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct instruction_indexes *out)
+{
+	AUTO(crossings_deinit) struct crossings parks;
+	find_calls(host, loop, is_park, &parks);
+	if (!parks.exits.count)
+		return;
+	bool has_polls = false;
+	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	VEC_FOR (instruction, &host->body.instructions) {
+		struct frame_path path = path_from(host_frames(host, marks.count), loop);
+		struct dwarf_frame callee;
+		enum side side = path.count ? SIDE_UNKNOWN : side_without(host, marks.count, true);
+		bool polls = passes_poll(path) ? is_branch(instruction) || calls(host, instruction)
+					       : path.count && find_callee(host, marks.count, frame_is_poll, &callee);
+		has_polls |= polls;
+		VEC_PUSH(&marks, { .side = polls || is_switch(instruction) ? SIDE_INSIDE : side });
+	}
+	if (!has_polls)
+		return;
+	flow_drop_what_leads_inside(&host->body, marks.items, &parks.exits);
+	VEC_FOR (exit, &parks.exits)
+		VEC_PUSH(out, *exit);
+}
+
+static bool calls_by_name(struct task_model *model, const struct instruction *instruction, const char *name)
+{
+	return instruction->is_call && text_equal(callee_name(model->module, instruction), name);
+}
+
+bool host_unwinds_at(const struct host *host, const struct instruction *instruction)
+{
+	return calls_by_name(host->model, instruction, "_Unwind_Resume");
+}
+
+static bool calls_park(const struct host *host, const struct instruction *instruction)
+{
+	struct module *module = host->model->module;
+	const struct function_symbol *callee =
+		instruction->is_call ? module_function_at(module, call_target(host, instruction)) : NULL;
+	return callee &&
+	       (function_name_matches("tokio.runtime.park.CachedParkThread.park", function_name(module, callee)) ||
+		function_name_matches("tokio.runtime.park.Inner.park", function_name(module, callee)));
+}
+
+bool host_find_park_loop(const struct host *host, struct crossings *life, struct crossings *polls)
+{
+	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	VEC_FOR (instruction, &host->body.instructions)
+		VEC_PUSH(&marks, (struct flow_mark){ .side = side_within(host, instruction), .is_resumption = true });
+	if (!marks.count)
+		return false;
+	crossings_find(&host->body, marks.items, life);
+	bool parks = false;
+	for (size_t i = 0; i < marks.count; i++) {
+		if (calls_park(host, &host->body.instructions.items[i])) {
+			marks.items[i].side = SIDE_OUTSIDE;
+			parks = true;
+		}
+	}
+	crossings_find(&host->body, marks.items, polls);
+	return parks;
+}
+
+static bool find_type(Dwarf_Die *of, Dwarf_Die *out)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formref_die(dwarf_attr_integrate(of, DW_AT_type, &attribute), out);
+}
+
+static bool find_child(Dwarf_Die *parent, int tag, Dwarf_Die *out)
+{
+	for (int status = dwarf_child(parent, out); status == 0; status = dwarf_siblingof(out, out)) {
+		if (dwarf_tag(out) == tag)
+			return true;
+	}
+	return false;
+}
+
+/* A poll's first parameter is a Pin<&mut F>. */
+static bool find_self(Dwarf_Die *poll, Dwarf_Die *self, Dwarf_Die *future_type)
+{
+	Dwarf_Die pin, member, pointer;
+	return find_child(poll, DW_TAG_formal_parameter, self) && find_type(self, &pin) &&
+	       text_starts_with(entry_name(&pin) ?: "", "Pin<&mut ") && find_child(&pin, DW_TAG_member, &member) &&
+	       find_type(&member, &pointer) && find_type(&pointer, future_type);
+}
+
+/* Where every call of a function has come once its frame is made, or 0. A large frame is probed by a loop or a call. */
+static uint64_t first_turn(struct task_model *model, uint64_t function)
+{
+	struct decoder decoder = { .machine = model->module->elf->machine, .address = function };
+	if (!elf_bytes_at(model->module->elf, function, &decoder.code))
+		return 0;
+	for (struct instruction at; decode_next(&decoder, &at) && at.flow != FLOW_RETURN && !at.is_halt;) {
+		bool makes_frame = (is_branch(&at) && !is_switch(&at) && at.target < at.address) ||
+				   calls_by_name(model, &at, "__rust_probestack");
+		if (!makes_frame && (at.is_call || is_switch(&at) || at.flow == FLOW_JUMP))
+			return at.address;
+	}
+	return 0;
+}
+
+/* Unoptimised code keeps its parameters in its frame, and DWARF does not say in which registers they came. */
+static bool find_passed_future(const struct host *host, size_t call, struct future_place *out)
+{
+	struct dwarf_frame callee;
+	uint64_t target = find_callee(host, call, frame_is_poll, &callee);
+	if (!target)
+		return false;
+	struct dwarf_variable self = { .machine = host->model->module->elf->machine, .function = callee.entry };
+	if (!find_self(callee.entry, &self.entry, &out->type))
+		return false;
+	out->address = host->body.instructions.items[call].address;
+	if (dwarf_variable_at(&self, target, &out->future) && !out->future.is_memory && out->future.base != SP_REGISTER)
+		return true;
+	out->address = first_turn(host->model, target);
+	return out->address && dwarf_variable_at(&self, out->address, &out->future);
+}
+
+static bool reads_byte(const struct host *host, const Dwarf_Die *poller, struct operand place)
+{
+	struct path path;
+	path_init(&path, host->model->module->elf, host->model->module->arena);
+	VEC_FOR (instruction, &host->body.instructions) {
+		struct memory_use use = path_memory_use(&path, instruction->address);
+		if (use.size == 1 && !use.stores && use.place.base == place.base && use.place.index == NO_REGISTER &&
+		    use.place.displacement == place.displacement &&
+		    path_from(host_frames(host, instruction - host->body.instructions.items), poller).count)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * If no other function can see a future in the frame, the optimiser may keep its state in a register, and leave a stale
+ * one in memory. It has not if the poll reads the state from there.
+ */
+static bool may_have_stale_state(const struct host *host, struct frame_path path, struct dwarf_variable self)
+{
+	const Dwarf_Die *poller = path.frames->entry;
+	while (path.count && !text_starts_with(path.frames->name ?: "", "{async_"))
+		path = (struct frame_path){ .frames = path.frames + 1, .count = path.count - 1 };
+	Dwarf_Die type, variants, state;
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+	struct operand place;
+	if (!path.count || !find_self(path.frames->entry, &self.entry, &type) ||
+	    !dwarf_variable_in_frame(&self, &place))
+		return false;
+	if (self.machine != EM_X86_64 || !find_child(&type, DW_TAG_variant_part, &variants) ||
+	    !find_child(&variants, DW_TAG_member, &state) ||
+	    dwarf_formudata(dwarf_attr(&state, DW_AT_data_member_location, &attribute), &offset) != 0)
+		return true;
+	place.displacement = (uint64_t)place.displacement + offset;
+	return !reads_byte(host, poller, place);
+}
+
+bool host_find_future(const struct host *host, const Dwarf_Die *poller, size_t entry, struct future_place *out)
+{
+	struct frame_path whole = host_frames(host, entry), path = path_from(whole, poller);
+	struct dwarf_variable self = { .machine = host->model->module->elf->machine, .function = whole.frames->entry };
+	struct future_place place = { .address = host->body.instructions.items[entry].address };
+	if (may_have_stale_state(host, path, self))
+		return false;
+	bool is_found = false;
+	for (size_t i = 1; i < path.count; i++) {
+		if (!frame_is_poll(&path.frames[i]))
+			return is_found;
+		if (find_self(path.frames[i].entry, &self.entry, &place.type) &&
+		    (dwarf_variable_in_frame(&self, &place.future) ||
+		     dwarf_variable_at(&self, place.address, &place.future))) {
+			*out = place;
+			is_found = true;
+		}
+		if (!frame_passes_poll_on(&path.frames[i]))
+			return is_found;
+	}
+	if (!find_passed_future(host, entry, &place))
+		return is_found;
+	*out = place;
+	return true;
+}

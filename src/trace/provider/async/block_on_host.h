@@ -1,0 +1,45 @@
+/* A host is a function that holds the code of a block_on: its own, or inlined. */
+#pragma once
+
+#include "binary/object/dwarf.h"
+#include "trace/provider/async/block_on_flow.h"
+#include "trace/provider/async/executor.h"
+
+struct host {
+	struct task_model *model;
+	struct body body;
+	struct dwarf_frames frames;	   /* Those of each instruction in turn. */
+	struct instruction_indexes starts; /* Where each one's are, and then their end. */
+};
+
+/* The host itself, and each call inlined into the one before. */
+struct frame_path {
+	const struct dwarf_frame *frames;
+	size_t count;
+};
+
+void host_read(struct task_model *model, uint64_t address, struct host *out);
+void host_deinit(struct host *host);
+struct frame_path host_frames(const struct host *host, size_t instruction);
+
+/* Of a whole call of block_on. */
+void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct crossings *out);
+/* Of the polls that a function makes itself. */
+void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct crossings *out);
+/* Adds the starts of last polls that those leave out. `loop` is the function that parks. */
+void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct instruction_indexes *out);
+/* Without DWARF, for a host that is tokio's loop and no more: all but its calls of park() counts as polling. */
+MUST_USE bool host_find_park_loop(const struct host *host, struct crossings *life, struct crossings *polls);
+/* Whether a panic leaves the host there. */
+bool host_unwinds_at(const struct host *host, const struct instruction *instruction);
+
+/* Where a poll's future can be seen. */
+struct future_place {
+	uint64_t address;
+	struct operand future;
+	Dwarf_Die type;
+};
+
+/* For one of the entries of host_find_polls(). It takes full debug information. */
+MUST_USE bool host_find_future(const struct host *host, const Dwarf_Die *poller, size_t entry,
+			       struct future_place *out);

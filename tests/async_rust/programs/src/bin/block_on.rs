@@ -1,0 +1,244 @@
+//! Each scene calls one kind of block_on, and prints how often its future was polled, and where its time went.
+use std::future::Future;
+use std::hint::black_box;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+static POLLS: AtomicU64 = AtomicU64::new(0);
+static CALLS: AtomicU64 = AtomicU64::new(0);
+static BUSY_NS: AtomicU64 = AtomicU64::new(0);
+static QUERY_NS: AtomicU64 = AtomicU64::new(0);
+static REPLY_NS: AtomicU64 = AtomicU64::new(0);
+
+fn add_since(total: &AtomicU64, start: Instant) {
+    total.fetch_add(start.elapsed().as_nanos() as u64, SeqCst);
+}
+
+/// Another thread wakes it, once. It counts the polls that find it again.
+struct Alarm {
+    delay: Duration,
+    end: Option<Instant>,
+}
+
+impl Future for Alarm {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        if let Some(end) = self.end {
+            POLLS.fetch_add(1, SeqCst);
+            return if Instant::now() < end { Poll::Pending } else { Poll::Ready(()) };
+        }
+        let (delay, waker) = (self.delay, context.waker().clone());
+        self.end = Some(Instant::now() + delay);
+        std::thread::spawn(move || {
+            std::thread::sleep(delay);
+            waker.wake();
+        });
+        Poll::Pending
+    }
+}
+
+/// It wakes itself.
+struct Yield(bool);
+
+impl Future for Yield {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        if std::mem::replace(&mut self.0, true) {
+            POLLS.fetch_add(1, SeqCst);
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+fn begin() {
+    CALLS.fetch_add(1, SeqCst);
+    POLLS.fetch_add(1, SeqCst);
+}
+
+#[inline(never)]
+fn compute() {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_millis(60) {}
+    add_since(&BUSY_NS, start);
+}
+
+async fn db_query() {
+    let start = Instant::now();
+    Alarm { delay: Duration::from_millis(50), end: None }.await;
+    add_since(&QUERY_NS, start);
+}
+
+async fn reply() {
+    let start = Instant::now();
+    Alarm { delay: Duration::from_millis(70), end: None }.await;
+    add_since(&REPLY_NS, start);
+}
+
+/// A macro, so that each scene's future has code of its own, which the compiler may inline into its one caller.
+macro_rules! serve {
+    () => {{
+        begin();
+        db_query().await;
+        compute();
+        for _ in 0..black_box(20) {
+            Yield(false).await;
+        }
+        db_query().await;
+        reply().await;
+    }};
+}
+
+/// Its result is returned through a hidden argument. It is both given to block_on and awaited.
+async fn lookup(key: u64) -> [u64; 8] {
+    Yield(false).await;
+    black_box([key; 8])
+}
+
+macro_rules! look_up {
+    ($($block_on:tt)+) => {{
+        for key in 0..black_box(100) {
+            begin();
+            assert_eq!($($block_on)+(lookup(key))[7], key);
+        }
+        let polls = POLLS.load(SeqCst);
+        $($block_on)+(async { lookup(1).await[0] + lookup(2).await[0] });
+        POLLS.store(polls, SeqCst);
+    }};
+}
+
+#[cfg(feature = "tokio")]
+mod on_tokio {
+    use super::*;
+    use tokio::runtime::{Builder, Runtime};
+    use tokio::task::LocalSet;
+
+    fn runtime() -> Runtime {
+        Builder::new_multi_thread().worker_threads(1).build().unwrap()
+    }
+
+    #[tokio::main(worker_threads = 1)]
+    pub async fn multi_thread() {
+        serve!()
+    }
+
+    /// A task runs between its polls, on the same thread.
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn current_thread() {
+        tokio::spawn(async { tokio::time::sleep(Duration::from_millis(10)).await });
+        serve!()
+    }
+
+    pub fn handle() {
+        runtime().handle().block_on(async { serve!() })
+    }
+
+    pub fn local_set() {
+        LocalSet::new().block_on(&runtime(), async { serve!() })
+    }
+
+    pub fn run_until() {
+        runtime().block_on(LocalSet::new().run_until(async { serve!() }))
+    }
+
+    pub fn boxed() {
+        runtime().block_on(Box::pin(async { serve!() }))
+    }
+
+    pub fn many() {
+        let runtime = runtime();
+        look_up!(runtime.block_on)
+    }
+
+    /// The inner one is called from a poll of the outer one.
+    #[tokio::main(worker_threads = 1)]
+    pub async fn nested() {
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(async { serve!() }))
+    }
+}
+
+#[cfg(feature = "smol")]
+mod on_smol {
+    use super::*;
+
+    pub fn async_io() {
+        smol::block_on(async { serve!() })
+    }
+
+    pub fn futures_lite() {
+        smol::future::block_on(async { serve!() })
+    }
+
+    pub fn executor() {
+        smol::block_on(smol::Executor::new().run(async { serve!() }))
+    }
+
+    /// The global executor's thread has a block_on of its own.
+    pub fn global() {
+        smol::block_on(smol::spawn(Yield(false)));
+        POLLS.store(0, SeqCst);
+        smol::block_on(async { serve!() })
+    }
+
+    pub fn many() {
+        look_up!(smol::block_on)
+    }
+}
+
+#[cfg(feature = "async-std")]
+fn on_async_std() {
+    async_std::task::block_on(async { serve!() })
+}
+
+#[cfg(feature = "futures")]
+fn on_futures() {
+    futures::executor::block_on(async { serve!() })
+}
+
+const SCENES: &[(&str, fn())] = &[
+    #[cfg(feature = "tokio")]
+    ("on_tokio::multi_thread", on_tokio::multi_thread),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::current_thread", on_tokio::current_thread),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::handle", on_tokio::handle),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::local_set", on_tokio::local_set),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::run_until", on_tokio::run_until),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::boxed", on_tokio::boxed),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::many", on_tokio::many),
+    #[cfg(feature = "tokio")]
+    ("on_tokio::nested", on_tokio::nested),
+    #[cfg(feature = "smol")]
+    ("on_smol::async_io", on_smol::async_io),
+    #[cfg(feature = "smol")]
+    ("on_smol::futures_lite", on_smol::futures_lite),
+    #[cfg(feature = "smol")]
+    ("on_smol::executor", on_smol::executor),
+    #[cfg(feature = "smol")]
+    ("on_smol::global", on_smol::global),
+    #[cfg(feature = "smol")]
+    ("on_smol::many", on_smol::many),
+    #[cfg(feature = "async-std")]
+    ("on_async_std", on_async_std),
+    #[cfg(feature = "futures")]
+    ("on_futures", on_futures),
+];
+
+fn main() {
+    let name = std::env::args().nth(1).unwrap();
+    SCENES.iter().find(|scene| scene.0 == name).unwrap().1();
+    for (name, total) in
+        [("calls", &CALLS), ("polls", &POLLS), ("busy", &BUSY_NS), ("db_query", &QUERY_NS), ("reply", &REPLY_NS)]
+    {
+        println!("truth {name} {}", total.load(SeqCst));
+    }
+}
