@@ -179,15 +179,26 @@ NOINLINE u64 async_at_cancel(u64 address, u64 first_kind)
 	return async_at_wake(address, first_kind, true);
 }
 
-/* The task will have gone by the time that it wakes the one that awaits it. Either word of a waker may be its task. */
-INLINE void wake_awaiter(u64 address, const struct task_layout *layout, u64 first_kind)
+INLINE void note_awaiter(struct task_thread *thread, const struct poll_frame *frame, const struct task_layout *layout)
 {
-	const u64 waker = address + layout->state_offset + sizeof(u64);
-	async_at_wake(async_read_word(waker), first_kind, false);
-	async_at_wake(async_read_word(waker + sizeof(u64)), first_kind, false);
+	const u64 waker = frame->address + layout->state_offset + sizeof(u64);
+	thread->awaiter[0] = async_read_word(waker);
+	thread->awaiter[1] = async_read_word(waker + sizeof(u64));
+	thread->awaited = frame->started;
 }
 
-INLINE void release(u64 address, u64 first_kind, u64 state)
+/* A task's poll is over before it wakes the one that awaits it. For that wake its frame is put back. */
+INLINE bool wakes_awaiter(struct task_thread *thread, u64 event, u64 value)
+{
+	if (!thread->awaited || !value || (value != thread->awaiter[0] && value != thread->awaiter[1]))
+		return false;
+	const u64 awaited = thread->awaited;
+	thread->awaited = 0;
+	return (event == TASK_WOKEN || event == BLOCK_ON_WOKEN) && thread->depth < MOST_NESTED_POLLS &&
+	       frame_at(thread, thread->depth)->started == awaited;
+}
+
+INLINE void release(u64 address, u64 state)
 {
 	struct task_thread *thread = this_thread();
 	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
@@ -197,7 +208,7 @@ INLINE void release(u64 address, u64 first_kind, u64 state)
 	const struct task_layout *layout = &row->layout;
 	if (state & (layout->ended | layout->cancelled)) {
 		if (state & layout->awaited)
-			wake_awaiter(address, layout, first_kind);
+			note_awaiter(thread, frame, layout);
 		async_pop(PHASE_ENDED, 0, outcome_of(state, layout));
 		return;
 	}
@@ -217,7 +228,7 @@ INLINE void take_change(const struct task_place_row *site, u64 address, u64 stat
 		if (site->event == TASK_CLAIMED && !(state & layout->cancelled))
 			async_at_poll_start(address, async_kind_by_vtable(address, site->first_kind), state);
 	} else if (async_return_to(address)) {
-		release(address, site->first_kind, state);
+		release(address, state);
 	} else if ((state & (layout->cancelled | layout->notified | layout->ended)) == layout->cancelled) {
 		async_ended(address, TASK_CANCELLED);
 	}
@@ -289,7 +300,10 @@ NOINLINE u64 async_hit(u64 site_index, u64 value, u64 state)
 	thread->sp = shifted_sp(site);
 	thread->bias = shifted_pc(site) - site->task.address;
 	thread->firing_count = 0;
+	const bool lends_frame = wakes_awaiter(thread, site->task.event, value);
+	thread->depth += lends_frame;
 	take_step(&site->task, value, state);
+	thread->depth -= lends_frame;
 	return thread->firing_count;
 }
 

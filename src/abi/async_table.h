@@ -111,6 +111,8 @@ struct task_thread {
 	uint64_t depth;
 	struct poll_frame polls[MOST_NESTED_POLLS];
 	struct block_on_thread block_on;
+	uint64_t awaited;    /* The mark of a poll that has ended its task, which has yet to wake another. Or 0. */
+	uint64_t awaiter[2]; /* That one's waker. Its data is either word. */
 
 	/* Of the hit that is under way. */
 	uint64_t now;

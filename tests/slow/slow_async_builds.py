@@ -6,13 +6,10 @@ from support import needs_bpf
 pytestmark = needs_bpf
 
 
-def test_the_newest_crates_without_debug_information():
-    flags = ("-Csymbol-mangling-version=v0", "-Cdebuginfo=0", "-Ccodegen-units=1", "-Copt-level=s")
-    Trace(program("lifecycles", *EXECUTORS, release=NEWEST, flags=flags)).assert_exact(catches_panics=True)
-
-
-def test_lto_under_stress():
-    Trace(program("lifecycles", *EXECUTORS, profile="lto"), rounds=3000).assert_exact()
+def test_the_newest_crates_under_stress_with_lto_and_no_debug_information():
+    path = program("lifecycles", *EXECUTORS, release=NEWEST, profile="lto",
+                   flags=("-Csymbol-mangling-version=v0", "-Cdebuginfo=0"))
+    Trace(path, rounds=3000).assert_exact(catches_panics=True)
 
 
 def test_no_optimisation():

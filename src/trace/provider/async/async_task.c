@@ -123,10 +123,11 @@ static bool agree_on_header(const struct search *search)
 
 static struct error *unknown_header(const struct task_model *model)
 {
-	return error_hint(error_new("%s uses async-task, but neither its code nor its debug information shows one layout "
-				    "for its tasks",
-				    model->module->name),
-			  "Build it with debug = 2 in Cargo.toml's profile, as `cargo dowse --async` does.");
+	return error_hint(
+		error_new("%s uses async-task, but neither its code nor its debug information shows one layout "
+			  "for its tasks",
+			  model->module->name),
+		"Build it with debug = 2 in Cargo.toml's profile, as `cargo dowse --async` does.");
 }
 
 /* ---- Sites ---- */
@@ -149,20 +150,22 @@ static bool calls(struct task_model *model, const struct body *body, const char 
 }
 
 /* Whatever ends a task without a swap clears SCHEDULED. The program's own atomics may have been inlined here too. */
-static void add_changes(struct task_model *model, const struct atomic_changes *changes, int32_t state_offset, bool is_run)
+static void add_changes(struct task_model *model, const struct atomic_changes *changes, int32_t state_offset,
+			bool is_run)
 {
 	VEC_FOR (change, changes) {
 		if (!change->place || !(change->new_value.size || change->cleared & SCHEDULED))
 			continue;
-		struct task_site *site = VEC_PUSH(&model->sites, {
-			.event = is_run && change->is_first ? TASK_CLAIMED : TASK_RELEASED,
-			.kind = ANY_KIND,
-			.place = PLACE_INSTRUCTION,
-			.address = change->place->address,
-			.task = change->address,
-			.state = change->new_value,
-			.condition = change->succeeded,
-		});
+		struct task_site *site = VEC_PUSH(
+			&model->sites, {
+					       .event = is_run && change->is_first ? TASK_CLAIMED : TASK_RELEASED,
+					       .kind = ANY_KIND,
+					       .place = PLACE_INSTRUCTION,
+					       .address = change->place->address,
+					       .task = change->address,
+					       .state = change->new_value,
+					       .condition = change->succeeded,
+				       });
 		site->task.displacement -= state_offset;
 	}
 }
@@ -243,7 +246,8 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 			    .awaited = AWAITER,
 			    .reference_shift = REFERENCE_SHIFT },
 	};
-	const char *own = async_task_unwrap(model->module->arena, instance_first_argument(model, arguments), &kind.class);
+	const char *own =
+		async_task_unwrap(model->module->arena, instance_first_argument(model, arguments), &kind.class);
 	if (!own)
 		return NULL;
 	if (!header_by_type(model, run->address, &kind.layout) &&

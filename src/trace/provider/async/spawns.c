@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "base/search.h"
-#include "trace/provider/async/instances.h"
 #include "trace/provider/async/code/header_writes.h"
+#include "trace/provider/async/instances.h"
 
 struct vtable {
 	uint64_t address;
@@ -137,7 +137,8 @@ static bool add_returns(struct search *search, const struct body *body)
 	}
 	VEC_FOR (exit, &body->instructions) {
 		if (exit->flow == FLOW_RETURN)
-			add_site(search, ANY_KIND, exit->address, operand_of_register(moves_of(body->module->elf)->result, 8));
+			add_site(search, ANY_KIND, exit->address,
+				 operand_of_register(moves_of(body->module->elf)->result, 8));
 	}
 	return !body->doubt;
 }

@@ -88,7 +88,7 @@ static struct condition when_equal(bool is_arm64)
 	enum { ARM64_ZERO = 4 };
 	struct condition condition = { .kind = CONDITION_FLAGS };
 	for (unsigned flags = 0; flags < (is_arm64 ? 4 * ARM64_ZERO : 2 * X86_OVERFLOW); flags++)
-		condition.mask |= (uint64_t)!!(flags & (is_arm64 ? ARM64_ZERO : X86_ZERO)) << flags;
+		condition.mask |= (uint64_t) !!(flags & (is_arm64 ? ARM64_ZERO : X86_ZERO)) << flags;
 	return condition;
 }
 

@@ -94,7 +94,8 @@ static void describe_arithmetic(uint32_t word, struct moves *out)
 	out->changed |= register_bit(to);
 	const uint32_t group = field(word, 24, 5), variant = field(word, 29, 2);
 	const bool adds = group == 0x0b || group == 0x11 || group == 0x1a, is_logical = group == 0x0a || group == 0x12;
-	out->sets_flags = (adds && variant & 1) || (is_logical && variant == 3 && (group == 0x0a || !field(word, 23, 1)));
+	out->sets_flags =
+		(adds && variant & 1) || (is_logical && variant == 3 && (group == 0x0a || !field(word, 23, 1)));
 }
 
 static struct moves describe(const struct instruction *instruction, struct reader code)

@@ -145,7 +145,8 @@ static struct moves describe(const struct instruction *instruction, struct reade
 		return (struct moves){ .changed = UINT64_MAX };
 	for (size_t i = 0; i < decoded.instruction.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded.operands[i];
-		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER || !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+		    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
 		moves.changed |= register_bit(number_of(operand->reg.value));
 		moves.sets_flags |= operand->reg.value == ZYDIS_REGISTER_RFLAGS;
