@@ -2,12 +2,10 @@
 
 #include "base/text.h"
 
-enum { MOST_COLUMNS = 5 };
-
 /* A row of a printa(). */
 struct line {
 	const struct value *keys;
-	const struct cell *cells[MOST_COLUMNS];
+	const struct cell *const *cells;
 };
 
 void async_tally_deinit(struct async_tally *tally)
@@ -197,10 +195,8 @@ void async_tally_take(struct async_tally *tally, const char *format, const struc
 			continue;
 		VEC_FOR (row, &report->rows) {
 			load_keys(report->columns[0], row->key, &keys);
-			struct line line = { .keys = keys.items };
-			for (size_t i = 0; i < MIN(report->column_count, MOST_COLUMNS); i++)
-				line.cells[i] = report_cell(report, row, i);
-			taker->take(tally, &line);
+			const struct cell *const *cells = &report->cells.items[row->index * report->column_count];
+			taker->take(tally, &(struct line){ .keys = keys.items, .cells = cells });
 		}
 	}
 }
