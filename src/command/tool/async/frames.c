@@ -8,6 +8,7 @@
 struct meaning {
 	const char *future; /* Its name if it is one. */
 	bool is_known;	    /* Some chain has that name. */
+	bool is_inner;	    /* And it is not only a leaf. */
 	bool is_block;	    /* A closure, or the body of an async function or block. */
 	bool is_poll;
 	bool is_runtime;
@@ -54,8 +55,11 @@ void task_namer_learn(struct task_namer *namer, uint64_t chain)
 	AUTO_VEC struct await_frames awaits = { 0 };
 	if (chain)
 		chains_frames(namer->chains, chain, &awaits);
-	VEC_FOR (await, &awaits)
-		table_put(&namer->futures, await->name, NULL);
+	VEC_FOR (await, &awaits) {
+		struct table_entry *entry = table_insert(&namer->futures, await->name, strlen(await->name), NULL);
+		entry->number |=
+			await < VEC_LAST(&awaits) && await[1].depth > await->depth && await[1].kind != AWAIT_MARK;
+	}
 }
 
 /* A name from a legacy symbol lacks the numbers of blocks. It gets them if only one future can be meant. */
@@ -66,6 +70,7 @@ static void find_future(const struct task_namer *namer, struct meaning *meaning)
 	TABLE_FOR (entry, &namer->futures) {
 		if (future_name_fits(meaning->future, entry->key)) {
 			full = entry->key;
+			meaning->is_inner |= entry->number;
 			count++;
 		}
 	}
@@ -177,6 +182,13 @@ static bool is_future(const struct meaning *meaning, const struct task_frames *c
 	       (meaning->is_block && !is_combinator(meaning) && VEC_LAST(callers)->kind == RECORDED_FUTURE);
 }
 
+static bool is_left_out(const struct meaning *meaning, bool leads_to_future)
+{
+	if (leads_to_future && !meaning->is_inner && is_combinator(meaning))
+		return true;
+	return meaning->is_runtime && !meaning->is_known;
+}
+
 static void add_own_calls(const struct calls *calls, size_t start, const struct task_kind *kind,
 			  struct task_frames *out)
 {
@@ -193,7 +205,7 @@ static void add_own_calls(const struct calls *calls, size_t start, const struct 
 		bool is_root = out->count == 1 && is_future_of(&calls->items[i], kind);
 		if (is_stand_in && (is_root || text_equal(meaning->future, last->source.function)))
 			*last = future_frame(last->source.function, frame.source.file, frame.source.line);
-		else if (!meaning->is_known && (meaning->is_runtime || (i < last_known && is_combinator(meaning))))
+		else if (is_left_out(meaning, i < last_known))
 			continue;
 		else if (is_future(meaning, out))
 			VEC_PUSH(out, future_frame(meaning->future, frame.source.file, frame.source.line));

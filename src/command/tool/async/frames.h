@@ -19,7 +19,7 @@ struct task_frames VEC_OF(struct task_frame);
 struct task_namer {
 	struct chains *chains;
 	struct stack_store *store;
-	struct table futures; /* The names that chains have. */
+	struct table futures; /* From the names that chains have, to whether one goes on from there. */
 	struct table calls;   /* From a function to what it means. */
 	struct arena arena;
 };

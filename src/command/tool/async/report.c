@@ -88,6 +88,9 @@ static void keep_leaves(struct merger *merger)
 	for (size_t i = 0; i < frames->count; i++) {
 		const char *name = frames->items[i].source.function;
 		bool is_leaf = i + 1 == frames->count || frames->items[i + 1].starts_branch;
+		/* That is only a closure. The function that made it says more. */
+		if (i && text_ends_with(name, "::PollFn"))
+			name = frames->items[i - 1].source.function;
 		bool is_new = false;
 		if (is_leaf)
 			table_insert(&named, name, strlen(name), &is_new);
