@@ -81,10 +81,11 @@ struct await_row compile_switch(struct future_compiler *compiler, const struct r
 	struct await_row other = row_leaf(MARK_IMPOSSIBLE);
 	uint64_t lowest = UINT64_MAX, highest = 0;
 	bool is_nothing = true;
+	size_t defaults = 0;
 	for (size_t i = 0; i < choice->variants.count; i++) {
 		is_nothing &= row_is_nothing(cases[i]);
 		if (variants[i].is_default || !choice->tag_size) {
-			other = cases[i];
+			other = defaults++ ? row_leaf(MARK_NOT_FOLLOWED) : cases[i];
 		} else {
 			lowest = MIN(lowest, variants[i].tag);
 			highest = MAX(highest, variants[i].tag);
@@ -100,8 +101,10 @@ struct await_row compile_switch(struct future_compiler *compiler, const struct r
 				 .value = lowest,
 				 .count = highest - lowest + 1 };
 	row.first = future_table_reserve(compiler->table, row.count + 1U, other);
-	for (size_t i = 0; i < choice->variants.count; i++)
-		compiler->table->rows.items[compile_case(row, &variants[i])] = cases[i];
+	for (size_t i = 0; i < choice->variants.count; i++) {
+		if (!variants[i].is_default)
+			compiler->table->rows.items[compile_case(row, &variants[i])] = cases[i];
+	}
 	return row;
 }
 
@@ -173,6 +176,8 @@ static struct await_row compile_wrapper(struct future_compiler *compiler, Dwarf_
 		return compile_vec(compiler, type, standing);
 	case WRAPPER_UNORDERED:
 		return compile_unordered(compiler, type, standing);
+	case WRAPPER_ZIP:
+		return compile_zip(compiler, type, standing);
 	case WRAPPER_CONNECTION:
 		return compile_connection(compiler, type, standing);
 	default:
@@ -248,8 +253,9 @@ uint32_t future_compile(struct future_compiler *compiler, Dwarf_Die *type)
 	VEC_PUSH(&compiler->deferred, (struct deferred){ .row = first, .type = *type, .standing = AWAITED });
 	while (compiler->deferred.count) {
 		struct deferred next = compiler->deferred.items[--compiler->deferred.count];
-		const struct await_row row = row_under(
-			table, next.frame, row_at(next.offset, compile_type(compiler, &next.type, next.standing)));
+		struct await_row row = row_at(next.offset, compile_type(compiler, &next.type, next.standing));
+		if (next.standing == AWAITED || !row_is_nothing(row))
+			row = row_under(table, next.frame, row);
 		table->rows.items[next.row] = row;
 	}
 	future_table_prune(table);

@@ -63,6 +63,7 @@ struct await_row compile_unordered(struct future_compiler *compiler, Dwarf_Die *
 
 /* libraries.c */
 struct await_row compile_poll_fn(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing);
+struct await_row compile_zip(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing);
 struct await_row compile_connection(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing);
 
 static inline struct await_row row_pointer(struct future_table *table, struct await_row target)

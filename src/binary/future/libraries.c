@@ -124,6 +124,21 @@ static struct await_row compile_test(struct future_compiler *compiler, struct ru
 	return compile_switch(compiler, &choice, cases.items);
 }
 
+/* Some versions keep a future that has finished. */
+struct await_row compile_zip(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing)
+{
+	static const char *const sides[][2] = { { "future1", "output1" }, { "future2", "output2" } };
+	AUTO_VEC struct await_rows branches = { 0 };
+	for (size_t i = 0; i < ARRAY_LEN(sides); i++) {
+		struct rust_member future, output;
+		if (!rust_member(type, sides[i][0], &future) || !rust_member(type, sides[i][1], &output))
+			return compile_unknown(compiler, type, standing);
+		VEC_PUSH(&branches, compile_test(compiler, &output, "None", compile_member(compiler, &future, standing),
+						 row_nothing()));
+	}
+	return row_fork(compiler->table, &branches);
+}
+
 /* A server's connection reads a request, then polls the service's future, and then writes the response. */
 struct await_row compile_connection(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing)
 {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { NESTING_MAX = 16 };
+enum { NESTING_MAX = 16, SEARCH_STEPS = 64 };
 
 #define CHILDREN_FOR(child, parent)                                                                                    \
 	for (int status_ = dwarf_child(parent, &(child)); status_ == 0; status_ = dwarf_siblingof(&(child), &(child)))
@@ -101,6 +101,31 @@ bool rust_pointer_inside(struct rust_member *member)
 	return dwarf_tag(&member->type) == DW_TAG_pointer_type;
 }
 
+/* Whether a type of no size has no value either, as Infallible has not. `steps` bounds the search. */
+static bool is_impossible(Dwarf_Die *type, int *steps)
+{
+	Dwarf_Die child, inner;
+	if (--*steps < 0 || text_equal(rust_name(type), "!"))
+		return *steps >= 0;
+	if (dwarf_tag(type) == DW_TAG_enumeration_type)
+		return !find_child(type, DW_TAG_enumerator, &child);
+	if (find_child(type, DW_TAG_variant_part, &inner))
+		return !find_child(&inner, DW_TAG_variant, &child);
+	CHILDREN_FOR (child, type) {
+		if (dwarf_tag(&child) == DW_TAG_member && rust_type_of(&child, &inner) && dwarf_bytesize(&inner) == 0 &&
+		    is_impossible(&inner, steps))
+			return true;
+	}
+	return false;
+}
+
+/* The layout leaves out a variant that cannot be. DWARF has it all the same, with no tag or with another's. */
+static bool is_absent(struct rust_variant *variant)
+{
+	int steps = SEARCH_STEPS;
+	return is_impossible(&variant->body.type, &steps);
+}
+
 bool rust_enum_init(struct rust_enum *out, Dwarf_Die *type)
 {
 	Dwarf_Die part, child, entry;
@@ -118,7 +143,7 @@ bool rust_enum_init(struct rust_enum *out, Dwarf_Die *type)
 		struct rust_variant variant = { .is_default = !dwarf_hasattr(&child, DW_AT_discr_value),
 						.tag = rust_number(&child, DW_AT_discr_value) & mask };
 		if (dwarf_tag(&child) == DW_TAG_variant && find_child(&child, DW_TAG_member, &entry) &&
-		    read_member(&entry, &variant.body))
+		    read_member(&entry, &variant.body) && (rust_is_coroutine(out) || !is_absent(&variant)))
 			VEC_PUSH(&out->variants, variant);
 	}
 	return true;

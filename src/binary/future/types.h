@@ -15,7 +15,7 @@ struct rust_member {
 struct rust_members VEC_OF(struct rust_member);
 
 struct rust_variant {
-	bool is_default; /* It has every tag that no other has, as the one with the niche does. */
+	bool is_default; /* It has every tag that no other has: the one with the niche, or the only one. */
 	uint64_t tag;
 	struct rust_member body; /* A struct with the variant's name and its members. */
 };

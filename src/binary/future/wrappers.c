@@ -66,6 +66,8 @@ static const struct wrapper wrappers[] = {
 	{ .path = "async_task::runnable::*", .polled = "inner" },
 	{ .path = "futures_lite::future::CatchUnwind", .polled = "inner" },
 	{ .path = "futures_lite::future::Fuse", .polled = "inner" },
+	{ .path = "futures_lite::future::TryZip", .kind = WRAPPER_ZIP },
+	{ .path = "futures_lite::future::Zip", .kind = WRAPPER_ZIP },
 	{ .path = "futures_lite::future::*", .polled = "future1 future2" },
 	{ .path = "futures_lite::stream::NextFuture", .polled = "stream" },
 

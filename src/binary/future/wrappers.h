@@ -10,6 +10,7 @@ enum wrapper_kind {
 	WRAPPER_POLL_FN,    /* Macros make these. */
 	WRAPPER_VEC,	    /* It is polled only as a member of another wrapper. */
 	WRAPPER_UNORDERED,  /* A list of futures. */
+	WRAPPER_ZIP,	    /* Of futures-lite. */
 	WRAPPER_CONNECTION, /* hyper's HTTP/1. */
 	WRAPPER_SEALED,	    /* What it holds may have been dropped. */
 };

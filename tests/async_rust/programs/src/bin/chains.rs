@@ -152,6 +152,7 @@ async fn local() {
 
 /// The tag is in a niche of one variant's pointer.
 enum Phase {
+    _Absent(std::convert::Infallible),
     Done,
     Busy(Boxed),
 }
@@ -228,6 +229,60 @@ async fn too_deep() {
     descend(200).await;
 }
 
+macro_rules! twins {
+    ($($name:ident)*) => { $(
+        struct $name;
+
+        impl Future for $name {
+            type Output = ();
+
+            fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<()> {
+                Poll::Pending
+            }
+        }
+    )* };
+}
+
+twins!(Castor Pollux);
+
+async fn twins() {
+    let both: [Boxed; 2] = [Box::pin(Castor), Box::pin(Pollux)];
+    future::select_all(both).await;
+}
+
+/// Polls its future once, and then overwrites it, as a fault in unsafe code would. It is never dropped.
+struct Corrupt<F: 'static>(&'static mut F, fn(&mut F));
+
+impl<F: Future> Future for Corrupt<F> {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
+        assert!(unsafe { Pin::new_unchecked(&mut *self.0) }.poll(context).is_pending());
+        (self.1)(self.0);
+        Poll::Pending
+    }
+}
+
+async fn corrupt<F: Future + 'static>(future: F, spoil: fn(&mut F)) {
+    Corrupt(Box::leak(Box::new(future)), spoil).await;
+}
+
+fn fill<F>(future: &mut F) {
+    unsafe { (future as *mut F).write_bytes(0x77, 1) }
+}
+
+async fn impossible() {
+    corrupt(no_size(), fill).await;
+}
+
+async fn unreadable() {
+    corrupt(Box::pin(no_size()), fill).await;
+}
+
+async fn unknown_vtable() {
+    corrupt::<Boxed>(Box::pin(no_size()), fill).await;
+}
+
 async fn no_size() {
     pending::<()>().await;
 }
@@ -244,7 +299,7 @@ macro_rules! spawn {
 async fn main() {
     spawn!(plain pointers objects methods blocks timed selected joined try_joined futures_selected futures_joined);
     spawn!(futures_try_joined combinators light instrumented local by_hand unordered all too_many buffered shared);
-    spawn!(recursive too_deep awaits_task);
+    spawn!(recursive too_deep awaits_task twins impossible unreadable unknown_vtable);
     for _ in 0..10 {
         sleep(Duration::from_millis(20)).await;
     }
