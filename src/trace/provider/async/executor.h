@@ -25,7 +25,6 @@ struct task_kind {
 	struct operand state; /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
 	struct condition condition; /* PLACE_INSTRUCTION: when it fires. */
 	uint32_t first_kind; /* Of its executor. It is set later. */
-	bool hides_spawns; /* Some place that spawns it has no site. */
 
 	/* For finding parked tasks. Each is 0 if it has none. */
 	uint32_t owner_offset; /* Of its pointer to the scheduler, which lists the live tasks. */

@@ -8,13 +8,19 @@
 #include <string.h>
 
 #include "base/search.h"
+#include "base/text.h"
 #include "trace/provider/async/code/header_writes.h"
 #include "trace/provider/async/instances.h"
 
 struct vtable {
 	uint64_t address;
 	uint32_t kind;
+	bool is_taken;  /* Some instruction takes its address, */
+	bool is_hidden; /* and could not be followed. */
 };
+
+/* Of a function's instructions, times its spawns. A few seconds' work. */
+enum { MOST_WORK = 1 << 25 };
 
 struct search {
 	struct task_model *model;
@@ -26,6 +32,7 @@ struct search {
 	struct function_matches cells;	 /* Those among them that call a getter, if there are any. */
 	struct function_matches getters; /* They return a vtable. */
 	bool has_getter;
+	size_t work;
 };
 
 static int compare_vtables(const void *left, const void *right)
@@ -33,11 +40,11 @@ static int compare_vtables(const void *left, const void *right)
 	return COMPARE(((const struct vtable *)left)->address, ((const struct vtable *)right)->address);
 }
 
-static const struct vtable *vtable_at(const struct search *search, uint64_t address)
+static struct vtable *vtable_at(const struct search *search, uint64_t address)
 {
 	if (address < search->vtables.items[0].address || address > VEC_LAST(&search->vtables)->address)
 		return NULL;
-	const struct vtable *before = &search->vtables.items[VEC_COUNT_UP_TO(&search->vtables, address, address) - 1];
+	struct vtable *before = &search->vtables.items[VEC_COUNT_UP_TO(&search->vtables, address, address) - 1];
 	return before->address == address ? before : NULL;
 }
 
@@ -113,7 +120,8 @@ static bool add_header_writes(struct search *search, const struct body *body, co
 {
 	struct task_layout *layout = &search->model->kinds.items[kind].layout;
 	AUTO_VEC struct spawn_places places = { 0 };
-	if (!header_writes_find(body, reference, &places))
+	search->work += body->instructions.count;
+	if (search->work > MOST_WORK || !header_writes_find(body, reference, &places))
 		return false;
 	enum { LARGEST_HEADER = 4096 };
 	const int64_t offset =
@@ -154,23 +162,22 @@ static bool follow_reference(struct search *search, const struct body *body, con
 	       (instances_have(&search->makers, body->parts[0].start) && add_returns(search, body));
 }
 
-static const struct vtable *vtable_taken_by(const struct search *search, const struct instruction *instruction)
+static struct vtable *vtable_taken_by(const struct search *search, const struct instruction *instruction)
 {
 	return instruction->reads_reference ? NULL : vtable_at(search, instruction->reference);
 }
 
-/* `seen` is by kind. Returns whether the function could be read. */
-static bool follow_function(struct search *search, const struct function_symbol *function, bool *seen)
+/* Returns whether the function could be read. */
+static bool follow_function(struct search *search, const struct function_symbol *function)
 {
 	struct body body;
 	body_read(search->model->module, function->address, function->size, &body);
 	VEC_FOR (instruction, &body.instructions) {
-		const struct vtable *vtable = vtable_taken_by(search, instruction);
+		struct vtable *vtable = vtable_taken_by(search, instruction);
 		if (!vtable)
 			continue;
-		seen[vtable->kind] = true;
-		if (!follow_reference(search, &body, instruction, vtable->kind))
-			search->model->kinds.items[vtable->kind].hides_spawns = true;
+		vtable->is_taken = true;
+		vtable->is_hidden |= !follow_reference(search, &body, instruction, vtable->kind);
 	}
 	body_deinit(&body);
 	return !body.doubt;
@@ -189,7 +196,7 @@ static bool follow_cell(struct search *search, const struct function_symbol *fun
 }
 
 /* Returns false if there may be spawns, of any kind, in code that cannot be read. */
-static bool follow_suspects(struct search *search, bool *seen)
+static bool follow_suspects(struct search *search)
 {
 	struct module *module = search->model->module;
 	AUTO_VEC struct addresses followed = { 0 };
@@ -200,11 +207,28 @@ static bool follow_suspects(struct search *search, bool *seen)
 		if (!function || VEC_CONTAINS(&followed, function->address))
 			continue;
 		VEC_PUSH(&followed, function->address);
-		is_complete &= follow_function(search, function, seen);
+		is_complete &= follow_function(search, function);
 	}
 	VEC_FOR (cell, &search->cells)
 		is_complete &= !search->has_getter || follow_cell(search, *cell);
 	return is_complete;
+}
+
+static void tell_of_hidden(const struct search *search, bool is_complete)
+{
+	const char *name = NULL;
+	size_t others = 0;
+	VEC_FOR (vtable, &search->vtables) {
+		const char *own = search->model->kinds.items[vtable->kind].name;
+		if (is_complete && vtable->is_taken && !vtable->is_hidden)
+			continue;
+		name = name ?: own;
+		others += !text_equal(name, own);
+	}
+	if (name)
+		notice(search->model->notices, NOTICE_WARNING,
+		       "cannot find every place that spawns %s%s: those tasks are seen from their first poll, if they have one",
+		       name, others ? " and other tasks" : "");
 }
 
 void spawns_find(struct task_model *model, size_t first_kind)
@@ -223,10 +247,7 @@ void spawns_find(struct task_model *model, size_t first_kind)
 		VEC_PUSH(&search.makers, *cell);
 	scan(&search);
 
-	AUTO_FREE bool *seen = xcalloc(model->kinds.count, sizeof(*seen));
-	const bool is_complete = follow_suspects(&search, seen);
-	for (size_t kind = first_kind; kind < model->kinds.count; kind++)
-		model->kinds.items[kind].hides_spawns |= !is_complete || !seen[kind];
+	tell_of_hidden(&search, follow_suspects(&search));
 	vec_deinit(&search.vtables);
 	vec_deinit(&search.suspects);
 	vec_deinit(&search.makers);

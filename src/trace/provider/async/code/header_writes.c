@@ -10,6 +10,8 @@
 
 #include <string.h>
 
+enum { MOST_VISITS = 16 }; /* For each instruction. */
+
 enum value_kind {
 	VALUE_UNKNOWN,
 	VALUE_NUMBER,
@@ -60,6 +62,7 @@ struct analysis {
 	struct moves *moves; /* These two are by instruction. */
 	struct junction *junctions;
 	size_t first_pending;
+	size_t runs_left;
 	struct spawn_places *places; /* NULL until the states have settled. */
 	bool has_failed;
 };
@@ -456,13 +459,12 @@ static void run_from(struct analysis *analysis, size_t index)
 /* The lowest address goes first, so that a loop has settled before what follows it is seen. */
 static bool settle(struct analysis *analysis)
 {
-	enum { MOST_VISITS = 64 };
 	const size_t count = analysis->body->instructions.count;
-	for (size_t runs_left = MOST_VISITS * count; analysis->first_pending < count;) {
+	while (analysis->first_pending < count) {
 		const size_t index = analysis->first_pending++;
 		if (!analysis->junctions[index].is_pending)
 			continue;
-		if (!runs_left--)
+		if (!analysis->runs_left--)
 			return false;
 		analysis->junctions[index].is_pending = false;
 		run_from(analysis, index);
@@ -486,6 +488,19 @@ static void start_paths(struct analysis *analysis)
 	}
 }
 
+/* A switch can also lead to the head of a loop. */
+static bool settle_all(struct analysis *analysis)
+{
+	struct state blank = { 0 };
+	for (size_t i = 0; i < analysis->body->instructions.count; i++) {
+		if (analysis->junctions[i].is_target && !analysis->junctions[i].state)
+			flow_to(analysis, i, &blank);
+		if (!settle(analysis))
+			return false;
+	}
+	return true;
+}
+
 static void describe_instructions(struct analysis *analysis)
 {
 	const struct body *body = analysis->body;
@@ -505,12 +520,13 @@ bool header_writes_find(const struct body *body, const struct instruction *refer
 		.body = body,
 		.machine = moves_of(body->module->elf),
 		.reference = reference,
+		.runs_left = MOST_VISITS * body->instructions.count,
 		.has_frame_pointer = module_has_frame_pointer_at(body->module, reference->address),
 	};
 	const size_t old_count = out->count;
 	describe_instructions(&analysis);
 	start_paths(&analysis);
-	analysis.has_failed = !settle(&analysis);
+	analysis.has_failed = !settle_all(&analysis);
 	analysis.places = out;
 	for (size_t i = 0; i < body->instructions.count; i++) {
 		if (analysis.junctions[i].state)
