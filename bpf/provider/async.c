@@ -270,7 +270,8 @@ NOINLINE u64 async_add(u64 address, u64 kind, u64 origin)
 		return 0;
 	thread->fresh = (struct task_entry){
 		.mark = task_mark(PHASE_QUEUED, thread->now),
-		.identity = { .id = __sync_fetch_and_add(&MAP_VALUE(struct task_counters, async_counters)->last_id, 1) + 1,
+		.identity = { .id = __sync_fetch_and_add(&MAP_VALUE(struct task_counters, async_counters)->last_id, 1) +
+				    1,
 			      .born = thread->now,
 			      .kind = kind,
 			      .origin = origin },
@@ -344,6 +345,26 @@ NOINLINE u64 async_poll_starts(u64 address)
 	frame->identity = task->identity;
 	frame->executor_id = task->executor_id;
 	thread->depth++;
+	return 0;
+}
+
+NOINLINE u64 async_resume_older_poll(void)
+{
+	struct task_thread *thread = this_thread();
+	const u64 *found = thread ? bpf_map_lookup_elem(MAP(async_older_polls), &thread->tid) : NULL;
+	if (!found)
+		return 0;
+	const u64 address = *found;
+	bpf_map_delete_elem(MAP(async_older_polls), &thread->tid);
+	struct task_entry *task = task_at(thread, address);
+	const u64 mark = task ? mark_of(task) : 0;
+	if (!task || task->poller || mark_phase(mark) != PHASE_POLLING)
+		return 0;
+	thread->polls[0] = (struct poll_frame){
+		.address = address, .sp = UNKNOWN_SP, .started = mark, .end = mark, .identity = task->identity
+	};
+	thread->depth = 1;
+	task->poller = bpf_get_current_task();
 	return 0;
 }
 

@@ -58,6 +58,14 @@ INLINE bool lacks_chain(const struct task_entry *task)
 	return SETTING(async_wants_chains) && has_run && (!task->chain || task->chain_after != task->started);
 }
 
+INLINE void leave_ended_task(void)
+{
+	struct task_thread *thread = this_thread();
+	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (frame && frame->is_reported)
+		thread->depth--;
+}
+
 /* With a `known_state` of 0 the task's own is read. */
 NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 {
@@ -67,6 +75,8 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 		return 0;
 	const struct task_layout *layout = &row->layout;
 	const struct poll_frame *outer = top_frame(thread);
+	if (outer && outer->is_reported)
+		thread->depth--;
 	if (outer && outer->sp <= thread->sp)
 		async_unwind(thread->sp + 1);
 	const u64 state = known_state ?: state_of(address, layout);
@@ -75,7 +85,8 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 
 	const u64 executor_id = executor_id_of(address, layout);
 	struct task_entry *task = task_at(thread, address);
-	if (!task || task->identity.kind != kind || (task->executor_id && executor_id && task->executor_id != executor_id)) {
+	if (!task || task->identity.kind != kind ||
+	    (task->executor_id && executor_id && task->executor_id != executor_id)) {
 		if (task)
 			async_spawned(address, kind, row->is_launched ? TASK_SEEN_LATE : TASK_OLDER);
 		task = adopted(thread, address, kind);
@@ -89,12 +100,12 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 }
 
 /* Whether the memory still holds the frame's task. */
-INLINE bool is_intact(const struct task_thread *thread, const struct poll_frame *frame, const struct task_layout *layout,
-		      u64 state)
+INLINE bool is_intact(const struct task_thread *thread, const struct poll_frame *frame,
+		      const struct task_layout *layout, u64 state)
 {
 	return state >> layout->reference_shift < MOST_REFERENCES &&
 	       vtable_of(thread, frame->address, layout) == layout->vtable &&
-	       executor_id_of(frame->address, layout) == frame->executor_id;
+	       (!frame->executor_id || executor_id_of(frame->address, layout) == frame->executor_id);
 }
 
 NOINLINE u64 async_at_poll_end(void)
@@ -105,7 +116,8 @@ NOINLINE u64 async_at_poll_end(void)
 		async_unwind(thread->sp);
 		frame = top_frame(thread);
 	}
-	const struct kind_row *row = frame && frame->sp == thread->sp ? kind_row(frame->identity.kind) : NULL;
+	const struct kind_row *row =
+		frame && (frame->sp == thread->sp || frame->sp == UNKNOWN_SP) ? kind_row(frame->identity.kind) : NULL;
 	if (!row)
 		return 0;
 	if (frame->is_reported)
@@ -113,6 +125,8 @@ NOINLINE u64 async_at_poll_end(void)
 
 	const struct task_layout *layout = &row->layout;
 	const u64 state = state_of(frame->address, layout);
+	if (frame->sp == UNKNOWN_SP && state & layout->running)
+		return 0;
 	if (!layout->has_ending) {
 		if (!is_intact(thread, frame, layout, state))
 			return async_pop(PHASE_ENDED, 0, TASK_FINISHED);
@@ -143,12 +157,17 @@ NOINLINE u64 async_at_wake(u64 address, u64 first_kind, u64 is_scheduled)
 	}
 	if (!task) {
 		task = adopted(thread, address, async_kind_by_vtable(address, first_kind));
-		if (!task)
+		/* One that is new to the trace is being spawned. */
+		if (!task || (is_scheduled && task->identity.origin != TASK_OLDER))
 			return 0;
 		mark = mark_of(task);
 	} else if (mark_phase(mark) == PHASE_POLLING) {
+		if (is_scheduled && task->poller == bpf_get_current_task())
+			return 0;
 		async_overtake(address, mark, PHASE_QUEUED);
 		mark = mark_of(task);
+	} else if (mark_phase(mark) == PHASE_QUEUED) {
+		return 0;
 	}
 	return mark_phase(mark) < PHASE_POLLING ? async_woken_in(address, mark) : 0;
 }
@@ -274,6 +293,8 @@ INLINE void take_step(const struct task_place_row *site, u64 address, u64 state)
 		async_at_wake(address, site->first_kind, event == TASK_SCHEDULED);
 	else if (event == TASK_ENDING || event == TASK_DROPPED)
 		async_at_end(address, site->first_kind, event == TASK_DROPPED);
+	else if (event == TASK_LEFT)
+		leave_ended_task();
 	else if (event == TASK_CANCELLING)
 		async_at_cancel(address, site->first_kind);
 	else if (event == TASK_CLAIMED || event == TASK_RELEASED)
@@ -300,6 +321,8 @@ NOINLINE u64 async_hit(u64 site_index, u64 value, u64 state)
 	thread->sp = shifted_sp(site);
 	thread->bias = shifted_pc(site) - site->task.address;
 	thread->firing_count = 0;
+	if (SETTING(async_has_older) && !thread->depth)
+		async_resume_older_poll();
 	const bool lends_frame = wakes_awaiter(thread, site->task.event, value);
 	thread->depth += lends_frame;
 	take_step(&site->task, value, state);

@@ -62,6 +62,8 @@ u64 async_overtake(u64 address, u64 mark, u64 phase);
 u64 async_return_to(u64 address);
 /* async_woken(), if the task still has the mark. */
 u64 async_woken_in(u64 address, u64 mark);
+/* If dowse has found the thread in a poll that is older than the trace, gives it the frame. */
+u64 async_resume_older_poll(void);
 /* Finds the chain of a task that has none. No thread may be able to poll it meanwhile. */
 u64 async_mend_chain(u64 address);
 /* async_ended(), but the frame stays, so what the executor wakes on its way out is woken by the task. */

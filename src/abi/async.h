@@ -10,7 +10,7 @@ enum task_event {
 	TASK_POLL_START, /* The executor is about to poll it, or to find that it was cancelled. */
 	TASK_POLL_END,	 /* That is over. The task may have been freed, or be running elsewhere. */
 	TASK_WOKEN,	 /* A waker is about to run. The state tells whether that will change anything. */
-	TASK_SCHEDULED,	 /* A waker has found it idle, and is about to queue it. */
+	TASK_SCHEDULED,	 /* A waker has found it idle, and is about to queue it. So may a spawn or a yield be. */
 	TASK_ENDING,	 /* It has finished or been cancelled, and its header can still be read. */
 	TASK_DROPPED,	 /* It is being cancelled without a poll, unless it has ended or is running. */
 	TASK_CANCELLING, /* TASK_SCHEDULED, if the state says that it is cancelled. */
@@ -18,6 +18,7 @@ enum task_event {
 	/* The thread that runs it has changed its state, and still has a reference. The task may be no task at all. */
 	TASK_CLAIMED,  /* For the first time: a poll starts, unless it has been cancelled. */
 	TASK_RELEASED, /* Later: the poll is over, unless it is still running. */
+	TASK_LEFT,     /* After a TASK_ENDING in a poll: what the thread wakes from now on, the task does not. */
 	FIRST_BLOCK_ON_EVENT = 16,
 };
 

@@ -3,7 +3,14 @@
 
 #include "abi/async_block_on.h"
 
-enum task_probe { TASK_PROBE_SPAWN, TASK_PROBE_START, TASK_PROBE_DONE, TASK_PROBE_WAKE, TASK_PROBE_COMPLETE, TASK_PROBES };
+enum task_probe {
+	TASK_PROBE_SPAWN,
+	TASK_PROBE_START,
+	TASK_PROBE_DONE,
+	TASK_PROBE_WAKE,
+	TASK_PROBE_COMPLETE,
+	TASK_PROBES
+};
 
 enum { NO_TASK_ROW = UINT32_MAX, TASK_CHAIN_ARGUMENT = 5, TASK_ARGUMENTS = 10 };
 
@@ -77,7 +84,8 @@ struct task_entry {
 };
 
 /* The time from the mark to `now` that the task has waited. It was queued for the rest. */
-static inline uint64_t task_waited(const struct task_entry *task, uint64_t mark, uint64_t now, bool is_queued_unless_woken)
+static inline uint64_t task_waited(const struct task_entry *task, uint64_t mark, uint64_t now,
+				   bool is_queued_unless_woken)
 {
 	const uint64_t since = mark_time(mark), woken_at = task->woken_at;
 	if (mark_phase(mark) != PHASE_WAITING)
@@ -86,6 +94,9 @@ static inline uint64_t task_waited(const struct task_entry *task, uint64_t mark,
 		return is_queued_unless_woken ? 0 : now - since;
 	return woken_at < since ? 0 : (woken_at < now ? woken_at : now) - since;
 }
+
+/* Of a poll that began before the trace. */
+#define UNKNOWN_SP UINT64_MAX
 
 struct poll_frame {
 	uint64_t address;

@@ -157,11 +157,12 @@ static struct error *begin(struct tracing *tracing, struct consumer *consumer)
 	if (session->greeting)
 		notice(session->notices, NOTICE_WARNING, "%s", session->greeting);
 	TRY(pump_begun(&tracing->pump, end_of_begin));
+	TRY(run_release(&session->run));
 	VEC_FOR (context, &session->catalog.contexts) {
 		if (context->provider->begun)
 			context->provider->begun(context);
 	}
-	return run_release(&session->run);
+	return NULL;
 }
 
 static uint64_t patience_ns(struct run_work *work)

@@ -42,7 +42,8 @@ bool instances_have(const struct function_matches *functions, uint64_t address)
 static bool is_code(const struct elf_file *elf, uint64_t address)
 {
 	VEC_FOR (segment, &elf->segments) {
-		if (segment->type == PT_LOAD && segment->flags & PF_X && address - segment->address < segment->memory_size)
+		if (segment->type == PT_LOAD && segment->flags & PF_X &&
+		    address - segment->address < segment->memory_size)
 			return true;
 	}
 	return false;
@@ -116,7 +117,8 @@ void instances_holders(struct task_model *model, uint64_t address, struct addres
 {
 	const struct pointer_list *all = &pointers_of(model)->by_target;
 	uint64_t last = 0;
-	for (size_t i = VEC_COUNT_UP_TO(all, target, address - 1); i < all->count && all->items[i].target == address; i++) {
+	for (size_t i = VEC_COUNT_UP_TO(all, target, address - 1); i < all->count && all->items[i].target == address;
+	     i++) {
 		if (all->items[i].place != last)
 			last = *VEC_PUSH(out, all->items[i].place);
 	}
@@ -140,6 +142,13 @@ uint64_t instances_target(struct task_model *model, const struct instruction *in
 		return target;
 	return instances_word_at(model, instruction->reference, &target) && is_code(model->module->elf, target) ? target
 														: 0;
+}
+
+const struct function_symbol *instances_callee(struct task_model *model, const struct body *body,
+					       const struct instruction *instruction)
+{
+	const uint64_t target = instances_target(model, instruction);
+	return target && !body_has(body, target) ? module_function_at(model->module, target) : NULL;
 }
 
 /* The length of the text before the first comma or closing bracket that is in no brackets of its own. */
@@ -211,7 +220,8 @@ static bool find_parameter(Dwarf_Die *function, const char *parameter, Dwarf_Die
 	Dwarf_Attribute type;
 	bool has_child = dwarf_child(function, &child) == 0;
 	for (int i = 0; has_child && i < MOST_PARAMETERS; i++, has_child = dwarf_siblingof(&child, &child) == 0) {
-		if (dwarf_tag(&child) == DW_TAG_template_type_parameter && text_equal(entry_name(&child) ?: "", parameter))
+		if (dwarf_tag(&child) == DW_TAG_template_type_parameter &&
+		    text_equal(entry_name(&child) ?: "", parameter))
 			return dwarf_formref_die(dwarf_attr(&child, DW_AT_type, &type), out);
 	}
 	return false;

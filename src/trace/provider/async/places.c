@@ -1,4 +1,5 @@
 /* From the places that executors name to sites, on instructions that the kernel emulates wherever there are any. */
+#include "trace/provider/async/code/moves.h"
 #include "trace/provider/async/instances.h"
 #include "trace/provider/async/state.h"
 #include "trace/provider/user/leeway.h"
@@ -21,7 +22,7 @@ struct place_key {
 struct placer {
 	const struct task_group *group;
 	struct task_model *model;
-	struct table left; /* The functions whose exits have sites, by place_key. */
+	struct table done; /* The functions that have their sites, by place_key. */
 };
 
 static struct place_key key_of(const struct task_site *site, uint64_t address)
@@ -52,26 +53,108 @@ static void refuse(const struct placer *placer, const char *reason)
 	sites_refuse(placer->group->hook, placer->group->probe, reason);
 }
 
-static void read_body(const struct placer *placer, uint64_t address, struct body *out)
+/* False if the function has the site already. */
+static bool read_new_body(struct placer *placer, const struct task_site *site, uint64_t address, struct body *out)
 {
+	const struct place_key key = key_of(site, address);
+	bool is_new;
+	table_insert(&placer->done, &key, sizeof(key), &is_new);
+	if (!is_new)
+		return false;
 	const struct function_symbol *named = module_function_at(placer->model->module, address);
 	body_read(placer->model->module, address, named && named->address == address ? named->size : 0, out);
+	return true;
 }
 
-static void add_entry(const struct placer *placer, const struct task_site *site)
+static bool is_aimed_at(const struct body *body, struct code_range window)
 {
-	AUTO(body_deinit) struct body body;
-	read_body(placer, site->address, &body);
+	VEC_FOR (instruction, &body->instructions) {
+		if (shift_aims_at(instruction, window) || shift_is_blind_jump(instruction))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Follows the value in a register through the straight code that a function starts with, also onto the stack. `out`
+ * is at the first jump or emulated instruction, and its first argument says where the value is there.
+ */
+static bool follow_value(const struct body *body, uint8_t holder, struct stand_in *out)
+{
+	struct straight run;
+	struct operand *value = &out->shift.arguments[0], slot = { 0 };
+	const struct instruction *at = body->instructions.items;
+	int32_t moved = 0;
+	straight_init(&run, at->address, NO_REGISTER);
+	for (; !at->is_emulated && at->flow == FLOW_ONWARD; at++) {
+		const struct moves moves = moves_at(body->module->elf, at);
+		const struct move *store = &moves.items[0];
+		if (moves.count == 1 && store->kind == MOVE_STORE && store->base == X86_RSP && store->size == 8 &&
+		    store->subject == holder && straight_keeps(&run, holder)) {
+			slot = operand_of_register(X86_RSP, 8);
+			slot.is_memory = true;
+			slot.displacement = store->offset + moved;
+		}
+		if (at == VEC_LAST(&body->instructions) || !shift_pass(&run, body->module, at) ||
+		    run.accesses & ACCESS_POINTER_STORE || !straight_offset_from(&run, X86_RSP, X86_RSP, &moved))
+			return false;
+	}
+	*out = (struct stand_in){ .at = at,
+				  .shift = { .pc = (int32_t)(body->parts[0].start - at->address), .sp = -moved } };
+	slot.displacement -= moved;
+	if (!straight_find_old(&run, holder, value))
+		*value = slot;
+	return value->size && !body->doubt &&
+	       !is_aimed_at(body, (struct code_range){ body->parts[0].start + 1, at->address + 1 });
+}
+
+static void add_stand_in(const struct placer *placer, const struct task_site *site, const struct body *body,
+			 const struct stand_in *entry, struct operand value)
+{
+	struct user_site row = row_of(placer, site, body->parts[0].start);
+	row.shift = (struct shift){ .pc = entry->shift.pc, .sp = entry->shift.sp };
+	row.task.value = value;
+	add(placer, entry->at, &row);
+}
+
+static void add_entry(struct placer *placer, const struct task_site *site, uint64_t address, uint8_t holder);
+
+/* A jump through the GOT would be stepped. Its callee may have other callers, which only this event can bear. */
+static bool add_further_in(struct placer *placer, const struct task_site *site, const struct body *body, uint8_t holder)
+{
+	const struct shift_limits limits = leeway_for_tasks(placer->group->hook, 0);
+	struct stand_in further;
+	if (!shift_is_possible(body->module, limits) || !follow_value(body, holder, &further))
+		return false;
+	const struct operand value = further.shift.arguments[0];
+	if (further.at->is_emulated && !(further.at->is_call && limits.avoids_calls)) {
+		add_stand_in(placer, site, body, &further, value);
+		return true;
+	}
+	const uint64_t callee =
+		further.at->flow == FLOW_INDIRECT_JUMP ? instances_target(placer->model, further.at) : 0;
+	if (!callee || site->event != TASK_SCHEDULED || body->parts[0].start != site->address || value.is_memory ||
+	    value.displacement)
+		return false;
+	add_entry(placer, site, callee, value.base);
+	return true;
+}
+
+static void add_entry(struct placer *placer, const struct task_site *site, uint64_t address, uint8_t holder)
+{
+	AUTO(body_deinit) struct body body = { 0 };
+	if (!read_new_body(placer, site, address, &body))
+		return;
 	if (!body.instructions.count) {
 		refuse(placer, body.doubt);
 		return;
 	}
-	const struct stand_in entry = shift_entry(&body, leeway_for_tasks(placer->group->hook, 1));
-	struct user_site row = row_of(placer, site, site->address);
-	row.shift = (struct shift){ .pc = entry.shift.pc, .sp = entry.shift.sp };
-	row.task.value =
-		entry.shift.restated & 1 ? entry.shift.arguments[0] : operand_of_register(FIRST_ARGUMENT, sizeof(uint64_t));
-	add(placer, entry.at, &row);
+	struct stand_in entry = { .at = body.instructions.items };
+	if (holder == FIRST_ARGUMENT)
+		entry = shift_entry(&body, leeway_for_tasks(placer->group->hook, 1));
+	if (entry.at->is_emulated || !add_further_in(placer, site, &body, holder))
+		add_stand_in(placer, site, &body, &entry,
+			     entry.shift.restated ? entry.shift.arguments[0] : operand_of_register(holder, 8));
 }
 
 static void add_exits(struct placer *placer, const struct task_site *site, uint64_t address, size_t *callees_left);
@@ -102,13 +185,9 @@ static void add_jumps_out(struct placer *placer, const struct task_site *site, c
 /* A callee may have other callers too. The stack pointer tells which return is that of the function. */
 static void add_exits(struct placer *placer, const struct task_site *site, uint64_t address, size_t *callees_left)
 {
-	const struct place_key key = key_of(site, address);
-	bool is_new;
-	table_insert(&placer->left, &key, sizeof(key), &is_new);
-	if (!is_new)
+	AUTO(body_deinit) struct body body = { 0 };
+	if (!read_new_body(placer, site, address, &body))
 		return;
-	AUTO(body_deinit) struct body body;
-	read_body(placer, address, &body);
 	if (body.doubt) {
 		refuse(placer, body.doubt);
 		return;
@@ -169,11 +248,11 @@ void places_add(const struct task_group *group)
 	for (const struct task_site *site = sites; site < sites + count; site++) {
 		size_t callees_left = MOST_TAIL_CALLEES;
 		if (site->place == PLACE_ENTRY)
-			add_entry(&placer, site);
+			add_entry(&placer, site, site->address, FIRST_ARGUMENT);
 		else if (site->place == PLACE_RESULT)
 			add_exits(&placer, site, site->address, &callees_left);
 		else
 			add_instruction(&placer, site);
 	}
-	table_deinit(&placer.left);
+	table_deinit(&placer.done);
 }

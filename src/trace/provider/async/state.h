@@ -21,7 +21,16 @@ struct numbered_kind {
 	struct kind_row row;
 };
 
-enum task_map { MAP_TASKS, MAP_THREADS, MAP_VTABLES, MAP_SERIALS, MAP_PROCESSES, MAP_BLOCK_ON_WAKERS, TASK_MAPS };
+enum task_map {
+	MAP_TASKS,
+	MAP_THREADS,
+	MAP_VTABLES,
+	MAP_SERIALS,
+	MAP_PROCESSES,
+	MAP_OLDER_POLLS,
+	MAP_BLOCK_ON_WAKERS,
+	TASK_MAPS
+};
 
 struct async_tasks {
 	struct provider_context *context;
@@ -32,7 +41,7 @@ struct async_tasks {
 	bool wants_chains;
 	bool has_told_of_types;
 
-	int maps[TASK_MAPS];  /* Each is 0 until it is made. */
+	int maps[TASK_MAPS];	/* Each is 0 until it is made. */
 	struct table kind_maps; /* By hook. */
 	struct shared_array counters;
 	uint64_t began_at;
@@ -43,7 +52,6 @@ struct async_tasks {
 void places_add(const struct task_group *group);
 
 /* table.c */
-MUST_USE struct error *task_table_map(struct async_tasks *tasks, enum task_map which, int *out);
 /* Adds the hooks that end a process's tasks. */
 void task_table_watch_processes(struct provider_context *context, struct hook_list *hooks);
 void task_table_deinit(struct async_tasks *tasks);

@@ -21,12 +21,13 @@ static const struct {
 	[MAP_THREADS] = { "async_threads", sizeof(uint64_t), sizeof(struct task_thread), MOST_OTHERS },
 	[MAP_VTABLES] = { "async_vtables", sizeof(struct vtable_key), sizeof(uint32_t), MOST_OTHERS },
 	[MAP_SERIALS] = { "async_serials", sizeof(uint32_t), sizeof(uint32_t), MOST_OTHERS },
+	[MAP_OLDER_POLLS] = { "async_older_polls", sizeof(uint32_t), sizeof(uint64_t), MOST_OTHERS },
 	[MAP_PROCESSES] = { "async_processes", sizeof(uint32_t), sizeof(struct task_process), MOST_OTHERS },
 	[MAP_BLOCK_ON_WAKERS] = { "block_on_wakers", sizeof(struct block_on_waker), sizeof(uint64_t), MOST_WAKERS,
 				  true },
 };
 
-struct error *task_table_map(struct async_tasks *tasks, enum task_map which, int *out)
+static struct error *task_table_map(struct async_tasks *tasks, enum task_map which, int *out)
 {
 	if (!tasks->maps[which]) {
 		const bool forgets = map_types[which].forgets;
@@ -68,6 +69,15 @@ static uint64_t enabled_probes(const struct async_tasks *tasks)
 			probes |= (uint64_t)(kind->row.rows[i] != NO_TASK_ROW) << i;
 	}
 	return probes;
+}
+
+static bool has_older_tasks(const struct async_tasks *tasks)
+{
+	VEC_FOR (kind, &tasks->kinds) {
+		if (!kind->row.is_launched)
+			return true;
+	}
+	return false;
 }
 
 static struct error *add_vtables(struct async_tasks *tasks, const struct task_group *group)
@@ -124,6 +134,8 @@ struct error *async_resolve(struct async_tasks *tasks, struct hook *hook, const 
 		*out = link_map_value(tasks->counters.fd, 0);
 	} else if (text_equal(name, "async_first_kind")) {
 		*out = link_constant(kinds_of(tasks, hook).first);
+	} else if (text_equal(name, "async_has_older")) {
+		*out = link_constant(has_older_tasks(tasks));
 	} else if (text_equal(name, "async_probes")) {
 		*out = link_constant(enabled_probes(tasks));
 	} else if (text_equal(name, "async_wants_chains")) {
@@ -154,12 +166,6 @@ void task_table_watch_processes(struct provider_context *context, struct hook_li
 	static const struct hook_type execs = { .entry = "async_process_execs", PROCESS_HOOK };
 	hook_get(context, hooks, &exits, "sched_process_exit");
 	hook_get(context, hooks, &execs, "sched_process_exec");
-}
-
-void async_begin(struct async_tasks *tasks)
-{
-	if (tasks)
-		tasks->began_at = monotonic_ns();
 }
 
 void async_end(struct async_tasks *tasks)

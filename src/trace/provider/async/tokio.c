@@ -8,6 +8,7 @@
 #include "binary/object/dwarf_name.h"
 #include "trace/provider/async/instances.h"
 #include "trace/provider/async/spawns.h"
+#include "trace/provider/async/tokio_sites.h"
 #include "trace/provider/user/body.h"
 
 enum { RUNNING = 1, COMPLETE = 2, NOTIFIED = 4, CANCELLED = 32, REFERENCE_SHIFT = 6 };
@@ -110,8 +111,8 @@ static void add_site(struct task_model *model, enum task_event event, enum task_
 	VEC_PUSH(&model->sites, { .event = event, .kind = model->kinds.count - 1, .place = place, .address = address });
 }
 
-static void add_kind(struct task_model *model, const struct function_matches *completes, const char *future,
-		     uint64_t vtable, const uint64_t *slots)
+static struct tokio_code add_kind(struct task_model *model, const struct function_matches *completes,
+				  const char *future, uint64_t vtable, const uint64_t *slots)
 {
 	const bool is_blocking = text_starts_with(future, "tokio::runtime::blocking::task::BlockingTask<");
 	const uint64_t complete = find_complete(model, completes, slots[SLOT_SHUTDOWN], CALLS_TO_COMPLETE);
@@ -133,11 +134,10 @@ static void add_kind(struct task_model *model, const struct function_matches *co
 	};
 	kind.has_type = !is_blocking && complete && find_future(model, complete, &kind);
 	VEC_PUSH(&model->kinds, kind);
-	add_site(model, TASK_POLL_START, PLACE_ENTRY, slots[SLOT_POLL]);
-	add_site(model, TASK_POLL_END, PLACE_RESULT, slots[SLOT_POLL]);
 	if (!is_blocking)
 		add_site(model, TASK_SCHEDULED, PLACE_ENTRY, slots[SLOT_SCHEDULE]);
 	add_site(model, complete ? TASK_ENDING : TASK_DROPPED, PLACE_ENTRY, complete ?: slots[SLOT_SHUTDOWN]);
+	return (struct tokio_code){ .kind = model->kinds.count - 1, .poll = slots[SLOT_POLL], .complete = complete };
 }
 
 /* A worker is itself a blocking task, and block_in_place() hands its work to another. */
@@ -145,7 +145,8 @@ static bool is_worker(const char *future)
 {
 	static const char wrapper[] = "tokio::runtime::blocking::task::BlockingTask<";
 	return text_starts_with(future, wrapper) &&
-	       text_starts_with(future + strlen(wrapper) + (future[strlen(wrapper)] == '<'), "tokio::runtime::scheduler::");
+	       text_starts_with(future + strlen(wrapper) + (future[strlen(wrapper)] == '<'),
+				"tokio::runtime::scheduler::");
 }
 
 static struct error *find(struct task_model *model)
@@ -157,6 +158,7 @@ static struct error *find(struct task_model *model)
 		return NULL;
 	instances_find(model, "tokio.runtime.task.harness.Harness.complete", &completes);
 	const size_t first_kind = model->kinds.count;
+	AUTO_VEC struct tokio_codes codes = { 0 };
 	size_t vtable_count = 0;
 	VEC_FOR (poll, &polls) {
 		const char *arguments = instance_arguments(model, *poll);
@@ -171,12 +173,13 @@ static struct error *find(struct task_model *model)
 			if (!future)
 				return instances_are_nameless(model, "tokio");
 			if (!is_worker(future))
-				add_kind(model, &completes, future, *holder, slots);
+				VEC_PUSH(&codes, add_kind(model, &completes, future, *holder, slots));
 		}
 	}
 	if (!vtable_count)
 		return error_new("%s uses a tokio whose tasks dowse cannot read: it knows those of 1.24 to 1.53",
 				 model->module->name);
+	tokio_add_poll_sites(model, &codes);
 	spawns_find(model, first_kind);
 	return NULL;
 }
