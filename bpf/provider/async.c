@@ -109,6 +109,14 @@ INLINE void report_poll(struct task_thread *thread, const struct poll_frame *fra
 	}
 }
 
+INLINE void add_nested(const struct task_thread *thread, struct poll_frame *outer, u64 length)
+{
+	outer->nested_ns += length;
+	struct task_entry *task = task_at(thread, outer->address);
+	if (task && mark_of(task) == outer->started)
+		task->nested_ns = outer->nested_ns;
+}
+
 /* It leaves the frame on the stack. */
 NOINLINE u64 async_close_poll(u64 phase, u64 chain, u64 outcome)
 {
@@ -132,7 +140,7 @@ NOINLINE u64 async_close_poll(u64 phase, u64 chain, u64 outcome)
 	if (task)
 		leave_poll(thread, task, frame->address, frame->started, end);
 	if (thread->depth > 1)
-		frame_at(thread, thread->depth - 2)->nested_ns += mark_time(end) - mark_time(frame->started);
+		add_nested(thread, frame_at(thread, thread->depth - 2), mark_time(end) - mark_time(frame->started));
 	report_poll(thread, frame, end, chain, outcome);
 	return 0;
 }
@@ -342,6 +350,7 @@ NOINLINE u64 async_poll_starts(u64 address)
 	task->identity.polls++;
 	fire_start(thread, task, mark, now);
 	task->started = started;
+	task->nested_ns = 0;
 	frame->identity = task->identity;
 	frame->executor_id = task->executor_id;
 	thread->depth++;

@@ -72,7 +72,8 @@ struct task_entry {
 	uint32_t depth;
 	uint64_t poller; /* The key of a thread. */
 	uint32_t poller_tid;
-	uint64_t started; /* Its mark. */
+	uint64_t started;   /* Its mark. */
+	uint64_t nested_ns; /* As in its frame, which goes with the thread. */
 
 	/* These are written without a lock, so each says what it is true of. */
 	uint64_t woken_in; /* The mark that it had. */

@@ -174,17 +174,18 @@ void async_end(struct async_tasks *tasks)
 		tasks->ended_at = monotonic_ns();
 }
 
-static struct live_task describe(const struct task_entry *entry, pid_t pid, uint64_t end)
+static struct live_task describe(const struct task_entry *entry, const struct task_process *process, uint64_t end)
 {
-	const uint64_t since = mark_time(entry->mark), now = MAX(end, since);
+	const uint64_t since = mark_time(entry->mark), now = MAX(MIN(process->ended_at ?: end, end), since);
 	struct live_task task = { .id = entry->identity.id,
 				  .kind = entry->identity.kind,
-				  .pid = pid,
+				  .pid = (pid_t)process->pid,
 				  .is_older = entry->identity.origin == TASK_OLDER,
 				  .is_late = entry->identity.origin == TASK_SEEN_LATE };
 	if (mark_phase(entry->mark) == PHASE_POLLING) {
 		task.polling_tid = (pid_t)entry->poller_tid;
-		task.polling_ns = now - since;
+		task.nested_ns = MIN(entry->nested_ns, now - since);
+		task.polling_ns = now - since - task.nested_ns;
 		return task;
 	}
 	task.chain = entry->chain_after == entry->started ? entry->chain : 0;
@@ -193,8 +194,40 @@ static struct live_task describe(const struct task_entry *entry, pid_t pid, uint
 	return task;
 }
 
+struct poll_place {
+	uint64_t process;
+	uint64_t tid;
+	uint64_t depth;
+};
+
+static void add_live(const struct task_entry *entry, uint32_t serial, struct live_task task, struct table *polls,
+		     struct live_tasks *out)
+{
+	const struct poll_place place = { serial, entry->poller_tid, entry->depth };
+	if (task.polling_tid)
+		table_insert(polls, &place, sizeof(place), NULL)->number = out->count;
+	VEC_PUSH(out, task);
+}
+
+/* `polls` leads from each poll_place to an index in `live`. */
+static void take_out_open_polls(const struct table *polls, struct live_tasks *live)
+{
+	TABLE_FOR (entry, polls) {
+		struct poll_place further = *(const struct poll_place *)entry->key;
+		further.depth++;
+		const struct table_entry *found = table_find(polls, &further, sizeof(further));
+		if (!found)
+			continue;
+		struct live_task *outer = &live->items[entry->number], *inner = &live->items[found->number];
+		const uint64_t nested = MIN(inner->polling_ns + inner->nested_ns, outer->polling_ns);
+		outer->polling_ns -= nested;
+		outer->nested_ns += nested;
+	}
+}
+
 struct error *async_live_tasks(struct async_tasks *tasks, struct live_tasks *out)
 {
+	AUTO(table_deinit) struct table polls = { 0 };
 	AUTO_FREE struct task_key *keys = xcalloc(READ_TOGETHER, sizeof(*keys));
 	AUTO_FREE struct task_entry *entries = xcalloc(READ_TOGETHER, sizeof(*entries));
 	struct task_process process = { 0 };
@@ -213,10 +246,11 @@ struct error *async_live_tasks(struct async_tasks *tasks, struct live_tasks *out
 				return error_errno(errno, "cannot read the table of tasks");
 			serial = keys[i].process;
 			if (mark_phase(entries[i].mark) != PHASE_ENDED)
-				VEC_PUSH(out, describe(&entries[i], (pid_t)process.pid,
-						       MIN(process.ended_at ?: UINT64_MAX, tasks->ended_at)));
+				add_live(&entries[i], serial, describe(&entries[i], &process, tasks->ended_at), &polls,
+					 out);
 		}
 	}
+	take_out_open_polls(&polls, out);
 	return NULL;
 }
 

@@ -36,7 +36,8 @@ struct live_task {
 	uint64_t chain;
 	uint64_t waited_ns;
 	uint64_t queued_ns;
-	uint64_t polling_ns;
+	uint64_t polling_ns; /* Less the next: those in polls that are nested in its own. */
+	uint64_t nested_ns;
 	bool is_older; /* Than the trace, so no spawn has fired for it. */
 	bool is_late;  /* TASK_SEEN_LATE */
 };
