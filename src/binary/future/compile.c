@@ -51,18 +51,16 @@ char *compile_spelling(const struct future_compiler *compiler, Dwarf_Die *type)
 static const struct wrapper *wrapper_of_type(const struct future_compiler *compiler, Dwarf_Die *type)
 {
 	static const struct wrapper tuple = { .path = "" };
-	const char *name = rust_name(type);
-	if (name[0] == '(')
+	if (rust_name(type)[0] == '(')
 		return &tuple;
 	AUTO_BUF struct buf path = { 0 };
-	survey_add_scopes(compiler->survey, type, &path);
-	buf_add(&path, name, strcspn(name, "<"));
+	survey_add_path(compiler->survey, type, &path);
 	return wrapper_of(buf_text(&path));
 }
 
 uint32_t compile_frame(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing)
 {
-	if (standing == STORED)
+	if (standing != AWAITED)
 		return 0;
 	AUTO_FREE char *spelling = compile_spelling(compiler, type);
 	AUTO_FREE char *name = future_name(spelling);
@@ -138,6 +136,13 @@ static struct await_row compile_members(struct future_compiler *compiler, Dwarf_
 			VEC_PUSH(&branches, compile_member(compiler, member, STORED));
 		}
 	}
+	bool has_branch = false;
+	VEC_FOR (branch, &branches)
+		has_branch |= !row_is_nothing(*branch);
+	for (size_t i = 0; !wrapper && has_branch && i < members.count; i++) {
+		if (row_is_nothing(branches.items[i]))
+			branches.items[i] = compile_member(compiler, &members.items[i], BESIDE);
+	}
 	return row_fork(compiler->table, &branches);
 }
 
@@ -155,10 +160,26 @@ static struct await_row compile_selection(struct future_compiler *compiler, Dwar
 	return cases.count ? compile_switch(compiler, &choice, cases.items) : row_nothing();
 }
 
+/* Timers are mostly kept for timeouts, and the others here are never waited on. */
+static struct await_row compile_doubt(struct future_compiler *compiler, Dwarf_Die *type)
+{
+	static const char *const harmless[] = { "tokio::time::Sleep", "async_io::Timer", "futures::future::Ready",
+						"std::future::Ready" };
+	AUTO_FREE char *name = future_type_name(compiler, type);
+	for (size_t i = 0; i < ARRAY_LEN(harmless); i++) {
+		if (text_equal(name, harmless[i]))
+			return row_nothing();
+	}
+	AUTO_FREE char *mark = xasprintf("[perhaps %s]", name);
+	return row_leaf(future_table_frame(compiler->table, (struct future_frame){ .kind = AWAIT_MARK, .name = mark }));
+}
+
 struct await_row compile_unknown(struct future_compiler *compiler, Dwarf_Die *type, enum standing standing)
 {
 	struct selection selection = { .standing = standing };
 	const struct await_row owned = compile_selection(compiler, type, &selection);
+	if (standing == BESIDE && row_is_nothing(owned) && survey_is_polled(compiler->survey, type))
+		return compile_doubt(compiler, type);
 	return row_under(compiler->table, compile_frame(compiler, type, standing), owned);
 }
 
@@ -167,6 +188,8 @@ static struct await_row compile_wrapper(struct future_compiler *compiler, Dwarf_
 {
 	switch (wrapper->kind) {
 	case WRAPPER_SHARED:
+		if (standing == BESIDE)
+			return compile_doubt(compiler, type);
 		return row_under(compiler->table, compile_frame(compiler, type, standing), row_opaque(standing));
 	case WRAPPER_SEALED:
 		return row_opaque(standing);
@@ -246,6 +269,12 @@ struct await_row compile_type(struct future_compiler *compiler, Dwarf_Die *type,
 	return row;
 }
 
+/* The closure of a poll_fn() is code of the function that awaits it, and that says more. */
+static bool is_bare_poll_fn(const struct future_table *table, struct await_row row)
+{
+	return row.op == OP_END && text_ends_with(table->frames.items[row.frame].name, "::PollFn");
+}
+
 uint32_t future_compile(struct future_compiler *compiler, Dwarf_Die *type)
 {
 	struct future_table *table = compiler->table;
@@ -254,6 +283,8 @@ uint32_t future_compile(struct future_compiler *compiler, Dwarf_Die *type)
 	while (compiler->deferred.count) {
 		struct deferred next = compiler->deferred.items[--compiler->deferred.count];
 		struct await_row row = row_at(next.offset, compile_type(compiler, &next.type, next.standing));
+		if (table->frames.items[next.frame].line && is_bare_poll_fn(table, row))
+			row = row_nothing();
 		if (next.standing == AWAITED || !row_is_nothing(row))
 			row = row_under(table, next.frame, row);
 		table->rows.items[next.row] = row;

@@ -9,6 +9,8 @@
 enum standing {
 	AWAITED, /* It was polled, and was not ready. */
 	STORED,	 /* An awaited future owns it. Only a suspended coroutine inside shows that it is being waited on. */
+	BESIDE, /* Stored next to such a coroutine, which must not seem to be the only branch if this may be another. */
+	STANDINGS,
 };
 
 struct compiled {
@@ -31,8 +33,8 @@ struct deferred {
 struct future_compiler {
 	struct future_table *table;
 	struct survey *survey;
-	struct compiled_types types[2]; /* By standing, and then by entry. */
-	struct table traits[2];		/* To the row for a pointer to any of its vtables. */
+	struct compiled_types types[STANDINGS]; /* By standing, and then by entry. */
+	struct table traits[STANDINGS];		/* To the row for a pointer to any of its vtables. */
 	VEC(struct deferred) deferred;
 	unsigned depth;
 };

@@ -91,7 +91,7 @@ struct await_row compile_poll_fn(struct future_compiler *compiler, Dwarf_Die *ty
 {
 	struct rust_member closure;
 	struct await_row row;
-	if (standing == STORED || !rust_member(type, "f", &closure))
+	if (standing != AWAITED || !rust_member(type, "f", &closure))
 		return compile_unknown(compiler, type, standing);
 	if (compile_tokio_select(compiler, &closure.type, &row))
 		return row_at(closure.offset, row);

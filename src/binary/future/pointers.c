@@ -78,7 +78,7 @@ static struct await_row compile_dyn(struct future_compiler *compiler, Dwarf_Die 
 		return row_opaque(standing);
 	name += strlen("dyn ");
 	AUTO_FREE char *trait = xstrndup(name, path_length(name));
-	if (standing == STORED && !is_polled_trait(trait))
+	if (standing != AWAITED && !is_polled_trait(trait))
 		return row_nothing();
 	bool is_new;
 	struct table_entry *known = table_insert(&compiler->traits[standing], trait, strlen(trait), &is_new);

@@ -34,7 +34,10 @@ struct definition {
 
 DEFINE_MAP(definitions, uint64_t, struct definition, map_hash_bytes, map_equal_bytes);
 
+DEFINE_MAP(path_set, uint64_t, struct map_no_value, map_hash_bytes, map_equal_bytes);
+
 struct survey {
+	struct path_set polled;
 	struct definitions definitions;
 	VEC(struct scope) scopes;
 	VEC(struct stretch) stretches;
@@ -64,6 +67,26 @@ static void add_definition(struct survey *survey, size_t scope, Dwarf_Die *type)
 		known->entry = *type;
 	else if (dwarf_bytesize(type) != dwarf_bytesize(&known->entry))
 		known->is_ambiguous = true;
+}
+
+static void add_polled(struct survey *survey, Dwarf_Die *poll)
+{
+	static const char pin[] = "Pin<&mut ";
+	Dwarf_Die self;
+	if (!rust_first_parameter(poll, &self) || !text_starts_with(rust_name(&self), pin))
+		return;
+	const char *path = rust_name(&self) + strlen(pin);
+	path_set_insert(&survey->polled, hash_bytes(path, strcspn(path, "<>")), NULL);
+}
+
+static void add_function(struct survey *survey, size_t scope, Dwarf_Die *function)
+{
+	const char *name = rust_name(function);
+	if (text_starts_with(name, "{async_"))
+		VEC_PUSH(&survey->bodies,
+			 (struct body){ .key = body_key(&survey->scopes.items[scope], name), .entry = *function });
+	else if (text_equal(name, "poll") || text_starts_with(name, "poll<"))
+		add_polled(survey, function);
 }
 
 /* It is a variable called <TYPE as TRAIT>::{vtable}. */
@@ -122,10 +145,8 @@ static const uint8_t *visit(struct survey *survey, Dwarf_Die *parent, size_t sco
 			add_vtable(survey, &entry);
 		else if (tag == DW_TAG_structure_type && !dwarf_hasattr(&entry, DW_AT_declaration))
 			add_definition(survey, scope, &entry);
-		else if (tag == DW_TAG_subprogram && scope && text_starts_with(rust_name(&entry), "{async_"))
-			VEC_PUSH(&survey->bodies,
-				 (struct body){ .key = body_key(&survey->scopes.items[scope], rust_name(&entry)),
-						.entry = entry });
+		else if (tag == DW_TAG_subprogram && scope)
+			add_function(survey, scope, &entry);
 	} while (dwarf_move_to_sibling(&entry, &end));
 	return end;
 }
@@ -160,6 +181,7 @@ struct survey *survey_new(struct dwarf_index *dwarf)
 void survey_free(struct survey *survey)
 {
 	definitions_deinit(&survey->definitions);
+	path_set_deinit(&survey->polled);
 	vec_deinit(&survey->scopes);
 	vec_deinit(&survey->stretches);
 	vec_deinit(&survey->bodies);
@@ -185,6 +207,19 @@ static void add_path(const struct survey *survey, const struct scope *scope, str
 void survey_add_scopes(const struct survey *survey, Dwarf_Die *entry, struct buf *out)
 {
 	add_path(survey, scope_of(survey, entry), out);
+}
+
+void survey_add_path(const struct survey *survey, Dwarf_Die *type, struct buf *out)
+{
+	survey_add_scopes(survey, type, out);
+	buf_add(out, rust_name(type), strcspn(rust_name(type), "<"));
+}
+
+bool survey_is_polled(const struct survey *survey, Dwarf_Die *type)
+{
+	AUTO_BUF struct buf path = { 0 };
+	survey_add_path(survey, type, &path);
+	return path_set_find(&survey->polled, hash_bytes(buf_text(&path), path.size));
 }
 
 bool survey_define(const struct survey *survey, Dwarf_Die *type)

@@ -23,6 +23,10 @@ void survey_free(struct survey *survey);
 
 /* Adds the modules and functions that an entry is in, each followed by "::". */
 void survey_add_scopes(const struct survey *survey, Dwarf_Die *entry, struct buf *out);
+/* The same, and then its name without generic arguments. */
+void survey_add_path(const struct survey *survey, Dwarf_Die *type, struct buf *out);
+/* Whether the module has a poll() for the type, with any arguments. */
+bool survey_is_polled(const struct survey *survey, Dwarf_Die *type);
 /* Replaces a declaration, which is all that ThinLTO imports into another unit, with the definition. */
 MUST_USE bool survey_define(const struct survey *survey, Dwarf_Die *type);
 /* Adds the functions that run a coroutine: one for each set of generic arguments, in each unit that has it. */

@@ -42,6 +42,12 @@ bool rust_argument(Dwarf_Die *type, Dwarf_Die *out)
 	return find_child(type, DW_TAG_template_type_parameter, &parameter) && rust_type_of(&parameter, out);
 }
 
+bool rust_first_parameter(Dwarf_Die *function, Dwarf_Die *out)
+{
+	Dwarf_Die parameter;
+	return find_child(function, DW_TAG_formal_parameter, &parameter) && rust_type_of(&parameter, out);
+}
+
 static bool read_member(Dwarf_Die *entry, struct rust_member *out)
 {
 	*out = (struct rust_member){ .name = rust_name(entry),

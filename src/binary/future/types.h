@@ -34,6 +34,8 @@ uint64_t rust_number(Dwarf_Die *entry, unsigned attribute);
 MUST_USE bool rust_type_of(Dwarf_Die *entry, Dwarf_Die *out);
 /* The first generic argument. */
 MUST_USE bool rust_argument(Dwarf_Die *type, Dwarf_Die *out);
+/* Its type. */
+MUST_USE bool rust_first_parameter(Dwarf_Die *function, Dwarf_Die *out);
 
 /* In the order of the source. */
 void rust_members(Dwarf_Die *type, struct rust_members *out);

@@ -92,7 +92,7 @@ static void add_awaits(struct async_tasks *tasks, struct module_tasks *found)
 		has_types |= kind->has_type;
 		has_futures |= kind->class != TASK_BLOCKING;
 		if (kind->has_type && !found->has_awaits)
-			kind->layout.awaits = chains_add_future(tasks->chains, model->module, model->dwarf, &kind->future);
+			kind->layout.awaits = chains_add_future(tasks->chains, model->dwarf, &kind->future);
 	}
 	found->has_awaits = true;
 	if (has_types || !has_futures || tasks->has_told_of_types)

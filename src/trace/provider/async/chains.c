@@ -61,8 +61,7 @@ static struct future_compiler *compiler_of(struct chains *chains, struct dwarf_i
 	return VEC_PUSH(&chains->compilers, added)->compiler;
 }
 
-uint32_t chains_add_future(struct chains *chains, UNUSED struct module *module, struct dwarf_index *dwarf,
-			   Dwarf_Die *type)
+uint32_t chains_add_future(struct chains *chains, struct dwarf_index *dwarf, Dwarf_Die *type)
 {
 	return future_compile(compiler_of(chains, dwarf), type);
 }

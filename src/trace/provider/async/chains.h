@@ -12,7 +12,7 @@
 
 #include "abi/link.h"
 #include "binary/future/table.h"
-#include "trace/provider/user/module.h"
+#include "binary/object/dwarf.h"
 
 struct chains;
 
@@ -22,7 +22,7 @@ void chains_free(struct chains *chains);
 
 /* Returns the row of a future's type, which is never 0. `dwarf` is the module's, with lines, and must outlive `chains`.
  */
-uint32_t chains_add_future(struct chains *chains, struct module *module, struct dwarf_index *dwarf, Dwarf_Die *type);
+uint32_t chains_add_future(struct chains *chains, struct dwarf_index *dwarf, Dwarf_Die *type);
 /* future_name() of a type, in which an async method's {impl#N} has become its type. It lasts as long as `chains`. */
 const char *chains_future_name(struct chains *chains, struct dwarf_index *dwarf, Dwarf_Die *type);
 /* For the link symbols of awaits.c. Any other name leaves `out` alone. The program sees all that was added before. */

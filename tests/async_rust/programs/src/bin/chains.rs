@@ -191,6 +191,29 @@ async fn by_hand() {
     .await;
 }
 
+struct Race(tokio::sync::oneshot::Receiver<()>, Boxed);
+
+impl Future for Race {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
+        match self.0.poll_unpin(context) {
+            Poll::Ready(_) => Poll::Ready(()),
+            Poll::Pending => self.1.poll_unpin(context),
+        }
+    }
+}
+
+async fn raced() {
+    let (_sender, receiver) = tokio::sync::oneshot::channel();
+    Race(receiver, either(true)).await;
+}
+
+async fn receives() {
+    let (_sender, mut receiver) = tokio::sync::mpsc::channel::<()>(1);
+    receiver.recv().await;
+}
+
 async fn unordered() {
     let mut set: FuturesUnordered<_> = (0..10).map(|i| either(i != 9)).collect();
     set.next().await;
@@ -299,7 +322,7 @@ macro_rules! spawn {
 async fn main() {
     spawn!(plain pointers objects methods blocks timed selected joined try_joined futures_selected futures_joined);
     spawn!(futures_try_joined combinators light instrumented local by_hand unordered all too_many buffered shared);
-    spawn!(recursive too_deep awaits_task twins impossible unreadable unknown_vtable);
+    spawn!(raced receives recursive too_deep awaits_task twins impossible unreadable unknown_vtable);
     for _ in 0..10 {
         sleep(Duration::from_millis(20)).await;
     }
