@@ -15,7 +15,7 @@
 struct vtable {
 	uint64_t address;
 	uint32_t kind;
-	bool is_taken;  /* Some instruction takes its address, */
+	bool is_taken;	/* Some instruction takes its address, */
 	bool is_hidden; /* and could not be followed. */
 };
 
@@ -227,7 +227,8 @@ static void tell_of_hidden(const struct search *search, bool is_complete)
 	}
 	if (name)
 		notice(search->model->notices, NOTICE_WARNING,
-		       "cannot find every place that spawns %s%s: those tasks are seen from their first poll, if they have one",
+		       "cannot find every place that spawns %s%s: those tasks are seen from their first poll, if they "
+		       "have one",
 		       name, others ? " and other tasks" : "");
 }
 
