@@ -45,7 +45,8 @@ void task_frames_of_chain(struct task_namer *namer, const struct task_kind *kind
 		VEC_PUSH(out, future_frame(kind->name, NULL, 0));
 	VEC_FOR (await, &awaits) {
 		struct task_frame *frame = VEC_PUSH(out, future_frame(await->name, await->file, await->line));
-		frame->starts_branch = await > awaits.items && await->depth <= await[-1].depth;
+		frame->starts_branch =
+			await > awaits.items && await->depth <= await[-1].depth && !frame[-1].starts_branch;
 	}
 	out->items[0].source.function = kind->name;
 }

@@ -17,40 +17,49 @@ static void merger_deinit(struct merger *merger)
 	vec_deinit(&merger->frames);
 }
 
-static void add_label(struct buf *out, const struct source_frame *source, bool with_line)
+static const char *label_of(struct async_report *report, const struct source_frame *source)
 {
-	buf_puts(out, source->function);
-	if (with_line && source->file && source->line)
-		buf_printf(out, " (%s:%u)", path_basename(source->file), source->line);
-	buf_putc(out, '\0');
+	if (!report->lines || !source->file || !source->line)
+		return source->function;
+	return arena_printf(&report->arena, "%s (%s:%u)", source->function, path_basename(source->file), source->line);
 }
 
-static void merge(struct merger *merger, struct async_row row)
+/* Only the first `depth` frames tell rows apart. Of the others, a row keeps those that all its parts have. */
+static void merge_to_depth(struct merger *merger, struct async_row row, size_t depth)
 {
 	struct async_report *report = merger->report;
 	AUTO_BUF struct buf key = { 0 };
 	buf_printf(&key, "%p %d %d %s", (const void *)row.task, row.is_blocked, row.waker_class, row.waker ?: "");
-	buf_putc(&key, '\0');
-	const size_t labels = key.size;
 	VEC_FOR (frame, &merger->frames) {
-		if (frame->kind != RECORDED_INLINED || !report->no_inline)
-			add_label(&key, &frame->source, report->lines);
+		if (frame->kind == RECORDED_INLINED && report->no_inline)
+			continue;
+		const char *label = *ARENA_PUSH(&report->arena, &row.frames, label_of(report, &frame->source));
+		if ((size_t)(frame - merger->frames.items) < depth)
+			buf_printf(&key, "%c%s", '\0', label);
 	}
 	bool is_new = false;
 	struct table_entry *entry = table_insert(&merger->places, key.data, key.size, &is_new);
 	if (is_new) {
 		entry->number = merger->rows->count;
-		for (size_t at = labels; at < key.size; at += strlen(key.data + at) + 1)
-			ARENA_PUSH(&report->arena, &row.frames, arena_strdup(&report->arena, key.data + at));
 		ARENA_PUSH(&report->arena, merger->rows, row);
 		return;
 	}
 	struct async_row *sum = &merger->rows->items[entry->number];
+	size_t common = 0;
+	while (common < MIN(sum->frames.count, row.frames.count) &&
+	       text_equal(sum->frames.items[common], row.frames.items[common]))
+		common++;
+	sum->frames.count = common;
 	sum->count += row.count;
 	sum->in_progress += row.in_progress;
 	sum->ns += row.ns;
 	sum->queued += row.queued;
 	sum->longest = MAX(sum->longest, row.longest);
+}
+
+static void merge(struct merger *merger, struct async_row row)
+{
+	merge_to_depth(merger, row, SIZE_MAX);
 }
 
 static bool has_wake(const struct wait_tally *wait)
@@ -136,26 +145,32 @@ static void gather_wakes(struct async_report *report)
 	}
 }
 
-/* In which of a library's inlined helpers a sample fell is chance, and would only split the rows. */
-static void trim_helpers(struct task_frames *frames)
+/*
+ * A poll that computes has the stack of one sample, whose leaf is chance. So the function that its last future called
+ * stands for it. Returns that function's depth.
+ */
+static size_t trim_sample(struct task_frames *frames)
 {
 	while (VEC_LAST(frames)->kind == RECORDED_INLINED && frame_role(VEC_LAST(frames)->source.function) != ROLE_OWN)
 		frames->count--;
+	size_t depth = frames->count;
+	while (frames->items[depth - 1].kind != RECORDED_FUTURE)
+		depth--;
+	return depth + 1;
 }
 
 static void gather_long_polls(struct async_report *report)
 {
 	AUTO(merger_deinit) struct merger merger = { .report = report, .rows = &report->long_polls };
 	VEC_FOR (polls, &report->tally->long_polls) {
+		const struct async_row row = { .task = polls->task,
+					       .is_blocked = polls->is_blocked,
+					       .count = polls->count,
+					       .in_progress = polls->in_progress,
+					       .ns = polls->ns,
+					       .longest = polls->longest };
 		task_frames_of_poll(&report->tally->namer, polls->task->kind, polls->stack, &merger.frames);
-		if (!polls->is_blocked)
-			trim_helpers(&merger.frames);
-		merge(&merger, (struct async_row){ .task = polls->task,
-						   .is_blocked = polls->is_blocked,
-						   .count = polls->count,
-						   .in_progress = polls->in_progress,
-						   .ns = polls->ns,
-						   .longest = polls->longest });
+		merge_to_depth(&merger, row, polls->is_blocked ? SIZE_MAX : trim_sample(&merger.frames));
 	}
 }
 
