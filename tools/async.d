@@ -10,6 +10,8 @@
 inline uint64_t over = $1;
 inline int is_attached = $4;
 inline int64_t WOKEN_IN_POLL = -1; /* In place of the waking thread. */
+inline uint64_t AWAKE = 1;
+inline uint64_t LONG_SLEEP = 1000000;
 inline int is_exiting = curthread->flags & 0x4;
 inline uint64_t least[uint64_t a, uint64_t b] = a < b ? a : b;
 
@@ -29,21 +31,25 @@ typedef struct {
 	uint64_t task, kind, paused;
 } outer_t;
 
+uint64_t began;
 seen_t seen[pid_t, uint64_t];
 uint64_t woken[pid_t]; /* 1 while it is blocked in a poll. */
 self uint64_t task, kind; /* Of the innermost poll. */
 self uint64_t paused; /* What to take from pausetime to get that poll's part of it. */
 self uint64_t outer_task, outer_kind, outer_paused, depth;
 self outer_t deeper[uint64_t];
-self uint64_t seen_count, is_named;
+self uint64_t seen_count, is_named, slept;
 this seen_t seen;
 this outer_t outer;
 this int64_t thread;
 this uint64_t now, ns, paused, blocked, runnable, woken;
 
+inline int may_be_in_older_poll = is_attached && !self->kind && !is_exiting;
+
 BEGIN
 {
-	printf("began %d\n", timestamp);
+	began = timestamp;
+	printf("began %d\n", began);
 }
 
 async$target:::spawn
@@ -121,7 +127,20 @@ async$target:::poll-done
 	@runnable[arg2, tid] = sum(this->runnable);
 }
 
+/* A poll with the number 0 began before tracing. */
 async$target:::poll-done
+/!arg9/
+{
+	@older[arg2, tid, stringof(curthread->comm)] = sum(arg3);
+	if (arg4) {
+		@nested[arg2, arg5] = sum(arg4);
+	}
+	self->kind = arg2;
+	self->is_named = 1;
+}
+
+async$target:::poll-done
+/arg9/
 {
 	if (self->task == arg0) {
 		this->paused = least[pausetime - self->paused, arg3 - this->blocked - this->runnable];
@@ -194,13 +213,6 @@ sched:::sleep, sched:::preempt, profile-$2
 	seen[tid, self->task] = this->seen;
 }
 
-/* A thread that has started no poll may be stuck in one from before tracing. */
-profile-$2
-/is_attached && !self->kind && !is_exiting && $traced/
-{
-	@early[tid, ustack($3), stack()] = count();
-}
-
 sdt:vmlinux::sched_wakeup
 /woken[this->tid = xlate <lwpsinfo_t *> (args[0])->pr_lwpid] == 1/
 {
@@ -229,6 +241,31 @@ sched:::on-cpu
 	seen[tid, self->task] = this->seen;
 }
 
+/* A thread that has started no poll may be in one from before tracing. Most never poll, so they must pay little. */
+profile-$2
+/may_be_in_older_poll && $traced/
+{
+	@early[tid, ustack($3), stack()] = count();
+}
+
+sched:::sleep, sched:::preempt
+/may_be_in_older_poll && $traced/
+{
+	self->slept = probename == "sleep" ? timestamp : AWAKE;
+}
+
+sched:::on-cpu
+/may_be_in_older_poll && self->slept != AWAKE && $traced/
+{
+	this->blocked = timestamp - (self->slept ? self->slept : began);
+	self->slept = AWAKE;
+	if (this->blocked >= LONG_SLEEP) {
+		this->seen.user = ustack($3);
+		this->seen.kernel = stack();
+	}
+	@early_blocked[tid, this->seen.user, this->seen.kernel] = sum(this->blocked);
+}
+
 END
 {
 	printa("thread %d, %s, polls %d, started at %@d\n", @threads);
@@ -242,6 +279,7 @@ END
 	    "%@d runnable\n", @busy, @longest, @paused, @blocked, @runnable);
 	printa("stacks of kind %d:%k%k%@d samples, %@d ns blocked, %@d ns runnable\n", @samples, @blocked_at,
 	    @runnable_at);
-	printa("early samples of thread %d:%k%k%@d\n", @early);
+	printa("early stacks of thread %d:%k%k%@d samples, %@d ns blocked\n", @early, @early_blocked);
+	printa("older poll of kind %d in thread %d, %s: %@d ns\n", @older);
 	printa("long polls of kind %d, blocked %d:%k%@d ns on average, %@d at most\n", @long, @longest_long);
 }

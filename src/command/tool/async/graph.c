@@ -5,7 +5,6 @@ struct drawing {
 	struct task_namer *namer;
 	struct recorder *recorder;
 	struct task_frames frames;
-	uint64_t cut_count;
 };
 
 /* `kernel` may be NULL. */
@@ -17,7 +16,6 @@ static void draw(struct drawing *drawing, const struct stack *kernel, struct eve
 	event.stack = task_frames_record(&drawing->frames, drawing->recorder);
 	if (kernel)
 		event.stack = recorder_push_stack(drawing->recorder, event.stack, kernel);
-	drawing->cut_count += event.cut != CUT_NONE;
 	recorder_add_event(drawing->recorder, &event);
 }
 
@@ -55,7 +53,7 @@ static void draw_polls(struct drawing *drawing, const struct task_tally *task, e
 	draw(drawing, NULL, (struct event){ .weight = ns, .state = state, .is_unsampled = true });
 }
 
-uint64_t async_tally_draw(struct async_tally *tally, struct recorder *recorder)
+void async_tally_draw(struct async_tally *tally, struct recorder *recorder)
 {
 	struct drawing drawing = { .namer = &tally->namer, .recorder = recorder };
 	recorder_start(recorder, RECORDING_ASYNC, 0, NULL);
@@ -73,5 +71,4 @@ uint64_t async_tally_draw(struct async_tally *tally, struct recorder *recorder)
 		draw(&drawing, NULL, (struct event){ .weight = polls->in_probes, .state = EVENT_IN_PROBES });
 	}
 	vec_deinit(&drawing.frames);
-	return drawing.cut_count;
 }

@@ -78,6 +78,23 @@ static void print_report(struct async_listener *async)
 	listener->layout->embed(page, buf_text(&json));
 }
 
+/* The session would also count the stacks that are not used, such as those of samples inside a probe. */
+static void report_cuts(struct async_listener *async)
+{
+	struct cut_counts counts = { 0 };
+	TABLE_FOR (entry, &async->tally.tasks) {
+		const struct task_tally *task = entry->pointer;
+		for (enum event_state state = 0; state < EVENT_STATES; state++) {
+			VEC_FOR (stack, &task->stacks[state]) {
+				const uint64_t count = state == EVENT_RUNNING ? stack->weight : 1;
+				counts.events[stack->user->cut] += count;
+				async->cut_count += stack->user->cut ? count : 0;
+			}
+		}
+	}
+	cut_counts_report(&counts, async->notices);
+}
+
 /* The report marks their rows instead. */
 static void warn_of_late_tasks(const struct async_listener *async)
 {
@@ -106,10 +123,11 @@ static void on_finish(struct listener *listener)
 		listener->loss = "the tasks that were still live";
 		LISTENER_PRINT(listener, INCOMPLETE_MARK "%s\n", value_of_string(listener->loss));
 	}
+	report_cuts(async);
 	if (listener->recorder && !async->report.top)
 		warn_of_late_tasks(async);
 	if (listener->recorder)
-		async->cut_count = async_tally_draw(tally, listener->recorder);
+		async_tally_draw(tally, listener->recorder);
 	if (async->report.top)
 		print_report(async);
 }
@@ -121,6 +139,7 @@ void async_listener_init(struct async_listener *async, const struct async_settin
 							.finish = on_finish,
 							.draws_alone = true,
 							.forgives_timers = true,
+							.hides_stacks = true,
 							.reads_sources = true },
 					  .tally.settings = *settings,
 					  .notices = notices,

@@ -37,6 +37,7 @@ struct open_poll {
 	struct poll_times times;
 	const struct stack *blocked_at; /* Either may be NULL. */
 	const struct stack *running_at;
+	bool has_ended;
 };
 
 static void open_polls_deinit(struct open_polls *polls)
@@ -91,38 +92,58 @@ static void split_seen_poll(struct async_tally *tally, const struct open_polls *
 	add_open_wait(tally, polls, seen, poll);
 }
 
-/* The script never knew that the thread was in a poll. Samples tell how long it ran, and its state tells the rest. */
-static struct error *split_older_poll(struct async_tally *tally, struct open_polls *polls, pid_t pid,
-				      struct open_poll *poll)
+/* Returns the total weight, and sets `heaviest` if there is a stack. */
+static uint64_t copy_stacks(struct poll_stacks *to, const struct poll_stacks *from, const struct stack **heaviest)
 {
-	struct thread_tally *thread = poll->thread;
-	uint64_t samples = 0, most = 0;
-	VEC_FOR (stack, &thread->early) {
-		VEC_PUSH(&poll->task->stacks[EVENT_RUNNING], *stack);
-		samples += stack->weight;
-		poll->running_at = stack->weight > most ? stack->user : poll->running_at;
+	uint64_t total = 0, most = 0;
+	VEC_FOR (stack, from) {
+		VEC_PUSH(to, *stack);
+		total += stack->weight;
+		*heaviest = stack->weight > most ? stack->user : *heaviest;
 		most = MAX(most, stack->weight);
 	}
-	const uint64_t busy = poll->times.busy;
-	const uint64_t off_cpu = busy - MIN(samples * (NS_PER_SECOND / tally->settings.frequency), busy);
-	struct thread_status status = { 0 };
-	const bool is_there = thread_status_read(pid, thread->tid, &status);
-	if (is_there)
-		thread->name = arena_strdup(&tally->arena, status.name);
-	if (is_there ? status.is_running : off_cpu < busy / 2) {
-		poll->times.runnable = off_cpu;
-		VEC_FOR (stack, &thread->early)
-			VEC_PUSH(&poll->task->stacks[EVENT_RUNNABLE],
-				 { .user = stack->user, .weight = off_cpu / samples * stack->weight + 1 });
-		return NULL;
+	return total;
+}
+
+/* The script did not know that the thread was in a poll. What it neither slept nor was sampled counts as runnable. */
+static void split_older_poll(const struct async_tally *tally, struct open_poll *poll)
+{
+	struct poll_stacks *stacks = poll->task->stacks;
+	struct thread_tally *thread = poll->thread;
+	struct poll_times *times = &poll->times;
+	const uint64_t samples = copy_stacks(&stacks[EVENT_RUNNING], &thread->early_samples, &poll->running_at);
+	const uint64_t blocked = copy_stacks(&stacks[EVENT_BLOCKED], &thread->early_blocks, &poll->blocked_at);
+	const uint64_t period = NS_PER_SECOND / tally->settings.frequency;
+	times->blocked = MIN(blocked, times->busy);
+	times->runnable = times->busy - MIN(times->blocked + (samples + 1) * period, times->busy);
+	/* It lost its CPU where it ran. */
+	VEC_FOR (stack, &thread->early_samples) {
+		if (times->runnable)
+			VEC_PUSH(&stacks[EVENT_RUNNABLE],
+				 { .user = stack->user,
+				   .weight = times->runnable / MAX(samples, 1) * stack->weight + 1 });
 	}
-	poll->times.blocked = off_cpu;
-	if (!is_there)
+}
+
+/* If its thread is asleep now, that sleep is the time that nothing has told of. */
+static struct error *split_stuck_older_poll(struct async_tally *tally, struct open_polls *polls, pid_t pid,
+					    struct open_poll *poll)
+{
+	split_older_poll(tally, poll);
+	struct thread_status status;
+	if (!thread_status_read(pid, poll->thread->tid, &status))
 		return NULL;
+	poll->thread->name = arena_strdup(&tally->arena, status.name);
+	if (status.is_running)
+		return NULL;
+	const uint64_t asleep = poll->times.runnable;
 	TRY(sleepers_look(&polls->sleepers, pid));
-	poll->blocked_at = sleepers_stack(&polls->sleepers, thread->tid);
-	if (poll->blocked_at && off_cpu)
-		VEC_PUSH(&poll->task->stacks[EVENT_BLOCKED], { .user = poll->blocked_at, .weight = off_cpu });
+	const struct stack *stack = sleepers_stack(&polls->sleepers, poll->thread->tid);
+	if (stack && asleep)
+		VEC_PUSH(&poll->task->stacks[EVENT_BLOCKED], { .user = stack, .weight = asleep });
+	poll->blocked_at = asleep > poll->times.blocked ? stack : poll->blocked_at;
+	poll->times.blocked += asleep;
+	poll->times.runnable = 0;
 	return NULL;
 }
 
@@ -142,9 +163,19 @@ static void end_poll(struct async_tally *tally, struct open_poll *poll)
 							 .is_blocked = is_blocked,
 							 .stack = is_blocked ? poll->blocked_at : poll->running_at,
 							 .count = 1,
-							 .in_progress = 1,
+							 .in_progress = !poll->has_ended,
 							 .ns = times->busy,
 							 .longest = times->busy });
+}
+
+void async_add_older_poll(struct async_tally *tally, struct task_tally *task, struct thread_tally *thread, uint64_t ns)
+{
+	struct open_poll poll = {
+		.task = task, .thread = thread, .times = { .count = 1, .busy = ns, .longest = ns }, .has_ended = true
+	};
+	split_older_poll(tally, &poll);
+	end_poll(tally, &poll);
+	thread->has_polled = true;
 }
 
 static struct error *add_open_poll(struct async_tally *tally, struct open_polls *polls, const struct live_task *live)
@@ -157,7 +188,7 @@ static struct error *add_open_poll(struct async_tally *tally, struct open_polls 
 	if (entry)
 		split_seen_poll(tally, polls, entry->pointer, &poll);
 	else if (live->is_older && !poll.thread->has_polled)
-		TRY(split_older_poll(tally, polls, live->pid, &poll));
+		TRY(split_stuck_older_poll(tally, polls, live->pid, &poll));
 	end_poll(tally, &poll);
 	return NULL;
 }
@@ -175,9 +206,9 @@ static void add_live_wait(struct async_tally *tally, struct table *places, struc
 	}
 	struct wait_tally *wait = &tally->waits.items[entry->number];
 	wait->count++;
-	wait->waited += live->waited_ns;
+	wait->waited += live->waited_ns + live->nested_ns;
 	wait->queued += live->queued_ns;
-	task->waited += live->waited_ns;
+	task->waited += live->waited_ns + live->nested_ns;
 	task->queued += live->queued_ns;
 }
 
@@ -193,7 +224,7 @@ struct error *async_tally_add_live(struct async_tally *tally, struct listener *l
 	VEC_FOR (live, &tasks) {
 		struct task_tally *task = async_task(tally, live->kind);
 		task->live++;
-		if (live->waited_ns || live->queued_ns)
+		if (live->waited_ns || live->queued_ns || live->nested_ns)
 			add_live_wait(tally, &places, task, live);
 		if (live->polling_tid)
 			TRY(add_open_poll(tally, &polls, live));

@@ -16,7 +16,8 @@ void async_tally_deinit(struct async_tally *tally)
 	}
 	TABLE_FOR (entry, &tally->threads) {
 		struct thread_tally *thread = entry->pointer;
-		vec_deinit(&thread->early);
+		vec_deinit(&thread->early_samples);
+		vec_deinit(&thread->early_blocks);
 		table_deinit(&thread->busy_by_task);
 	}
 	task_namer_deinit(&tally->namer);
@@ -165,7 +166,16 @@ static void take_stacks(struct async_tally *tally, const struct line *line)
 
 static void take_early(struct async_tally *tally, const struct line *line)
 {
-	poll_stacks_add(&async_thread(tally, line->keys[0].integer)->early, line->keys + 1, line->cells[0]->value);
+	struct thread_tally *thread = async_thread(tally, line->keys[0].integer);
+	poll_stacks_add(&thread->early_samples, line->keys + 1, line->cells[0]->value);
+	poll_stacks_add(&thread->early_blocks, line->keys + 1, line->cells[1]->value);
+}
+
+static void take_older(struct async_tally *tally, const struct line *line)
+{
+	struct thread_tally *thread = async_thread(tally, line->keys[1].integer);
+	thread->name = arena_strdup(&tally->arena, line->keys[2].bytes);
+	async_add_older_poll(tally, async_task(tally, line->keys[0].integer), thread, line->cells[0]->value);
 }
 
 static void take_long_polls(struct async_tally *tally, const struct line *line)
@@ -187,7 +197,7 @@ void async_tally_take(struct async_tally *tally, const char *format, const struc
 		{ "thread ", take_thread }, { "exit ", take_exit },	{ "spawned ", take_spawned },
 		{ "ended ", take_ended },   { "waits ", take_waits },	{ "nested ", take_nested },
 		{ "polls ", take_polls },   { "stacks ", take_stacks }, { "long ", take_long_polls },
-		{ "early ", take_early },
+		{ "early ", take_early },   { "older ", take_older },
 	};
 	AUTO_VEC struct value_list keys = { 0 };
 	for (const struct taker *taker = takers; taker < takers + ARRAY_LEN(takers); taker++) {

@@ -64,9 +64,11 @@ struct thread_tally {
 	pid_t tid;
 	const char *name;
 	uint64_t started;
-	uint64_t exited;	  /* Or 0. */
-	bool has_polled;	  /* The script has seen it start one. */
-	struct poll_stacks early; /* With -p, its samples from before any poll was seen to start. */
+	uint64_t exited; /* Or 0. */
+	bool has_polled; /* The script has seen it start one. */
+	/* With -p, from before it was seen to start or end any poll. */
+	struct poll_stacks early_samples;
+	struct poll_stacks early_blocks;
 	/* These leave out the closures that are meant to block. */
 	struct poll_times polls;
 	struct table busy_by_task; /* From a pointer to a task_tally. */
@@ -99,8 +101,10 @@ void async_tally_deinit(struct async_tally *tally);
 
 /* Takes a printa() of the script. */
 void async_tally_take(struct async_tally *tally, const char *format, const struct report *report);
-/* After the last of those. In live.c. */
+/* These two are in live.c. The first comes after the last printa(). */
 MUST_USE struct error *async_tally_add_live(struct async_tally *tally, struct listener *listener);
+/* A poll that began before tracing, and has ended. */
+void async_add_older_poll(struct async_tally *tally, struct task_tally *task, struct thread_tally *thread, uint64_t ns);
 
 /* These two find a row or add it, by the number of a kind and the id of a thread. */
 struct task_tally *async_task(struct async_tally *tally, uint64_t number);
@@ -114,5 +118,5 @@ void poll_stacks_add(struct poll_stacks *stacks, const struct value *keys, uint6
 /* NULL if the thread has neither polled nor woken a task. */
 const struct thread_tally *async_tally_thread(const struct async_tally *tally, pid_t tid);
 
-/* graph.c. Returns how many of its stacks are cut. */
-uint64_t async_tally_draw(struct async_tally *tally, struct recorder *recorder);
+/* graph.c */
+void async_tally_draw(struct async_tally *tally, struct recorder *recorder);
