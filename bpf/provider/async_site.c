@@ -58,6 +58,14 @@ INLINE bool lacks_chain(const struct task_entry *task)
 	return SETTING(async_wants_chains) && has_run && (!task->chain || task->chain_after != task->started);
 }
 
+INLINE void abandon_poll(void)
+{
+	struct task_thread *thread = this_thread();
+	struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (frame)
+		frame->is_abandoned = true;
+}
+
 INLINE void leave_ended_task(void)
 {
 	struct task_thread *thread = this_thread();
@@ -187,6 +195,9 @@ NOINLINE u64 async_at_end(u64 address, u64 first_kind, u64 is_dropped)
 	/* Else it may be one that has just been counted. */
 	if (!task && (is_dropped ? !(state & layout->cancelled) : layout->has_ending))
 		async_adopt(address, kind);
+	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (layout->tells_abandonment && frame && frame->address == address && !frame->is_abandoned)
+		return async_finish(address, TASK_FINISHED);
 	return async_finish(address, is_dropped ? TASK_CANCELLED : outcome_of(state, layout));
 }
 
@@ -293,6 +304,8 @@ INLINE void take_step(const struct task_place_row *site, u64 address, u64 state)
 		async_at_wake(address, site->first_kind, event == TASK_SCHEDULED);
 	else if (event == TASK_ENDING || event == TASK_DROPPED)
 		async_at_end(address, site->first_kind, event == TASK_DROPPED);
+	else if (event == TASK_ABANDONED)
+		abandon_poll();
 	else if (event == TASK_LEFT)
 		leave_ended_task();
 	else if (event == TASK_CANCELLING)

@@ -16,9 +16,10 @@ enum task_event {
 	TASK_CANCELLING, /* TASK_SCHEDULED, if the state says that it is cancelled. */
 
 	/* The thread that runs it has changed its state, and still has a reference. The task may be no task at all. */
-	TASK_CLAIMED,  /* For the first time: a poll starts, unless it has been cancelled. */
-	TASK_RELEASED, /* Later: the poll is over, unless it is still running. */
-	TASK_LEFT,     /* After a TASK_ENDING in a poll: what the thread wakes from now on, the task does not. */
+	TASK_CLAIMED,	/* For the first time: a poll starts, unless it has been cancelled. */
+	TASK_RELEASED,	/* Later: the poll is over, unless it is still running. */
+	TASK_LEFT,	/* After a TASK_ENDING in a poll: what the thread wakes from now on, the task does not. */
+	TASK_ABANDONED, /* The thread's poll has returned Pending, and the task will now be cancelled. */
 	FIRST_BLOCK_ON_EVENT = 16,
 };
 
@@ -51,5 +52,6 @@ struct task_layout {
 	uint32_t awaited;	  /* If there is one that says that a waker follows the state, for its end. */
 	uint32_t reference_shift; /* The count of references is the state from this bit up. */
 
-	bool has_ending; /* Every task passes a TASK_ENDING, once. Else the state at the end of a poll tells. */
+	bool tells_abandonment; /* A poll with no TASK_ABANDONED that ends its task has finished it. */
+	bool has_ending;	/* Every task passes a TASK_ENDING, once. Else the state at the end of a poll tells. */
 };

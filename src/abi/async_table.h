@@ -107,7 +107,8 @@ struct poll_frame {
 	uint64_t nested_ns;
 	struct task_identity identity;
 	uint64_t executor_id;
-	uint64_t is_reported; /* The task has ended, and the executor has yet to return. */
+	uint32_t is_abandoned;
+	uint32_t is_reported; /* The task has ended, and the executor has yet to return. */
 };
 
 struct task_firing {

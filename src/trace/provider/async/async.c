@@ -116,6 +116,18 @@ static void number_kinds(struct async_tasks *tasks, const struct task_group *gro
 	}
 }
 
+static void report_gaps(struct notices *notices, const struct module_tasks *found)
+{
+	const size_t count = found->model.nameless_count;
+	if (found->refusal)
+		notice(notices, NOTICE_WARNING, "%s", found->refusal->message);
+	if (count)
+		notice(notices, NOTICE_WARNING,
+		       "%zu kind%s of task in %s cannot be followed, for lack of a name\n"
+		       "Build all its crates with debug = 2 in Cargo.toml's profile.",
+		       count, plural(count), found->model.module->name);
+}
+
 /* NULL if its sites could fire twice in one process. */
 static const struct task_group *group_of(struct hook *hook, const struct probe *probe)
 {
@@ -130,11 +142,12 @@ static const struct task_group *group_of(struct hook *hook, const struct probe *
 		if (group->set == user->set || group->set->pid == EVERY_PROCESS || user->set->pid == EVERY_PROCESS)
 			return NULL;
 	}
-	const struct task_group *group = VEC_PUSH(
-		&tasks->groups,
-		{ .set = user->set, .tasks = found, .hook = hook, .probe = probe, .first_kind = tasks->kinds.count + 1 });
-	if (found->refusal)
-		notice(hook->context->host->notices, NOTICE_WARNING, "%s", found->refusal->message);
+	const struct task_group *group = VEC_PUSH(&tasks->groups, { .set = user->set,
+								    .tasks = found,
+								    .hook = hook,
+								    .probe = probe,
+								    .first_kind = tasks->kinds.count + 1 });
+	report_gaps(hook->context->host->notices, found);
 	if (tasks->wants_chains)
 		add_awaits(tasks, found);
 	number_kinds(tasks, group);

@@ -22,9 +22,9 @@ struct task_kind {
 	struct task_layout layout; /* Its `awaits` is set later. */
 	bool has_type;		   /* With full debug information. */
 	Dwarf_Die future;
-	struct operand state; /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
+	struct operand state;	    /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
 	struct condition condition; /* PLACE_INSTRUCTION: when it fires. */
-	uint32_t first_kind; /* Of its executor. It is set later. */
+	uint32_t first_kind;	    /* Of its executor. It is set later. */
 
 	/* For finding parked tasks. Each is 0 if it has none. */
 	uint32_t owner_offset; /* Of its pointer to the scheduler, which lists the live tasks. */
@@ -45,10 +45,10 @@ struct task_site {
 	uint32_t kind;	/* An index in the model, or ANY_KIND if the task's address or vtable tells. */
 	enum task_place place;
 	uint64_t address;
-	struct operand task; /* PLACE_INSTRUCTION: its address. At an entry that is the first argument. */
-	struct operand state; /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
+	struct operand task;	    /* PLACE_INSTRUCTION: its address. At an entry that is the first argument. */
+	struct operand state;	    /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
 	struct condition condition; /* PLACE_INSTRUCTION: when it fires. */
-	uint32_t first_kind; /* Of its executor. It is set later. */
+	uint32_t first_kind;	    /* Of its executor. It is set later. */
 };
 
 /* All the tasks of a module. */
@@ -57,6 +57,7 @@ struct task_model {
 	struct dwarf_index *dwarf; /* NULL if the module has none. */
 	struct notices *notices;   /* For what cannot be followed, if the rest can. They mark no result. */
 	struct pointers *pointers; /* For instances.h. */
+	size_t nameless_count;	   /* Of the kinds that are left out, since nothing says what they are. */
 	VEC(struct task_kind) kinds;
 	VEC(struct task_site) sites;
 };

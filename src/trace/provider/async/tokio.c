@@ -11,13 +11,24 @@
 #include "trace/provider/async/tokio_sites.h"
 #include "trace/provider/user/body.h"
 
-enum { RUNNING = 1, COMPLETE = 2, NOTIFIED = 4, CANCELLED = 32, REFERENCE_SHIFT = 6 };
+enum { RUNNING = 1, COMPLETE = 2, NOTIFIED = 4, REFERENCE_SHIFT = 6 };
 enum { STATE_OFFSET = 0, VTABLE_OFFSET = 16 };
 
 /* The words of a vtable. */
 enum { SLOT_POLL, SLOT_SCHEDULE, SLOT_SHUTDOWN = 6, SLOT_TRAILER_OFFSET, SLOT_SCHEDULER_OFFSET, SLOT_ID_OFFSET, SLOTS };
 
-enum { MOST_MEMBERS = 64, CALLS_TO_COMPLETE = 2, LARGEST_HEADER = 1 << 16 };
+enum { MOST_MEMBERS = 64, DEEPEST_CALL = 2, LARGEST_HEADER = 1 << 16 };
+
+static const char blocking_task[] = "tokio::runtime::blocking::task::BlockingTask<";
+
+struct search {
+	struct task_model *model;
+	struct function_matches completes;
+	struct tokio_codes codes;
+	size_t vtable_count;
+	size_t nameless_count;
+	bool has_futures;
+};
 
 /* The entry of the GOT that points at the same function is followed by other things. */
 static bool read_vtable(struct task_model *model, uint64_t address, uint64_t *slots)
@@ -71,7 +82,7 @@ static bool enter_all(Dwarf_Die *type, const char *const *path, uint64_t *offset
 }
 
 /* From the `self` of a Harness<T, S>. */
-static bool find_future(const struct task_model *model, uint64_t method, struct task_kind *kind)
+static bool find_future_offset(const struct task_model *model, uint64_t method, int32_t *out)
 {
 	static const char *const to_pointer[] = { "cell", "pointer", NULL };
 	static const char *const to_future[] = { "core", "stage", "stage", "__0", "value", "Running", "__0", NULL };
@@ -80,44 +91,59 @@ static bool find_future(const struct task_model *model, uint64_t method, struct 
 	if (!instance_first_parameter(model, method, &type) || !enter_all(&type, to_pointer, &unused) ||
 	    !follow_type(&type) || !enter_all(&type, to_future, &offset) || offset > INT32_MAX)
 		return false;
-	kind->future = type;
-	kind->layout.future_offset = (int32_t)offset;
+	*out = (int32_t)offset;
 	return true;
 }
 
 /* The Harness::complete that a function comes to within a few calls, or 0. Polls end in the one that shutdown does. */
-static uint64_t find_complete(struct task_model *model, const struct function_matches *completes, uint64_t address,
-			      int calls)
+static uint64_t find_complete(struct search *search, const struct function_symbol *function, int calls)
 {
-	if (instances_have(completes, address))
-		return address;
-	const struct function_symbol *function = calls ? module_function_at(model->module, address) : NULL;
-	if (!function || function->address != address || !strstr(function->name, "8shutdown"))
+	if (instances_have(&search->completes, function->address))
+		return function->address;
+	if (!calls || !strstr(function->name, "8shutdown"))
 		return 0;
 	AUTO(body_deinit) struct body body;
-	body_read(model->module, address, function->size, &body);
+	body_read(search->model->module, function->address, function->size, &body);
 	VEC_FOR (instruction, &body.instructions) {
-		const uint64_t target = instances_target(model, instruction);
-		const uint64_t found =
-			target && !body_has(&body, target) ? find_complete(model, completes, target, calls - 1) : 0;
+		const struct function_symbol *callee = instances_callee(search->model, &body, instruction);
+		const uint64_t found = callee ? find_complete(search, callee, calls - 1) : 0;
 		if (found)
 			return found;
 	}
 	return 0;
 }
 
-static void add_site(struct task_model *model, enum task_event event, enum task_place place, uint64_t address)
+/* Line tables alone name a function only if something is inlined into it, so a part of the poll may have to tell. */
+static const char *find_spelling(struct task_model *model, const struct function_symbol *function, int calls)
 {
-	VEC_PUSH(&model->sites, { .event = event, .kind = model->kinds.count - 1, .place = place, .address = address });
+	const char *arguments = instance_arguments(model, function);
+	if (arguments || !calls || !model->dwarf)
+		return arguments ? instance_first_argument(model, arguments) : NULL;
+	AUTO(body_deinit) struct body body;
+	body_read(model->module, function->address, function->size, &body);
+	VEC_FOR (instruction, &body.instructions) {
+		const struct function_symbol *callee = instances_callee(model, &body, instruction);
+		if (callee && tokio_is_part_of_poll(callee->name))
+			return find_spelling(model, callee, calls - 1);
+	}
+	return NULL;
 }
 
-static struct tokio_code add_kind(struct task_model *model, const struct function_matches *completes,
-				  const char *future, uint64_t vtable, const uint64_t *slots)
+static void add_site(struct task_model *model, enum task_event event, uint64_t address)
 {
-	const bool is_blocking = text_starts_with(future, "tokio::runtime::blocking::task::BlockingTask<");
-	const uint64_t complete = find_complete(model, completes, slots[SLOT_SHUTDOWN], CALLS_TO_COMPLETE);
+	VEC_PUSH(&model->sites,
+		 { .event = event, .kind = model->kinds.count - 1, .place = PLACE_ENTRY, .address = address });
+}
+
+static void add_kind(struct search *search, const struct function_symbol *poll, const char *future, uint64_t vtable,
+		     const uint64_t *slots)
+{
+	struct task_model *model = search->model;
+	const bool is_blocking = text_starts_with(future, blocking_task);
+	const uint64_t complete =
+		find_complete(search, module_function_at(model->module, slots[SLOT_SHUTDOWN]), DEEPEST_CALL);
 	struct task_kind kind = {
-		.name = instance_name(model, module_function_at(model->module, slots[SLOT_POLL]), future),
+		.name = instance_name(model, poll, future),
 		.class = is_blocking ? TASK_BLOCKING : TASK_ASYNC,
 		.owner_offset = is_blocking ? 0 : slots[SLOT_SCHEDULER_OFFSET],
 		.links_offset = is_blocking ? 0 : slots[SLOT_TRAILER_OFFSET],
@@ -128,58 +154,70 @@ static struct tokio_code add_kind(struct task_model *model, const struct functio
 			    .running = RUNNING,
 			    .notified = NOTIFIED,
 			    .ended = COMPLETE,
-			    .cancelled = CANCELLED,
+			    .cancelled = TOKIO_CANCELLED,
 			    .reference_shift = REFERENCE_SHIFT,
 			    .has_ending = complete != 0 },
 	};
-	kind.has_type = !is_blocking && complete && find_future(model, complete, &kind);
+	/* Futures of one layout may share their Harness::complete, whose types are then another's. */
+	kind.has_type = !is_blocking && complete && find_future_offset(model, complete, &kind.layout.future_offset) &&
+			instance_type(model, poll, "T", &kind.future);
+	VEC_PUSH(&search->codes, { .kind = model->kinds.count, .poll = poll->address, .complete = complete });
 	VEC_PUSH(&model->kinds, kind);
+	search->has_futures |= !is_blocking;
 	if (!is_blocking)
-		add_site(model, TASK_SCHEDULED, PLACE_ENTRY, slots[SLOT_SCHEDULE]);
-	add_site(model, complete ? TASK_ENDING : TASK_DROPPED, PLACE_ENTRY, complete ?: slots[SLOT_SHUTDOWN]);
-	return (struct tokio_code){ .kind = model->kinds.count - 1, .poll = slots[SLOT_POLL], .complete = complete };
+		add_site(model, TASK_SCHEDULED, slots[SLOT_SCHEDULE]);
+	add_site(model, complete ? TASK_ENDING : TASK_DROPPED, complete ?: slots[SLOT_SHUTDOWN]);
 }
 
 /* A worker is itself a blocking task, and block_in_place() hands its work to another. */
 static bool is_worker(const char *future)
 {
-	static const char wrapper[] = "tokio::runtime::blocking::task::BlockingTask<";
-	return text_starts_with(future, wrapper) &&
-	       text_starts_with(future + strlen(wrapper) + (future[strlen(wrapper)] == '<'),
-				"tokio::runtime::scheduler::");
+	if (!text_starts_with(future, blocking_task))
+		return false;
+	const char *closure = future + strlen(blocking_task);
+	return text_starts_with(closure + (*closure == '<'), "tokio::runtime::scheduler::");
+}
+
+static void add_kinds(struct search *search, const struct function_symbol *poll)
+{
+	const char *future = find_spelling(search->model, poll, DEEPEST_CALL);
+	AUTO_VEC struct addresses holders = { 0 };
+	instances_holders(search->model, poll->address, &holders);
+	VEC_FOR (holder, &holders) {
+		uint64_t slots[SLOTS];
+		if (!read_vtable(search->model, *holder, slots))
+			continue;
+		search->vtable_count++;
+		search->nameless_count += !future;
+		if (future && !is_worker(future))
+			add_kind(search, poll, future, *holder, slots);
+	}
+}
+
+static void search_deinit(struct search *search)
+{
+	vec_deinit(&search->completes);
+	vec_deinit(&search->codes);
 }
 
 static struct error *find(struct task_model *model)
 {
 	AUTO_VEC struct function_matches polls = { 0 };
-	AUTO_VEC struct function_matches completes = { 0 };
 	instances_find(model, "tokio.runtime.task.raw.poll", &polls);
 	if (!polls.count)
 		return NULL;
-	instances_find(model, "tokio.runtime.task.harness.Harness.complete", &completes);
+	AUTO(search_deinit) struct search search = { .model = model };
+	instances_find(model, "tokio.runtime.task.harness.Harness.complete", &search.completes);
 	const size_t first_kind = model->kinds.count;
-	AUTO_VEC struct tokio_codes codes = { 0 };
-	size_t vtable_count = 0;
-	VEC_FOR (poll, &polls) {
-		const char *arguments = instance_arguments(model, *poll);
-		const char *future = arguments ? instance_first_argument(model, arguments) : NULL;
-		AUTO_VEC struct addresses holders = { 0 };
-		instances_holders(model, (*poll)->address, &holders);
-		VEC_FOR (holder, &holders) {
-			uint64_t slots[SLOTS];
-			if (!read_vtable(model, *holder, slots))
-				continue;
-			vtable_count++;
-			if (!future)
-				return instances_are_nameless(model, "tokio");
-			if (!is_worker(future))
-				VEC_PUSH(&codes, add_kind(model, &completes, future, *holder, slots));
-		}
-	}
-	if (!vtable_count)
+	VEC_FOR (poll, &polls)
+		add_kinds(&search, *poll);
+	if (!search.vtable_count)
 		return error_new("%s uses a tokio whose tasks dowse cannot read: it knows those of 1.24 to 1.53",
 				 model->module->name);
-	tokio_add_poll_sites(model, &codes);
+	if (search.nameless_count && !search.has_futures)
+		return instances_are_nameless(model, "tokio");
+	model->nameless_count += search.nameless_count;
+	tokio_add_poll_sites(model, &search.codes);
 	spawns_find(model, first_kind);
 	return NULL;
 }

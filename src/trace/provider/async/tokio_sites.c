@@ -13,7 +13,7 @@
 #include "trace/provider/async/code/atomics.h"
 #include "trace/provider/async/instances.h"
 
-enum { DEEPEST_CALL = 3 };
+enum { DEEPEST_CALL = 3, LONGEST_LOOP = 160 /* Bytes. */ };
 
 enum transition { TO_RUNNING = 1, TO_IDLE = 2, BOTH_TRANSITIONS = 3 };
 
@@ -21,7 +21,14 @@ struct swap_search {
 	struct task_model *model;
 	struct table seen; /* The transitions that each function leads to. */
 	bool has_failed;
+	bool hides_abandonment;
 };
+
+static void add_site(struct task_model *model, uint32_t kind, enum task_event event, enum task_place place,
+		     uint64_t address)
+{
+	VEC_PUSH(&model->sites, { .event = event, .kind = kind, .place = place, .address = address });
+}
 
 static enum transition transition_named(const char *name)
 {
@@ -30,7 +37,7 @@ static enum transition transition_named(const char *name)
 	return strstr(name, "transition_to_idle") ? TO_IDLE : 0;
 }
 
-static bool is_part_of_poll(const char *symbol)
+bool tokio_is_part_of_poll(const char *symbol)
 {
 	return strstr(symbol, "5tokio7runtime4task7harness") &&
 	       (strstr(symbol, "4poll") || strstr(symbol, "10poll_inner"));
@@ -48,6 +55,46 @@ static bool may_be_transition(const struct task_model *model, uint64_t address)
 	return !is_in_future;
 }
 
+/* Where a branch on the state's bit for a cancel leads when that is set, or 0. */
+static uint64_t find_cancelled_way(const struct body *body, const struct instruction *at)
+{
+	enum { TEST_AL = 0xa8, TEST_BYTE = 0xf6, REX = 0x40, IN_REGISTER = 0xc0 };
+	struct reader code;
+	uint8_t bytes[4] = { 0 };
+	if (at == VEC_LAST(&body->instructions))
+		return 0;
+	const struct instruction *jump = at;
+	bool is_taken = at->condition.kind == CONDITION_NONZERO;
+	if (body->module->elf->machine == EM_X86_64) {
+		if (at->size > sizeof(bytes) || !elf_bytes_at(body->module->elf, at->address, &code) ||
+		    !read_bytes(&code, at->size, bytes))
+			return 0;
+		const uint8_t *opcode = bytes + ((bytes[0] & 0xf0) == REX);
+		const bool is_test = *opcode == TEST_AL || (*opcode == TEST_BYTE && (opcode[1] & 0xf8) == IN_REGISTER);
+		if (!is_test || bytes[at->size - 1] != TOKIO_CANCELLED || (++jump)->condition.kind != CONDITION_FLAGS)
+			return 0;
+		is_taken = !(jump->condition.mask >> X86_ZERO & 1);
+	} else if (at->condition.mask != TOKIO_CANCELLED || !(is_taken || at->condition.kind == CONDITION_ZERO)) {
+		return 0;
+	}
+	return is_taken ? jump->target : jump->address + jump->size;
+}
+
+/* If the task has been cancelled during the poll, transition_to_idle() leaves its loop without a swap. */
+static void add_abandonment(struct swap_search *search, const struct body *body, uint64_t swap)
+{
+	VEC_FOR (instruction, &body->instructions) {
+		const bool is_near = instruction->address - swap + LONGEST_LOOP < 2 * LONGEST_LOOP;
+		const struct instruction *way =
+			is_near ? body_instruction_at(body, find_cancelled_way(body, instruction)) : NULL;
+		if (way && !way->refusal) {
+			add_site(search->model, ANY_KIND, TASK_ABANDONED, PLACE_INSTRUCTION, way->address);
+			return;
+		}
+	}
+	search->hides_abandonment = true;
+}
+
 /* `own` is the transition that the function is, if any, and `called` are those that it leaves to others. */
 static unsigned add_swaps(struct swap_search *search, const struct body *body, enum transition own, unsigned called)
 {
@@ -63,6 +110,8 @@ static unsigned add_swaps(struct swap_search *search, const struct body *body, e
 		search->has_failed |= !change->place;
 		if (!change->place || !(own || may_be_transition(search->model, change->place->address)))
 			continue;
+		if (transition == TO_IDLE)
+			add_abandonment(search, body, change->place->address);
 		found |= transition;
 		VEC_PUSH(&search->model->sites, { .event = transition == TO_RUNNING ? TASK_CLAIMED : TASK_RELEASED,
 						  .kind = ANY_KIND,
@@ -89,7 +138,7 @@ static unsigned search_function(struct swap_search *search, const struct functio
 		const struct function_symbol *callee = own ? NULL : instances_callee(search->model, &body, instruction);
 		if (!callee)
 			continue;
-		if (transition_named(callee->name) || is_part_of_poll(callee->name))
+		if (transition_named(callee->name) || tokio_is_part_of_poll(callee->name))
 			found |= search_function(search, callee, depth + 1);
 		/* Which transition that is cannot be told. */
 		search->has_failed |= strstr(callee->name, "fetch_update_action") != NULL;
@@ -98,12 +147,6 @@ static unsigned search_function(struct swap_search *search, const struct functio
 		found |= add_swaps(search, &body, own, found);
 	search->has_failed |= body.doubt || (own && !found);
 	return table_insert(&search->seen, &function->address, sizeof(function->address), NULL)->number = found;
-}
-
-static void add_site(struct task_model *model, uint32_t kind, enum task_event event, enum task_place place,
-		     uint64_t address)
-{
-	VEC_PUSH(&model->sites, { .event = event, .kind = kind, .place = place, .address = address });
 }
 
 static bool adds_atomically(const struct body *body, const struct instruction *instruction)
@@ -143,7 +186,7 @@ static void add_departure(struct swap_search *search, const struct function_symb
 		add_site(model, ANY_KIND, TASK_LEFT, PLACE_RESULT, function->address);
 }
 
-static bool add_all_swaps(struct task_model *model, const struct tokio_codes *codes)
+static bool add_all_swaps(struct task_model *model, const struct tokio_codes *codes, bool *tells_abandonment)
 {
 	struct swap_search search = { .model = model };
 	for (const struct tokio_code *code = codes->items; !search.has_failed && code < codes->items + codes->count;
@@ -156,17 +199,32 @@ static bool add_all_swaps(struct task_model *model, const struct tokio_codes *co
 			add_departure(&search, module_function_at(model->module, code->complete));
 	}
 	table_deinit(&search.seen);
+	*tells_abandonment = !search.hides_abandonment;
 	return !search.has_failed;
+}
+
+/* Returns whether they tell when a poll is abandoned. */
+static bool add_functions(struct task_model *model, const struct tokio_codes *codes)
+{
+	AUTO_VEC struct function_matches cancels = { 0 };
+	instances_find(model, "tokio.runtime.task.harness.cancel_task", &cancels);
+	VEC_FOR (code, codes) {
+		add_site(model, code->kind, TASK_POLL_START, PLACE_ENTRY, code->poll);
+		add_site(model, code->kind, TASK_POLL_END, PLACE_RESULT, code->poll);
+	}
+	VEC_FOR (cancel, &cancels)
+		add_site(model, ANY_KIND, TASK_ABANDONED, PLACE_ENTRY, (*cancel)->address);
+	return cancels.count >= codes->count;
 }
 
 void tokio_add_poll_sites(struct task_model *model, const struct tokio_codes *codes)
 {
 	const size_t before = model->sites.count;
-	if (add_all_swaps(model, codes))
-		return;
-	model->sites.count = before;
-	VEC_FOR (code, codes) {
-		add_site(model, code->kind, TASK_POLL_START, PLACE_ENTRY, code->poll);
-		add_site(model, code->kind, TASK_POLL_END, PLACE_RESULT, code->poll);
+	bool tells_abandonment;
+	if (!add_all_swaps(model, codes, &tells_abandonment)) {
+		model->sites.count = before;
+		tells_abandonment = add_functions(model, codes);
 	}
+	VEC_FOR (code, codes)
+		model->kinds.items[code->kind].layout.tells_abandonment = tells_abandonment;
 }

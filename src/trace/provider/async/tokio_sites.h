@@ -3,6 +3,8 @@
 
 #include "trace/provider/async/executor.h"
 
+enum { TOKIO_CANCELLED = 32 }; /* In a task's state. */
+
 /* The functions of one kind. */
 struct tokio_code {
 	uint32_t kind;
@@ -12,4 +14,6 @@ struct tokio_code {
 
 struct tokio_codes VEC_OF(struct tokio_code);
 
+/* Whether it is the symbol of Harness::poll, or of what that calls to do its work. */
+bool tokio_is_part_of_poll(const char *symbol);
 void tokio_add_poll_sites(struct task_model *model, const struct tokio_codes *codes);

@@ -78,7 +78,7 @@ macro_rules! kinds {
     )*};
 }
 
-kinds!(Brief Parent Ping Pong Restless Aborted Panicking Parked Sleeper Blocker Local Outer Inner);
+kinds!(Brief Parent Ping Pong Restless Aborted Hasty Panicking Parked Sleeper Blocker Local Outer Inner);
 
 /// Wakes its task during the poll.
 async fn stay_ready() {
@@ -128,6 +128,14 @@ async fn breed(rounds: u64) {
         }
         victim.abort();
         victim.await.unwrap_err();
+        // An abort that comes during its last poll is too late.
+        let hasty = tokio::spawn(Hasty::new(async move {
+            let start = Instant::now();
+            while start.elapsed() < Duration::from_micros(round % 16) {}
+        }));
+        stay_ready().await;
+        hasty.abort();
+        hasty.await.ok();
         if round % 50 == 0 {
             let quietly = async { std::panic::resume_unwind(Box::new(())) };
             tokio::spawn(Panicking::new(quietly)).await.unwrap_err();
