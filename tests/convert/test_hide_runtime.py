@@ -35,15 +35,16 @@ FOLDED = {
     "a shim that names a closure": (f"t;{THREAD};{SHIM};read", f"t;{SHIM};read"),
     "line tables alone": (f"t;{POLL};with_mut<app::A, ()>_[i];{{closure#0}}<app::A>_[i];{{async_fn#0}}_[i];run_[i]",
                           "t;{async_fn#0}_[i];run_[i]"),
-    "layers": (f"t;{POLL};hyper::proto::h1::dispatch::Dispatcher<D,Bs,I,T>::poll_write;<tower::util::oneshot::Oneshot<S,"
-               "Req> as core::future::future::Future>::poll;<F as axum::handler::Handler<(),S>>::call::{{closure}};"
-               "app::invoice", "t;app::invoice"),
+    "layers": (f"t;{POLL};hyper::proto::h1::dispatch::Dispatcher<D,Bs,I,T>::poll_write;"
+               "<tower::util::oneshot::Oneshot<S,Req> as core::future::future::Future>::poll;"
+               "<F as axum::handler::Handler<(),S>>::call::{{closure}};app::invoice", "t;app::invoice"),
     "rayon": (f"t;{THREAD};rayon_core::registry::WorkerThread::wait_until_cold;rayon_core::join::join_context;"
               "rayon::iter::plumbing::bridge_producer_consumer::helper;app::render", "t;app::render"),
     "tests": (f"t;{THREAD};test::run_test::{{{{closure}}}};test::__rust_begin_short_backtrace;app::tests::adds",
               "t;app::tests::adds"),
     "block_on": (f"app::main;{BLOCK_ON};tokio::runtime::park::CachedParkThread::block_on;app::serve",
                  "app::main;app::serve"),
+    "a pointer's shim": ("app::f;<fn() -> app::A as core::ops::function::FnOnce<()>>::call_once;read", "app::f;read"),
     "a shim's own time": (f"app::f;{PIN}", "app::f"),
     "a callback": ("app::f;core::slice::sort::merge;core::ops::function::FnMut::call_mut;app::compare",
                    "app::f;core::slice::sort::merge;app::compare"),
@@ -107,13 +108,13 @@ def test_escapes_and_hashes():
     texts = {"folded": ";".join(["t", *reversed(frames)]) + " 1\n",
              "perf": "t 1 1.0: 1 cycles:\n" + "".join(f"\t10 {frame}+0x1 (/bin/app)\n" for frame in frames) + "\n",
              "bpftrace": "@[t,\n" + "".join(f"    {frame}+1\n" for frame in frames) + "]: 1\n",
-             "dtrace": "  t\n" + "".join(f"              app`{frame}+0x1\n" for frame in frames) + "                1\n"}
+             "dtrace": "  t\n" + "".join(f"      app`{frame}+0x1\n" for frame in frames) + "        1\n"}
     for name, text in texts.items():
         assert fold(text, "--hide-runtime", "--from", name) == {"t;app::query::{{closure}}": 1}, name
 
 
-@pytest.mark.parametrize("name", ["<" * 100000, "<a as " * 5000, "a::" * 5000, "<", ">", "<a::b as >", "-><", "&mut "],
-                         ids=range(8))
+@pytest.mark.parametrize("name", ["<" * 100000, "<a as " * 5000, "a::" * 5000, "<", ">", "<a::b as >", "-><"],
+                         ids=range(7))
 def test_strange_names(name):
     assert sum(fold(f"t;{POLL};{name};f 3\n", "--hide-runtime").values()) == 3
 

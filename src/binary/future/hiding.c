@@ -49,7 +49,7 @@ static const struct rule path_rules[] = {
 	  "futures_executor::* futures_lite::future::block_on*" },
 
 	{ ROLE_EXECUTOR,
-	  "rayon_core::* rayon::iter::plumbing::* hyper::proto::h1::dispatch::* hyper::server::conn::* "
+	  "rayon_core::* rayon::iter::* rayon::range::* hyper::proto::h1::dispatch::* hyper::server::conn::* "
 	  "hyper::server::server::* hyper::proto::h2::server::* hyper::service::* hyper_util::server::* "
 	  "hyper_util::service::* tower::util::* tower::*::call* tower::*::poll* tower_service::* tower_http::*::call "
 	  "tower_http::*Future::poll axum::serve::* axum::routing::* axum::handler::* axum::util::* "
@@ -142,7 +142,7 @@ static void make_plain(const char *name, struct plain_name *out)
 			at = skip_arguments(strchr(at, '<'));
 		} else if (text_starts_with(at, " as ")) {
 			is_in_trait = true;
-			out->has_type_path = memchr(out->path, ':', path_size);
+			out->has_type_path = memchr(out->path, ':', path_size) && !memchr(out->path, '(', path_size);
 			trait_size = 0;
 			at += strlen(" as ");
 		} else if (*at == '>') {
