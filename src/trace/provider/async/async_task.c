@@ -236,6 +236,7 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 	if (!arguments)
 		return instances_are_nameless(model, "async-task");
 	struct task_kind kind = {
+		.poll = slots[SLOT_RUN],
 		.layout = { .vtable = vtable,
 			    .id_offset = NO_TASK_OFFSET,
 			    .running = RUNNING,

@@ -27,6 +27,7 @@ struct task_kind {
 	uint32_t first_kind;	    /* Of its executor. It is set later. */
 
 	/* For finding parked tasks. Each is 0 if it has none. */
+	uint64_t poll;	       /* The function that its vtable has for that. */
 	uint32_t owner_offset; /* Of its pointer to the scheduler, which lists the live tasks. */
 	uint32_t links_offset; /* Of its two links in that list. Without them, the list is a slab of wakers. */
 };

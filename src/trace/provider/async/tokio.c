@@ -145,6 +145,7 @@ static void add_kind(struct search *search, const struct function_symbol *poll, 
 	struct task_kind kind = {
 		.name = instance_name(model, poll, future),
 		.class = is_blocking ? TASK_BLOCKING : TASK_ASYNC,
+		.poll = slots[SLOT_POLL],
 		.owner_offset = is_blocking ? 0 : slots[SLOT_SCHEDULER_OFFSET],
 		.links_offset = is_blocking ? 0 : slots[SLOT_TRAILER_OFFSET],
 		.layout = { .vtable = vtable,

@@ -38,7 +38,9 @@ bool header_seems_live(const struct header *header)
 {
 	const struct task_layout *layout = &header->kind->layout;
 	uint64_t references = header->state >> layout->reference_shift;
-	return !(header->state & layout->ended) && references > 0 && references <= MOST_REFERENCES;
+	/* An older async-executor goes on listing a task that was cancelled before its first poll. */
+	bool is_dropped = header->state & layout->cancelled && !(header->state & (layout->running | layout->notified));
+	return !(header->state & layout->ended) && !is_dropped && references > 0 && references <= MOST_REFERENCES;
 }
 
 void headers_spot(const struct headers *headers, uint64_t address, const uint64_t *words, size_t count,

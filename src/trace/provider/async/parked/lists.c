@@ -7,6 +7,7 @@
 enum {
 	WORD = sizeof(uint64_t),
 	OWNER_WORDS = 256,
+	NEAR_WORDS = 4,
 	SHARD_WORDS = 3, /* A lock, a head and a tail. */
 	FEWEST_SLOTS = 4,
 	MOST_SHARDS = 1 << 16,
@@ -38,6 +39,15 @@ static bool is_capacity(uint64_t word, uint64_t most)
 	return word >= FEWEST_SLOTS && word <= most && !(word & (word - 1));
 }
 
+static bool is_near(const uint64_t *words, size_t at, uint64_t wanted)
+{
+	for (size_t i = at - MIN(at, NEAR_WORDS); i <= at + NEAR_WORDS && i < OWNER_WORDS; i++) {
+		if (words[i] == wanted)
+			return true;
+	}
+	return false;
+}
+
 static void add_leads(const uint64_t *words, size_t count, struct addresses *leads)
 {
 	for (size_t i = 0; leads && i < count; i++) {
@@ -53,7 +63,9 @@ static void find_shards(const struct resident_memory *memory, const uint64_t *wo
 	owner->has_list = true;
 	add_leads(words, OWNER_WORDS, leads);
 	for (size_t i = 0; i + 1 < OWNER_WORDS; i++) {
-		if (!is_pointer(words[i]) || !is_capacity(words[i + 1], MOST_SHARDS))
+		/* The mask for ids is beside them. */
+		if (!is_pointer(words[i]) || !is_capacity(words[i + 1], MOST_SHARDS) ||
+		    !is_near(words, i, words[i + 1] - 1))
 			continue;
 		VEC_PUSH(&owner->shards, { .address = words[i], .count = words[i + 1] });
 		size_t count = words[i + 1] * SHARD_WORDS;
@@ -142,34 +154,38 @@ static const struct owner *owner_of(struct task_lists *lists, const struct heade
 	return owner;
 }
 
-static bool is_sibling(const struct headers *headers, const struct header *header, uint64_t address, struct header *out)
-{
-	return address && header_read(headers, address, out) && out->kind->links_offset && out->owner == header->owner;
-}
-
 static bool points_back(const struct headers *headers, const struct header *header, const uint64_t *links, int side)
 {
 	struct header neighbour;
 	uint64_t theirs[2];
-	return is_sibling(headers, header, links[side], &neighbour) &&
+	return links[side] && header_read(headers, links[side], &neighbour) && neighbour.owner == header->owner &&
 	       resident_read(headers->memory, neighbour.address + neighbour.kind->links_offset, theirs, 2) == 2 &&
 	       theirs[!side] == header->address;
 }
 
 /* New tasks go in at the head, so the tail stays where it is. */
-static bool is_tail(const struct headers *headers, const struct header *header, const struct owner *owner)
+static bool is_tail_of_shard(const struct headers *headers, const struct header *header, const struct owner *owner)
 {
-	uint64_t words[OWNER_WORDS];
 	VEC_FOR (shards, &owner->shards) {
-		uint64_t shard = shards->address + (header->id & (shards->count - 1)) * SHARD_WORDS * WORD;
+		uint64_t words[SHARD_WORDS];
+		uint64_t shard = shards->address + (header->id & (shards->count - 1)) * sizeof(words);
 		resident_read(headers->memory, shard, words, SHARD_WORDS);
-		if (words[0] < 1 << 16 ? words[2] == header->address && words[1] : words[1] == header->address)
+		bool is_lock_first = !is_pointer(words[0]);
+		if (words[is_lock_first + 1] == header->address && !is_pointer(words[is_lock_first ? 0 : 2]))
 			return true;
 	}
+	return false;
+}
+
+/* A queue nearby may have old pointers to the task too, but not beside the list's id, which each of its tasks has. */
+static bool is_alone_in_list(const struct headers *headers, const struct header *header, bool *is_mentioned)
+{
+	uint64_t list_id, words[OWNER_WORDS];
+	resident_read(headers->memory, header->address + header->kind->layout.vtable_offset + WORD, &list_id, 1);
 	resident_read(headers->memory, header->owner, words, OWNER_WORDS);
 	for (size_t i = 1; i < OWNER_WORDS; i++) {
-		struct header head;
-		if (words[i] == header->address && is_sibling(headers, header, words[i - 1], &head))
+		*is_mentioned |= words[i] == header->address;
+		if (words[i] == header->address && words[i - 1] == header->address && is_near(words, i, list_id))
 			return true;
 	}
 	return false;
@@ -179,16 +195,17 @@ static bool is_tail(const struct headers *headers, const struct header *header, 
 static bool is_linked(const struct headers *headers, const struct header *header, const struct owner *owner,
 		      struct addresses *leads)
 {
-	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+	bool may_be = true;
+	for (int attempt = 0; attempt < ATTEMPTS && may_be; attempt++) {
 		uint64_t links[2];
 		resident_read(headers->memory, header->address + header->kind->links_offset, links, 2);
+		may_be = links[PREVIOUS] || links[NEXT];
 		if (points_back(headers, header, links, NEXT) || points_back(headers, header, links, PREVIOUS) ||
-		    (!links[NEXT] && is_tail(headers, header, owner))) {
+		    (!links[NEXT] && is_tail_of_shard(headers, header, owner)) ||
+		    (!may_be && is_alone_in_list(headers, header, &may_be))) {
 			add_leads(links, 2, leads);
 			return true;
 		}
-		if (!links[PREVIOUS] && !links[NEXT])
-			break;
 	}
 	return false;
 }

@@ -53,21 +53,12 @@ static void add_function(const struct parked_search *search, const struct functi
 	VEC_PUSH(out, { .start = start + 1, .end = start + function->size + 1 });
 }
 
-static const struct function_symbol *poll_function(const struct task_model *model, const struct task_kind *kind)
-{
-	VEC_FOR (site, &model->sites) {
-		if (site->event == TASK_POLL_START && site->kind == kind - model->kinds.items)
-			return module_function_at(model->module, site->address);
-	}
-	return NULL;
-}
-
 /* The kind's own function, and those to which it jumps. */
 static void find_return_addresses(const struct parked_search *search, const struct task_kind *kind,
 				  struct memory_ranges *out)
 {
 	struct module *module = search->model->module;
-	const struct function_symbol *poll = poll_function(search->model, kind);
+	const struct function_symbol *poll = module_function_at(module, kind->poll);
 	if (!poll)
 		return;
 	add_function(search, poll, out);

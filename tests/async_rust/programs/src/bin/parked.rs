@@ -149,6 +149,7 @@ async fn spinning(_life: Life) {
 
 enum Executor {
     Tokio(tokio::runtime::Handle),
+    Local(tokio::sync::mpsc::UnboundedSender<Box<dyn FnOnce() + Send>>),
     Smol(&'static smol::Executor<'static>),
 }
 
@@ -162,10 +163,20 @@ impl Executor {
             return Executor::Smol(executor);
         }
         let runtime = match name {
-            "current" => tokio::runtime::Builder::new_current_thread().build(),
+            "current" | "local" => tokio::runtime::Builder::new_current_thread().build(),
             _ => tokio::runtime::Builder::new_multi_thread().worker_threads(3).build(),
         }
         .unwrap();
+        if name == "local" {
+            let (sender, mut jobs) = tokio::sync::mpsc::unbounded_channel::<Box<dyn FnOnce() + Send>>();
+            let serve = async move {
+                while let Some(job) = jobs.recv().await {
+                    job();
+                }
+            };
+            std::thread::spawn(move || tokio::task::LocalSet::new().block_on(&runtime, serve));
+            return Executor::Local(sender);
+        }
         let handle = runtime.handle().clone();
         std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
         Executor::Tokio(handle)
@@ -176,6 +187,13 @@ impl Executor {
         match self {
             Executor::Tokio(handle) => {
                 let task = handle.spawn(future);
+                Box::new(move |cancels| if cancels { task.abort() } else { drop(task) })
+            }
+            Executor::Local(jobs) => {
+                let (sender, spawned) = std::sync::mpsc::channel();
+                let job = move || sender.send(tokio::task::spawn_local(future)).unwrap();
+                assert!(jobs.send(Box::new(job)).is_ok());
+                let task = spawned.recv().unwrap();
                 Box::new(move |cancels| if cancels { task.abort() } else { drop(task) })
             }
             Executor::Smol(executor) => {
@@ -246,8 +264,10 @@ fn main() {
                 wait_until(|| STUCK.load(SeqCst) > stuck_before);
             }
             ["churn"] => churner = Some(std::thread::spawn(|| churn(executor))),
-            ["touch", megabytes] => {
-                black_box(vec![1u8; megabytes.parse::<usize>().unwrap() << 20].leak());
+            ["zeros", megabytes] => {
+                // Reading gives them all the kernel's one page of zeros, so they cost no memory.
+                let zeros = black_box(vec![0u8; megabytes.parse::<usize>().unwrap() << 20].leak());
+                assert!(zeros.iter().step_by(4096).all(|byte| *byte == 0));
             }
             ["reserve", megabytes] => {
                 black_box(Vec::<u8>::with_capacity(megabytes.parse::<usize>().unwrap() << 20).leak());
