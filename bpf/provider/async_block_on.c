@@ -87,7 +87,7 @@ INLINE void poll_starts(struct task_thread *thread, u64 kind, bool is_last)
 	call->is_polling = true;
 	call->is_in_last_poll = is_last;
 	call->poll_sp = thread->sp;
-	call->future = 0;
+	call->has_shown_future = false;
 	async_poll_starts(call->task);
 }
 
@@ -101,14 +101,16 @@ INLINE void poll_ends(struct task_thread *thread, u64 kind)
 	if (!call || !call->is_polling || call->kind != kind || thread->sp < call->poll_sp)
 		return;
 	call->is_polling = false;
-	const struct kind_row *type = call->future ? kind_row(call->future_kind) : NULL;
-	async_poll_ends(call->task, type ? async_chain(type->layout.awaits, call->future) : 0);
+	const struct kind_row *type = kind_row(call->future ? call->future_kind : kind);
+	const u64 future = type && call->future ? call->future + type->layout.future_offset : 0;
+	async_poll_ends(call->task, type ? async_chain(type->layout.awaits, future) : 0);
 }
 
 INLINE void note_future(struct task_thread *thread, u64 kind, u64 future)
 {
 	struct block_on_call *call = top_call(thread);
-	if (call && call->is_polling && !call->future) {
+	if (call && call->is_polling && !call->has_shown_future) {
+		call->has_shown_future = true;
 		call->future = future;
 		call->future_kind = kind;
 	}

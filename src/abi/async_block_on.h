@@ -29,7 +29,7 @@ static inline uint64_t block_on_address(uint32_t tid, uint64_t depth)
 struct block_on_call {
 	uint64_t sp; /* Where it was called, or else first polled. */
 	uint64_t poll_sp;
-	uint64_t future; /* 0 until the poll has shown it. */
+	uint64_t future; /* 0 until a poll has shown it. It is pinned, so not every poll need. */
 	uint64_t waker;	 /* 0 until it has been cloned. */
 	uint64_t task;	 /* Its address in the table of tasks, from the first poll on. */
 	uint32_t kind;
@@ -37,6 +37,7 @@ struct block_on_call {
 	bool was_seen_called;
 	bool is_polling;
 	bool is_in_last_poll;
+	bool has_shown_future; /* In this poll. */
 };
 
 /* The calls that a thread is in, the outermost first. */

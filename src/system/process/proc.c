@@ -169,6 +169,20 @@ bool thread_cpu_time(pid_t pid, pid_t tid, uint64_t *out)
 	return true;
 }
 
+/* The file has "running", or else ends with those two. */
+bool thread_sleeps_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc)
+{
+	char line[LINE_SIZE];
+	*sp = *pc = 0;
+	if (!read_line(line, "/proc/%d/task/%d/syscall", pid, tid))
+		return false;
+	for (char *at = strchr(line, ' '); at && *at == ' ' && at[1] == '0';) {
+		*sp = *pc;
+		*pc = strtoull(at, &at, 16);
+	}
+	return *sp != 0;
+}
+
 bool process_cpu_time(pid_t pid, uint64_t *out)
 {
 	clockid_t clock;

@@ -39,6 +39,8 @@ struct thread_status {
 MUST_USE bool thread_status_read(pid_t pid, pid_t tid, struct thread_status *out);
 /* The thread's CPU time, which is exact while it is stopped. Fails on a kernel without CONFIG_SCHED_INFO. */
 MUST_USE bool thread_cpu_time(pid_t pid, pid_t tid, uint64_t *out);
+/* False if the thread is running, or has gone. */
+MUST_USE bool thread_sleeps_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc);
 /* That of all its threads, past and present. Fails once the process has been reaped. */
 MUST_USE bool process_cpu_time(pid_t pid, uint64_t *out);
 /* On the real-time clock, rounded down to a clock tick. 0 if it has gone. */

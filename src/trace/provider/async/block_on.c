@@ -7,6 +7,7 @@
 #include "binary/future/name.h"
 #include "trace/provider/async/block_on_host.h"
 #include "trace/provider/async/block_on_names.h"
+#include "trace/provider/async/block_on_types.h"
 #include "trace/provider/async/instances.h"
 
 /* The functions of each RawWakerVTable. Those that are generic also serve wakers that are not block_on's. */
@@ -28,12 +29,6 @@ static const struct waker {
 	  .types = { "ThreadNotify" } },
 };
 
-/* A type of future that is given to block_on. */
-struct future {
-	const char *name;
-	uint32_t kind; /* ANY_KIND until a poll of it is found. */
-};
-
 /* A function, or a call inlined into it, that may be a block_on or poll for one. */
 struct candidate {
 	uint64_t host;
@@ -44,8 +39,8 @@ struct search {
 	struct dwarf_visitor visitor;
 	struct task_model *model;
 	struct arena arena;
-	struct table futures; /* By type. */
-	struct table given;   /* The types that anything called block_on takes. */
+	struct table kinds; /* By the type that a block_on is given. ANY_KIND until a poll of it is found. */
+	struct table given; /* The types that anything called block_on takes. */
 	VEC(struct candidate) candidates;
 	struct addresses addresses; /* Of hosts. */
 	VEC(struct host) hosts;
@@ -96,34 +91,38 @@ static void for_each_scope(struct search *search, bool (*is_wanted)(const struct
 
 static void add_future(struct search *search, UNUSED const struct host *host, UNUSED Dwarf_Die *scope, const char *type)
 {
-	if (table_get(&search->futures, type))
-		return;
-	AUTO_FREE char *name = future_name(type);
-	struct future *future = ARENA_NEW(&search->arena, struct future);
-	*future = (struct future){ .name = arena_strdup(search->model->module->arena, name), .kind = ANY_KIND };
-	table_put(&search->futures, type, future);
+	table_insert(&search->kinds, type, strlen(type), NULL)->number = ANY_KIND;
 }
 
-static uint32_t add_kind(struct task_model *model, const char *name)
+static uint32_t add_kind(struct task_model *model, const char *spelling)
 {
-	VEC_PUSH(&model->kinds,
-		 (struct task_kind){ .name = name, .class = TASK_BLOCK_ON, .layout.id_offset = NO_TASK_OFFSET });
+	AUTO_FREE char *name = future_name(spelling);
+	VEC_PUSH(&model->kinds, { .name = arena_strdup(model->module->arena, name),
+				  .spelling = spelling,
+				  .class = TASK_BLOCK_ON,
+				  .layout.id_offset = NO_TASK_OFFSET });
 	return model->kinds.count - 1;
 }
 
 /* tokio's schedulers poll one future as different types. Its tasks all have the first kind. */
-static uint32_t kind_of_type(struct task_model *model, const struct future *future, Dwarf_Die *type)
+static uint32_t kind_of_type(struct task_model *model, uint32_t first, Dwarf_Die *type)
 {
-	uint32_t index = future->kind;
+	const char *spelling = model->kinds.items[first].spelling;
+	const struct rust_member future = find_users_future(type, spelling);
+	uint32_t index = first;
 	for (; index < model->kinds.count; index++) {
 		const struct task_kind *kind = &model->kinds.items[index];
-		if (kind->name == future->name && (!kind->has_type || kind->future.addr == type->addr))
+		if (kind->spelling == spelling &&
+		    (!kind->has_type ||
+		     (kind->future.addr == future.type.addr && kind->layout.future_offset == (int32_t)future.offset)))
 			break;
 	}
 	if (index == model->kinds.count)
-		add_kind(model, future->name);
-	model->kinds.items[index].has_type = true;
-	model->kinds.items[index].future = *type;
+		add_kind(model, spelling);
+	struct task_kind *kind = &model->kinds.items[index];
+	kind->has_type = true;
+	kind->future = future.type;
+	kind->layout.future_offset = (int32_t)future.offset;
 	return index;
 }
 
@@ -156,44 +155,54 @@ static void add_calls(const struct host *host, const struct crossings *life, uin
 
 static void add_polls(struct search *search, const struct host *host, Dwarf_Die *poller, const char *type)
 {
-	struct future *future = table_get(&search->futures, type);
-	if (!future)
+	struct task_model *model = search->model;
+	struct table_entry *kind = table_find(&search->kinds, type, strlen(type));
+	if (!kind)
 		return;
 	AUTO(crossings_deinit) struct crossings polls;
 	host_find_polls(host, poller, &polls);
 	if (!polls.entries.count)
 		return;
-	if (future->kind == ANY_KIND)
-		future->kind = add_kind(search->model, future->name);
-	add_crossings(host, &polls, future->kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
+	if (kind->number == ANY_KIND)
+		kind->number = add_kind(model, arena_strdup(model->module->arena, type));
+	add_crossings(host, &polls, kind->number, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
 	VEC_FOR (entry, &polls.entries) {
 		struct future_place place;
-		if (host_find_future(host, poller, *entry, &place))
-			add_site(search->model, BLOCK_ON_FUTURE, kind_of_type(search->model, future, &place.type),
-				 place.address)
-				->task = place.future;
+		if (!host_find_future(host, poller, *entry, &place))
+			continue;
+		uint32_t polled = kind_of_type(model, kind->number, &place.type);
+		add_site(model, BLOCK_ON_FUTURE, polled, place.address)->task = place.future;
 	}
+}
+
+static uint32_t kind_of(const struct search *search, const char *type)
+{
+	const struct table_entry *entry = table_find(&search->kinds, type, strlen(type));
+	return entry ? entry->number : ANY_KIND;
 }
 
 static void add_bare_polls(struct search *search, const struct host *host, Dwarf_Die *loop, const char *type)
 {
-	const struct future *future = table_get(&search->futures, type);
+	uint32_t kind = kind_of(search, type);
 	AUTO_VEC struct instruction_indexes starts = { 0 };
-	if (future && future->kind != ANY_KIND)
+	if (kind != ANY_KIND)
 		host_find_bare_polls(host, loop, &starts);
 	VEC_FOR (start, &starts)
-		add_site(search->model, BLOCK_ON_LAST_POLL, future->kind,
-			 host->body.instructions.items[*start].address);
+		add_site(search->model, BLOCK_ON_LAST_POLL, kind, host->body.instructions.items[*start].address);
 }
 
 static void add_life(struct search *search, const struct host *host, Dwarf_Die *block_on, const char *type)
 {
-	const struct future *future = table_get(&search->futures, type);
-	if (future->kind == ANY_KIND)
+	uint32_t kind = kind_of(search, type);
+	if (kind == ANY_KIND)
 		return;
 	AUTO(crossings_deinit) struct crossings life;
 	host_find_life(host, block_on, &life);
-	add_calls(host, &life, future->kind);
+	add_calls(host, &life, kind);
+	/* A future that no poll shows is then marked as not followed, and nobody is told to build with types. */
+	Dwarf_Die given;
+	if (!search->model->kinds.items[kind].has_type && find_given_type(block_on, &given))
+		kind_of_type(search->model, kind, &given);
 }
 
 /* A clone starts by counting a reference, which no uprobe can step, and which leaves the argument alone. */
@@ -265,10 +274,10 @@ static void sort_sites(struct task_model *model, size_t first)
 static void report_lost(const struct search *search)
 {
 	AUTO_BUF struct buf names = { 0 };
-	TABLE_FOR (entry, &search->futures) {
-		const struct future *future = entry->pointer;
-		if (future->kind == ANY_KIND)
-			buf_printf(&names, "%s%s", names.size ? ", " : "", future->name);
+	TABLE_FOR (entry, &search->kinds) {
+		AUTO_FREE char *name = entry->number == ANY_KIND ? future_name(entry->key) : NULL;
+		if (name)
+			buf_printf(&names, "%s%s", names.size ? ", " : "", name);
 	}
 	if (names.size)
 		notice(search->model->notices, NOTICE_WARNING,
@@ -285,7 +294,7 @@ static void search_deinit(struct search *search)
 	vec_deinit(&search->addresses);
 	vec_deinit(&search->candidates);
 	table_deinit(&search->given);
-	table_deinit(&search->futures);
+	table_deinit(&search->kinds);
 	arena_deinit(&search->arena);
 }
 
@@ -314,7 +323,7 @@ static void follow_park_loop(struct task_model *model, const struct function_sym
 	host_read(model, function->address, &host);
 	if (!host_find_park_loop(&host, &life, &polls))
 		return;
-	uint32_t kind = add_kind(model, arena_strdup(model->module->arena, name));
+	uint32_t kind = add_kind(model, type);
 	add_crossings(&host, &polls, kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
 	add_calls(&host, &life, kind);
 }

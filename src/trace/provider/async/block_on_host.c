@@ -8,10 +8,11 @@
 #include <dwarf.h>
 
 #include "base/text.h"
+#include "binary/future/types.h"
 #include "binary/object/dwarf_location.h"
-#include "binary/object/dwarf_name.h"
 #include "binary/object/path.h"
 #include "trace/provider/async/block_on_names.h"
+#include "trace/provider/async/block_on_types.h"
 #include "trace/provider/async/instances.h"
 #include "trace/provider/user/callee.h"
 
@@ -240,28 +241,13 @@ bool host_find_park_loop(const struct host *host, struct crossings *life, struct
 	return parks;
 }
 
-static bool find_type(Dwarf_Die *of, Dwarf_Die *out)
-{
-	Dwarf_Attribute attribute;
-	return dwarf_formref_die(dwarf_attr_integrate(of, DW_AT_type, &attribute), out);
-}
-
-static bool find_child(Dwarf_Die *parent, int tag, Dwarf_Die *out)
-{
-	for (int status = dwarf_child(parent, out); status == 0; status = dwarf_siblingof(out, out)) {
-		if (dwarf_tag(out) == tag)
-			return true;
-	}
-	return false;
-}
-
 /* A poll's first parameter is a Pin<&mut F>. */
 static bool find_self(Dwarf_Die *poll, Dwarf_Die *self, Dwarf_Die *future_type)
 {
-	Dwarf_Die pin, member, pointer;
-	return find_child(poll, DW_TAG_formal_parameter, self) && find_type(self, &pin) &&
-	       text_starts_with(entry_name(&pin) ?: "", "Pin<&mut ") && find_child(&pin, DW_TAG_member, &member) &&
-	       find_type(&member, &pointer) && find_type(&pointer, future_type);
+	int status = dwarf_child(poll, self);
+	while (status == 0 && dwarf_tag(self) != DW_TAG_formal_parameter)
+		status = dwarf_siblingof(self, self);
+	return status == 0 && find_pinned_type(self, future_type);
 }
 
 /* Where every call of a function has come once its frame is made, or 0. A large frame is probed by a loop or a call. */
@@ -279,21 +265,48 @@ static uint64_t first_turn(struct task_model *model, uint64_t function)
 	return 0;
 }
 
-/* Unoptimised code keeps its parameters in its frame, and DWARF does not say in which registers they came. */
-static bool find_passed_future(const struct host *host, size_t call, struct future_place *out)
+/*
+ * Goes down the polls of `path` while they only pass it on, and takes the last whose future has a location at
+ * `address`. Returns whether a call there would be a poll of the same future.
+ */
+static bool look_down(struct frame_path path, struct dwarf_variable self, uint64_t address, struct future_place *out)
+{
+	for (const struct dwarf_frame *frame = path.frames; frame < path.frames + path.count; frame++) {
+		struct future_place place = { .address = address };
+		if (!frame_is_poll(frame))
+			return false;
+		if (find_self(frame->entry, &self.entry, &place.type) &&
+		    (dwarf_variable_in_frame(&self, &place.future) || dwarf_variable_at(&self, address, &place.future)))
+			*out = place;
+		if (!frame_passes_poll_on(frame))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The argument, if DWARF has it in a register. Unoptimised code has it only in the callee's frame, and the optimiser
+ * may pass what a Pin or a Box holds in its place.
+ */
+static void look_at_callee(const struct host *host, size_t call, struct future_place *out)
 {
 	struct dwarf_frame callee;
 	uint64_t target = find_callee(host, call, frame_is_poll, &callee);
 	if (!target)
-		return false;
+		return;
 	struct dwarf_variable self = { .machine = host->model->module->elf->machine, .function = callee.entry };
-	if (!find_self(callee.entry, &self.entry, &out->type))
-		return false;
-	out->address = host->body.instructions.items[call].address;
-	if (dwarf_variable_at(&self, target, &out->future) && !out->future.is_memory && out->future.base != SP_REGISTER)
-		return true;
-	out->address = first_turn(host->model, target);
-	return out->address && dwarf_variable_at(&self, out->address, &out->future);
+	struct future_place place = { .address = host->body.instructions.items[call].address };
+	if (find_self(callee.entry, &self.entry, &place.type) && dwarf_variable_at(&self, target, &place.future) &&
+	    !place.future.is_memory && place.future.base != SP_REGISTER) {
+		*out = place;
+		return;
+	}
+	AUTO_VEC struct dwarf_frames frames = { 0 };
+	uint64_t turn = first_turn(host->model, target);
+	if (turn)
+		error_free(dwarf_index_find(host->model->dwarf, turn, &frames));
+	if (frames.count)
+		look_down((struct frame_path){ .frames = frames.items, .count = frames.count }, self, turn, out);
 }
 
 static bool reads_byte(const struct host *host, const Dwarf_Die *poller, struct operand place)
@@ -319,18 +332,15 @@ static bool may_have_stale_state(const struct host *host, struct frame_path path
 	const Dwarf_Die *poller = path.frames->entry;
 	while (path.count && !text_starts_with(path.frames->name ?: "", "{async_"))
 		path = (struct frame_path){ .frames = path.frames + 1, .count = path.count - 1 };
-	Dwarf_Die type, variants, state;
-	Dwarf_Attribute attribute;
-	Dwarf_Word offset;
+	Dwarf_Die type;
 	struct operand place;
 	if (!path.count || !find_self(path.frames->entry, &self.entry, &type) ||
 	    !dwarf_variable_in_frame(&self, &place))
 		return false;
-	if (self.machine != EM_X86_64 || !find_child(&type, DW_TAG_variant_part, &variants) ||
-	    !find_child(&variants, DW_TAG_member, &state) ||
-	    dwarf_formudata(dwarf_attr(&state, DW_AT_data_member_location, &attribute), &offset) != 0)
+	AUTO(rust_enum_deinit) struct rust_enum states = { 0 };
+	if (self.machine != EM_X86_64 || !rust_enum_init(&states, &type))
 		return true;
-	place.displacement = (uint64_t)place.displacement + offset;
+	place.displacement = (uint64_t)place.displacement + states.tag_offset;
 	return !reads_byte(host, poller, place);
 }
 
@@ -338,24 +348,10 @@ bool host_find_future(const struct host *host, const Dwarf_Die *poller, size_t e
 {
 	struct frame_path whole = host_frames(host, entry), path = path_from(whole, poller);
 	struct dwarf_variable self = { .machine = host->model->module->elf->machine, .function = whole.frames->entry };
-	struct future_place place = { .address = host->body.instructions.items[entry].address };
-	if (may_have_stale_state(host, path, self))
-		return false;
-	bool is_found = false;
-	for (size_t i = 1; i < path.count; i++) {
-		if (!frame_is_poll(&path.frames[i]))
-			return is_found;
-		if (find_self(path.frames[i].entry, &self.entry, &place.type) &&
-		    (dwarf_variable_in_frame(&self, &place.future) ||
-		     dwarf_variable_at(&self, place.address, &place.future))) {
-			*out = place;
-			is_found = true;
-		}
-		if (!frame_passes_poll_on(&path.frames[i]))
-			return is_found;
-	}
-	if (!find_passed_future(host, entry, &place))
-		return is_found;
-	*out = place;
-	return true;
+	*out = (struct future_place){ 0 };
+	if (!may_have_stale_state(host, path, self) &&
+	    look_down((struct frame_path){ .frames = path.frames + 1, .count = path.count - 1 }, self,
+		      host->body.instructions.items[entry].address, out))
+		look_at_callee(host, entry, out);
+	return out->address;
 }

@@ -17,7 +17,8 @@ enum task_class {
 
 /* The tasks of one type of future. Several kinds may have one name. */
 struct task_kind {
-	const char *name; /* Of its future, by future_name(). */
+	const char *name;     /* Of its future, by future_name(). */
+	const char *spelling; /* TASK_BLOCK_ON: the type of the user's future. Its kinds share the string. */
 	enum task_class class;
 	struct task_layout layout; /* Its `awaits` is set later. */
 	bool has_type;		   /* With full debug information. */

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "trace/provider/async/async.h"
-#include "trace/provider/async/parked.h"
+#include "trace/provider/async/parked/block_on.h"
 #include "trace/provider/async/state.h"
 
 struct adopter {
@@ -88,7 +88,7 @@ static struct error *search_process(struct async_tasks *tasks, const struct task
 	if (!process_sets_find_bias(group->set->all, pid, search.model->module, &search.bias))
 		return NULL;
 	TRY(find_serial(tasks, pid, &adopter.process));
-	return parked_find(&search);
+	return parked_find(&search) ?: parked_find_block_ons(&search, group->set->all);
 }
 
 void async_begin(struct async_tasks *tasks)

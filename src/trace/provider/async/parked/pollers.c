@@ -4,25 +4,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "system/process/proc.h"
 #include "trace/provider/user/code.h"
 
-enum { LONGEST_LINE = 4096, MOST_STACK = 1 << 20 };
-
-/* The file has "running", or else the stack pointer as its last number but one. */
-static uint64_t sleeper_sp(pid_t pid, pid_t tid)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/syscall", pid, tid);
-	AUTO_BUF struct buf line = { 0 };
-	error_free(file_read_all(path, LONGEST_LINE, &line)); /* The thread may have gone. */
-	uint64_t numbers[2] = { 0 };
-	for (char *at = strchr(buf_text(&line), ' '); at && *at == ' ' && at[1] == '0';) {
-		numbers[0] = numbers[1];
-		numbers[1] = strtoull(at, &at, 16);
-	}
-	return numbers[0];
-}
+enum { MOST_STACK = 1 << 20 };
 
 /* glibc keeps a thread's list of robust futexes just above its stack. */
 static uint64_t stack_top(pid_t pid, pid_t tid)
@@ -37,7 +22,9 @@ static uint64_t stack_top(pid_t pid, pid_t tid)
 
 static struct memory_range stack_of(const struct resident_memory *memory, pid_t pid, pid_t tid)
 {
-	uint64_t sp = sleeper_sp(pid, tid), top = stack_top(pid, tid);
+	uint64_t sp, pc, top = stack_top(pid, tid);
+	if (!thread_sleeps_at(pid, tid, &sp, &pc))
+		sp = 0;
 	const struct memory_range *mapping = resident_range_at(memory, sp ?: top);
 	if (!mapping)
 		return (struct memory_range){ 0 };

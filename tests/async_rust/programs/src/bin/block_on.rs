@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 static POLLS: AtomicU64 = AtomicU64::new(0);
 static CALLS: AtomicU64 = AtomicU64::new(0);
+static LIFE_NS: AtomicU64 = AtomicU64::new(0);
 static BUSY_NS: AtomicU64 = AtomicU64::new(0);
 static QUERY_NS: AtomicU64 = AtomicU64::new(0);
 static REPLY_NS: AtomicU64 = AtomicU64::new(0);
@@ -16,26 +17,32 @@ fn add_since(total: &AtomicU64, start: Instant) {
     total.fetch_add(start.elapsed().as_nanos() as u64, SeqCst);
 }
 
-/// Another thread wakes it, once. It counts the polls that find it again.
+/// Another thread wakes it, once. It counts the polls that find it again, and the time until the last.
 struct Alarm {
     delay: Duration,
-    end: Option<Instant>,
+    total: &'static AtomicU64,
+    times: Option<(Instant, Instant)>,
 }
 
 impl Future for Alarm {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        if let Some(end) = self.end {
+        if let Some((end, left)) = self.times {
             POLLS.fetch_add(1, SeqCst);
-            return if Instant::now() < end { Poll::Pending } else { Poll::Ready(()) };
+            if Instant::now() < end {
+                return Poll::Pending;
+            }
+            add_since(self.total, left);
+            return Poll::Ready(());
         }
         let (delay, waker) = (self.delay, context.waker().clone());
-        self.end = Some(Instant::now() + delay);
+        let end = Instant::now() + delay;
         std::thread::spawn(move || {
             std::thread::sleep(delay);
             waker.wake();
         });
+        self.times = Some((end, Instant::now()));
         Poll::Pending
     }
 }
@@ -56,34 +63,41 @@ impl Future for Yield {
     }
 }
 
-fn begin() {
+fn begin() -> Instant {
     CALLS.fetch_add(1, SeqCst);
     POLLS.fetch_add(1, SeqCst);
+    Instant::now()
 }
 
 #[inline(never)]
 fn compute() {
     let start = Instant::now();
-    while start.elapsed() < Duration::from_millis(60) {}
+    while start.elapsed() < Duration::from_millis(20) {}
     add_since(&BUSY_NS, start);
 }
 
 async fn db_query() {
-    let start = Instant::now();
-    Alarm { delay: Duration::from_millis(50), end: None }.await;
-    add_since(&QUERY_NS, start);
+    Alarm { delay: Duration::from_millis(25), total: &QUERY_NS, times: None }.await
+}
+
+/// With PARK set it says so, and lasts for that many milliseconds.
+#[inline(never)]
+fn reply_delay() -> Duration {
+    let milliseconds = std::env::var("PARK").map_or(40, |text| {
+        println!("parking");
+        text.parse().unwrap()
+    });
+    Duration::from_millis(milliseconds)
 }
 
 async fn reply() {
-    let start = Instant::now();
-    Alarm { delay: Duration::from_millis(70), end: None }.await;
-    add_since(&REPLY_NS, start);
+    Alarm { delay: reply_delay(), total: &REPLY_NS, times: None }.await
 }
 
 /// A macro, so that each scene's future has code of its own, which the compiler may inline into its one caller.
 macro_rules! serve {
     () => {{
-        begin();
+        let start = begin();
         db_query().await;
         compute();
         for _ in 0..black_box(20) {
@@ -91,6 +105,7 @@ macro_rules! serve {
         }
         db_query().await;
         reply().await;
+        add_since(&LIFE_NS, start);
     }};
 }
 
@@ -112,7 +127,6 @@ macro_rules! look_up {
     }};
 }
 
-#[cfg(feature = "tokio")]
 mod on_tokio {
     use super::*;
     use tokio::runtime::{Builder, Runtime};
@@ -155,6 +169,36 @@ mod on_tokio {
         look_up!(runtime.block_on)
     }
 
+    /// Then the thread goes on to other work.
+    pub fn panics() {
+        let call = || {
+            runtime().block_on(async {
+                serve!();
+                std::panic::resume_unwind(Box::new(()))
+            })
+        };
+        std::panic::catch_unwind(call).unwrap_err();
+        std::thread::sleep(Duration::from_millis(100));
+    }
+
+    /// Its task keeps the thread from a poll that is due.
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn starved() {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        tokio::spawn(async move {
+            sender.send(()).unwrap();
+            compute()
+        });
+        receiver.await.unwrap()
+    }
+
+    /// Both this and the runtime's end use a block_on of tokio's own.
+    pub fn plumbing() {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        runtime().spawn_blocking(|| sender.send(()));
+        black_box(receiver.blocking_recv()).ok();
+    }
+
     /// The inner one is called from a poll of the outer one.
     #[tokio::main(worker_threads = 1)]
     pub async fn nested() {
@@ -162,7 +206,6 @@ mod on_tokio {
     }
 }
 
-#[cfg(feature = "smol")]
 mod on_smol {
     use super::*;
 
@@ -190,55 +233,42 @@ mod on_smol {
     }
 }
 
-#[cfg(feature = "async-std")]
 fn on_async_std() {
     async_std::task::block_on(async { serve!() })
 }
 
-#[cfg(feature = "futures")]
 fn on_futures() {
     futures::executor::block_on(async { serve!() })
 }
 
-const SCENES: &[(&str, fn())] = &[
-    #[cfg(feature = "tokio")]
-    ("on_tokio::multi_thread", on_tokio::multi_thread),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::current_thread", on_tokio::current_thread),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::handle", on_tokio::handle),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::local_set", on_tokio::local_set),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::run_until", on_tokio::run_until),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::boxed", on_tokio::boxed),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::many", on_tokio::many),
-    #[cfg(feature = "tokio")]
-    ("on_tokio::nested", on_tokio::nested),
-    #[cfg(feature = "smol")]
-    ("on_smol::async_io", on_smol::async_io),
-    #[cfg(feature = "smol")]
-    ("on_smol::futures_lite", on_smol::futures_lite),
-    #[cfg(feature = "smol")]
-    ("on_smol::executor", on_smol::executor),
-    #[cfg(feature = "smol")]
-    ("on_smol::global", on_smol::global),
-    #[cfg(feature = "smol")]
-    ("on_smol::many", on_smol::many),
-    #[cfg(feature = "async-std")]
-    ("on_async_std", on_async_std),
-    #[cfg(feature = "futures")]
-    ("on_futures", on_futures),
-];
+macro_rules! scenes {
+    ($($scene:path),*) => { [$((stringify!($scene), $scene as fn())),*] };
+}
 
 fn main() {
-    let name = std::env::args().nth(1).unwrap();
-    SCENES.iter().find(|scene| scene.0 == name).unwrap().1();
-    for (name, total) in
-        [("calls", &CALLS), ("polls", &POLLS), ("busy", &BUSY_NS), ("db_query", &QUERY_NS), ("reply", &REPLY_NS)]
-    {
-        println!("truth {name} {}", total.load(SeqCst));
+    let scenes = scenes!(
+        on_tokio::multi_thread,
+        on_tokio::current_thread,
+        on_tokio::handle,
+        on_tokio::local_set,
+        on_tokio::run_until,
+        on_tokio::boxed,
+        on_tokio::many,
+        on_tokio::panics,
+        on_tokio::starved,
+        on_tokio::plumbing,
+        on_tokio::nested,
+        on_smol::async_io,
+        on_smol::futures_lite,
+        on_smol::executor,
+        on_smol::global,
+        on_smol::many,
+        on_async_std,
+        on_futures
+    );
+    for name in std::env::args().skip(1) {
+        scenes.iter().find(|scene| scene.0 == name).unwrap().1();
+        let totals = [&CALLS, &POLLS, &LIFE_NS, &BUSY_NS, &QUERY_NS, &REPLY_NS].map(|total| total.swap(0, SeqCst));
+        eprintln!("truth {name} {totals:?}");
     }
 }
