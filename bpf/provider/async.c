@@ -117,7 +117,6 @@ INLINE void add_nested(const struct task_thread *thread, struct poll_frame *oute
 		task->nested_ns = outer->nested_ns;
 }
 
-/* It leaves the frame on the stack. */
 NOINLINE u64 async_close_poll(u64 phase, u64 chain, u64 outcome)
 {
 	struct task_thread *thread = this_thread();
@@ -142,15 +141,6 @@ NOINLINE u64 async_close_poll(u64 phase, u64 chain, u64 outcome)
 	if (thread->depth > 1)
 		add_nested(thread, frame_at(thread, thread->depth - 2), mark_time(end) - mark_time(frame->started));
 	report_poll(thread, frame, end, chain, outcome);
-	return 0;
-}
-
-NOINLINE u64 async_pop(u64 phase, u64 chain, u64 outcome)
-{
-	async_close_poll(phase, chain, outcome);
-	struct task_thread *thread = this_thread();
-	if (thread && thread->depth)
-		thread->depth--;
 	return 0;
 }
 
@@ -223,7 +213,6 @@ INLINE void tell_of_wait(u64 *arg, const struct task_entry *task, u64 mark, u64 
 	arg[5] = task->chain_after == task->started ? task->chain : 0;
 }
 
-/* For a task that this thread is not polling. */
 NOINLINE u64 async_drop(u64 address, u64 phase_of_poll, u64 outcome)
 {
 	struct task_thread *thread = this_thread();
@@ -249,19 +238,6 @@ NOINLINE u64 async_drop(u64 address, u64 phase_of_poll, u64 outcome)
 	}
 	forget(thread, task, address);
 	return 0;
-}
-
-NOINLINE u64 async_finish(u64 address, u64 outcome)
-{
-	if (!async_return_to(address))
-		return async_drop(address, PHASE_QUEUED, outcome);
-	async_close_poll(PHASE_ENDED, 0, outcome);
-	return 1;
-}
-
-NOINLINE u64 async_ended(u64 address, u64 outcome)
-{
-	return async_finish(address, outcome) ? async_pop(PHASE_ENDED, 0, outcome) : 0;
 }
 
 INLINE bool insert(struct task_thread *thread, u64 address, u32 slot)

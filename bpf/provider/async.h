@@ -18,8 +18,6 @@ u64 async_poll_starts(u64 address);
 u64 async_poll_ends(u64 address, u64 chain);
 /* During a poll it fires nothing, and queues the task from the poll's end. */
 u64 async_woken(u64 address);
-/* It also ends the thread's poll of the task. `outcome` is an enum task_outcome. */
-u64 async_ended(u64 address, u64 outcome);
 
 /* awaits_walk(), or 0 if `row` is 0 or nobody wants chains. */
 u64 async_chain(u64 row, u64 future);

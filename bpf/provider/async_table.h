@@ -52,8 +52,10 @@ INLINE struct poll_frame *top_frame(struct task_thread *thread)
 /* For an event of abi/async_block_on.h. */
 u64 block_on_hit(u64 event, u64 kind, u64 value);
 
-/* Ends the thread's innermost poll. With PHASE_ENDED the task ends too, with that outcome. */
-u64 async_pop(u64 phase, u64 chain, u64 outcome);
+/* async_pop(), but it leaves the frame on the stack. */
+u64 async_close_poll(u64 phase, u64 chain, u64 outcome);
+/* Ends a task that this thread is not polling. */
+u64 async_drop(u64 address, u64 phase_of_poll, u64 outcome);
 /* Ends the polls whose stack pointers are below this one, since a panic has unwound them. */
 u64 async_unwind(u64 sp);
 /* For one who knows that the poll which has this mark is over, although its thread has not yet said so. */
@@ -66,5 +68,30 @@ u64 async_woken_in(u64 address, u64 mark);
 u64 async_resume_older_poll(void);
 /* Finds the chain of a task that has none. No thread may be able to poll it meanwhile. */
 u64 async_mend_chain(u64 address);
+
+/* These are inline because calls nest only eight deep. */
+
+/* Ends the thread's innermost poll. With PHASE_ENDED the task ends too, with that outcome. */
+INLINE u64 async_pop(u64 phase, u64 chain, u64 outcome)
+{
+	async_close_poll(phase, chain, outcome);
+	struct task_thread *thread = this_thread();
+	if (thread && thread->depth)
+		thread->depth--;
+	return 0;
+}
+
 /* async_ended(), but the frame stays, so what the executor wakes on its way out is woken by the task. */
-u64 async_finish(u64 address, u64 outcome);
+INLINE u64 async_finish(u64 address, u64 outcome)
+{
+	if (!async_return_to(address))
+		return async_drop(address, PHASE_QUEUED, outcome);
+	async_close_poll(PHASE_ENDED, 0, outcome);
+	return 1;
+}
+
+/* Nothing, unless the address has a task. It also ends the thread's poll of it. `outcome` is an enum task_outcome. */
+INLINE u64 async_ended(u64 address, u64 outcome)
+{
+	return async_finish(address, outcome) ? async_pop(PHASE_ENDED, 0, outcome) : 0;
+}

@@ -233,7 +233,7 @@ LOOP_BODY(fire_again, u64 index, struct turn *turn)
 	return fire(((struct repeated *)turn)->registers, turn->site_index, index, turn->pause_time) ? LOOP_NEXT : LOOP_STOP;
 }
 
-static NOINLINE u64 keep_books_of_tasks(const u64 *registers, const struct user_site *site, u64 site_index)
+INLINE u64 keep_books_of_tasks(const u64 *registers, const struct user_site *site, u64 site_index)
 {
 	u64 value = 0, state = 0;
 	if (!evaluate(registers, &site->task.value, &value) ||
