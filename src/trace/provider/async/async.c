@@ -28,8 +28,10 @@ static struct module_tasks *tasks_in(struct provider_context *context, struct mo
 	}
 	struct table_entry *entry = table_insert(&state->async->modules, &module, sizeof(module), NULL);
 	if (!entry->pointer) {
-		entry->pointer = ARENA_NEW(context->host->arena, struct module_tasks);
-		module_tasks_read(module, context->host->remarks, entry->pointer);
+		struct module_tasks *found = entry->pointer = ARENA_NEW(context->host->arena, struct module_tasks);
+		module_tasks_read(module, context->host->remarks, found);
+		if (context->host->listing && found->refusal && found->model.kinds.count)
+			notice(context->host->remarks, NOTICE_WARNING, "%s", found->refusal->message);
 		name_methods(state->async->chains, &((struct module_tasks *)entry->pointer)->model);
 	}
 	return entry->pointer;
@@ -116,18 +118,6 @@ static void number_kinds(struct async_tasks *tasks, const struct task_group *gro
 	}
 }
 
-static void report_gaps(struct notices *notices, const struct module_tasks *found)
-{
-	const size_t count = found->model.nameless_count;
-	if (found->refusal)
-		notice(notices, NOTICE_WARNING, "%s", found->refusal->message);
-	if (count)
-		notice(notices, NOTICE_WARNING,
-		       "%zu kind%s of task in %s cannot be followed, for lack of a name\n"
-		       "Build all its crates with debug = 2 in Cargo.toml's profile.",
-		       count, plural(count), found->model.module->name);
-}
-
 /* NULL if its sites could fire twice in one process. */
 static const struct task_group *group_of(struct hook *hook, const struct probe *probe)
 {
@@ -147,7 +137,8 @@ static const struct task_group *group_of(struct hook *hook, const struct probe *
 								    .hook = hook,
 								    .probe = probe,
 								    .first_kind = tasks->kinds.count + 1 });
-	report_gaps(hook->context->host->notices, found);
+	if (found->refusal)
+		notice(hook->context->host->notices, NOTICE_WARNING, "%s", found->refusal->message);
 	if (tasks->wants_chains)
 		add_awaits(tasks, found);
 	number_kinds(tasks, group);

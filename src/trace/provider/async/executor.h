@@ -59,7 +59,6 @@ struct task_model {
 	struct dwarf_index *dwarf; /* NULL if the module has none. */
 	struct notices *notices;   /* For what cannot be followed, if the rest can. They mark no result. */
 	struct pointers *pointers; /* For instances.h. */
-	size_t nameless_count;	   /* Of the kinds that are left out, since nothing says what they are. */
 	VEC(struct task_kind) kinds;
 	VEC(struct task_site) sites;
 };

@@ -26,8 +26,8 @@ struct search {
 	struct function_matches completes;
 	struct tokio_codes codes;
 	size_t vtable_count;
-	size_t nameless_count;
-	bool has_futures;
+	bool has_nameless;
+	bool has_names;
 };
 
 /* The entry of the GOT that points at the same function is followed by other things. */
@@ -139,11 +139,11 @@ static void add_kind(struct search *search, const struct function_symbol *poll, 
 		     const uint64_t *slots)
 {
 	struct task_model *model = search->model;
-	const bool is_blocking = text_starts_with(future, blocking_task);
+	const bool is_blocking = future && text_starts_with(future, blocking_task);
 	const uint64_t complete =
 		find_complete(search, module_function_at(model->module, slots[SLOT_SHUTDOWN]), DEEPEST_CALL);
 	struct task_kind kind = {
-		.name = instance_name(model, poll, future),
+		.name = future ? instance_name(model, poll, future) : "[unnamed future]",
 		.class = is_blocking ? TASK_BLOCKING : TASK_ASYNC,
 		.poll = slots[SLOT_POLL],
 		.owner_offset = is_blocking ? 0 : slots[SLOT_SCHEDULER_OFFSET],
@@ -164,7 +164,7 @@ static void add_kind(struct search *search, const struct function_symbol *poll, 
 			instance_type(model, poll, "T", &kind.future);
 	VEC_PUSH(&search->codes, { .kind = model->kinds.count, .poll = poll->address, .complete = complete });
 	VEC_PUSH(&model->kinds, kind);
-	search->has_futures |= !is_blocking;
+	search->has_names |= !is_blocking && future;
 	if (!is_blocking)
 		add_site(model, TASK_SCHEDULED, slots[SLOT_SCHEDULE]);
 	add_site(model, complete ? TASK_ENDING : TASK_DROPPED, complete ?: slots[SLOT_SHUTDOWN]);
@@ -179,6 +179,12 @@ static bool is_worker(const char *future)
 	return text_starts_with(closure + (*closure == '<'), "tokio::runtime::scheduler::");
 }
 
+/* The schedulers of futures are each one pointer. */
+static bool is_for_closures(const uint64_t *slots)
+{
+	return slots[SLOT_ID_OFFSET] - slots[SLOT_SCHEDULER_OFFSET] != sizeof(uint64_t);
+}
+
 static void add_kinds(struct search *search, const struct function_symbol *poll)
 {
 	const char *future = find_spelling(search->model, poll, DEEPEST_CALL);
@@ -189,8 +195,9 @@ static void add_kinds(struct search *search, const struct function_symbol *poll)
 		if (!read_vtable(search->model, *holder, slots))
 			continue;
 		search->vtable_count++;
-		search->nameless_count += !future;
-		if (future && !is_worker(future))
+		search->has_nameless |= !future;
+		/* A closure that has no name cannot be told from a worker. */
+		if (future ? !is_worker(future) : !is_for_closures(slots))
 			add_kind(search, poll, future, *holder, slots);
 	}
 }
@@ -215,9 +222,8 @@ static struct error *find(struct task_model *model)
 	if (!search.vtable_count)
 		return error_new("%s uses a tokio whose tasks dowse cannot read: it knows those of 1.24 to 1.53",
 				 model->module->name);
-	if (search.nameless_count && !search.has_futures)
+	if (search.has_nameless && !search.has_names)
 		return instances_are_nameless(model, "tokio");
-	model->nameless_count += search.nameless_count;
 	tokio_add_poll_sites(model, &search.codes);
 	spawns_find(model, first_kind);
 	return NULL;

@@ -1,6 +1,7 @@
 #include "trace/provider/async/code/atomics.h"
 
 #include "base/text.h"
+#include "trace/provider/user/callee.h"
 #include "trace/provider/user/functions.h"
 
 /* On arm64 they are calls, unless all CPUs are known to have the instructions. These change only x0, x16 and x17. */
@@ -70,6 +71,7 @@ static void mark(const struct body *body, struct marks *marks)
 			marks[target_of(body, jump) - all->items].is_target = true;
 	}
 	AUTO_VEC VEC(size_t) starts = { 0 };
+	AUTO(table_deinit) struct table returning = { 0 };
 	VEC_PUSH(&starts, 0);
 	while (starts.count) {
 		for (size_t i = starts.items[--starts.count]; i < all->count && !marks[i].is_before_swaps; i++) {
@@ -77,7 +79,8 @@ static void mark(const struct body *body, struct marks *marks)
 			marks[i].is_before_swaps = true;
 			if (target_of(body, &all->items[i]))
 				VEC_PUSH(&starts, target_of(body, &all->items[i]) - all->items);
-			if (is_a(&moves, MOVE_SWAP) || instruction_ends_flow(&all->items[i]))
+			if (is_a(&moves, MOVE_SWAP) || instruction_ends_flow(&all->items[i]) ||
+			    (all->items[i].is_call && !callee_returns(body->module, &all->items[i], &returning)))
 				break;
 		}
 	}

@@ -2,6 +2,7 @@
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::io::BufRead;
+use std::os::unix::process::CommandExt;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 #[derive(Default)]
@@ -111,6 +113,21 @@ async fn rally(rounds: u64) {
     pong.await.unwrap();
 }
 
+/// An abort that comes during the last poll is too late.
+async fn abort_in_poll(is_last: bool) {
+    let (sender, receiver) = tokio::sync::oneshot::channel::<JoinHandle<()>>();
+    let (alive, ended) = tokio::sync::oneshot::channel::<()>();
+    let task = tokio::spawn(Hasty::new(async move {
+        let _alive = alive;
+        receiver.await.unwrap().abort();
+        if !is_last {
+            std::future::pending().await
+        }
+    }));
+    sender.send(task).unwrap();
+    ended.await.unwrap_err();
+}
+
 async fn breed(rounds: u64) {
     for round in 0..rounds {
         tokio::spawn(Brief::new(async {})).await.unwrap();
@@ -128,14 +145,7 @@ async fn breed(rounds: u64) {
         }
         victim.abort();
         victim.await.unwrap_err();
-        // An abort that comes during its last poll is too late.
-        let hasty = tokio::spawn(Hasty::new(async move {
-            let start = Instant::now();
-            while start.elapsed() < Duration::from_micros(round % 16) {}
-        }));
-        stay_ready().await;
-        hasty.abort();
-        hasty.await.ok();
+        abort_in_poll(round % 3 == 0).await;
         if round % 50 == 0 {
             let quietly = async { std::panic::resume_unwind(Box::new(())) };
             tokio::spawn(Panicking::new(quietly)).await.unwrap_err();
@@ -230,6 +240,13 @@ fn main() {
         "stress" => runtime.block_on(stress(count)),
         "rally" => runtime.block_on(rally(count)),
         "park" => runtime.block_on(park(count)),
+        "quit" => {
+            runtime.block_on(park(count));
+            block(100);
+            println!("elapsed {}", start.elapsed().as_nanos());
+            let error = std::process::Command::new("sleep").arg("0.5").exec();
+            panic!("{error}");
+        }
         "planted" => runtime.block_on(planted()),
         "nested" => runtime.block_on(nested()),
         "later" => {
