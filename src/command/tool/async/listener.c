@@ -35,8 +35,7 @@ struct error *async_follow_launcher(struct async_listener *async, const char *pr
 {
 	if (!is_launcher(program))
 		return NULL;
-	notice(async->notices, NOTICE_INFO,
-	       "%s has no async tasks itself, so dowse traces the Rust programs that it starts",
+	notice(async->notices, NOTICE_INFO, "following the children of %s, to find the async Rust program",
 	       async->tally.settings.is_attached ? "the process" : program);
 	return d_options_assign(options, "followchildren");
 }

@@ -91,9 +91,11 @@ static void add_tasks(const struct async_report *report, struct buf *out)
 		   has_older ? "  OLDER" : "");
 	VEC_FOR (task, &report->tasks)
 		add_task(out, *task, has_older);
-	buf_puts(out, "  BUSY leaves out the ");
-	add_time(out, 0, in_probes);
-	buf_puts(out, " that dowse's probes added to the polls.\n");
+	if (in_probes) {
+		buf_puts(out, "  BUSY leaves out the ");
+		add_time(out, 0, in_probes);
+		buf_puts(out, " that dowse's probes added to the polls.\n");
+	}
 	if (has_late)
 		buf_puts(out, "  + Some of these were first seen at a poll, so their time in the queue before it is "
 			      "missing.\n");
