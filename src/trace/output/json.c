@@ -352,8 +352,10 @@ static void incomplete(struct page *page, const char *losses)
 {
 	open_internal_probe(page, "INCOMPLETE");
 	put_string(page, "msg", losses);
+	/* Not end_record(), which may take back a record that has no output. */
 	open_group(page, "output", '[');
-	end_record(page);
+	close_group(page, ']');
+	close_group(page, '}');
 }
 
 static void summarize(struct page *page, const struct report *report)
