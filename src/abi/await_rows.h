@@ -71,7 +71,6 @@ struct await_walk {
 	uint64_t key;
 	uint64_t bias;
 	uint64_t sum;
-	uint64_t words[2];
 	uint32_t row;
 	uint32_t parent;
 	uint32_t fork_count;

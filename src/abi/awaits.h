@@ -111,19 +111,21 @@ AWAIT_INLINE bool await_fork(struct await_walk *walk, const struct await_row *ro
 	return is_partial ? await_go(walk, ROW_MORE) : await_resume(walk);
 }
 
-AWAIT_INLINE bool await_slice(struct await_memory *memory, struct await_walk *walk, const struct await_row *row)
+AWAIT_INLINE bool await_slice(struct await_memory *memory, struct await_walk *walk, const struct await_row *row,
+			      uint64_t start)
 {
-	if (!await_read(memory, walk->address + row->value, sizeof(uint64_t), &walk->words[1]))
+	uint64_t words[2];
+	if (!await_read(memory, walk->address + row->value, sizeof(uint64_t), words))
 		return await_go(walk, ROW_UNREADABLE);
-	const uint64_t length = walk->words[1], count = length < walk->members_left ? length : walk->members_left;
+	const uint64_t length = words[0], count = length < walk->members_left ? length : walk->members_left;
 	walk->members_left -= count;
-	walk->address = walk->words[0];
+	walk->address = start;
 	return await_fork(walk, row, count, count < length);
 }
 
-AWAIT_INLINE bool await_link(struct await_walk *walk, const struct await_row *row)
+AWAIT_INLINE bool await_link(struct await_walk *walk, const struct await_row *row, uint64_t next)
 {
-	walk->address = walk->words[0];
+	walk->address = next;
 	if (!walk->address)
 		return await_resume(walk);
 	if (!walk->members_left)
@@ -139,10 +141,11 @@ AWAIT_INLINE bool await_step(struct await_memory *memory, struct await_walk *wal
 	if (row->frame && !await_add(walk, row->frame))
 		return false;
 	walk->address += row->offset;
-	walk->words[0] = 0;
-	if (row->size && !await_read(memory, walk->address + row->at, row->size, walk->words))
+	/* On the stack, since a hardened kernel takes a lock to check a copy into a map. */
+	uint64_t words[2] = { 0 };
+	if (row->size && !await_read(memory, walk->address + row->at, row->size, words))
 		return await_go(walk, ROW_UNREADABLE);
-	const uint64_t word = walk->words[0];
+	const uint64_t word = words[0];
 	if (row->op == OP_SWITCH)
 		return await_go(walk, row->first + (word - row->value < row->count ? word - row->value : row->count));
 	switch (row->op) {
@@ -152,22 +155,25 @@ AWAIT_INLINE bool await_step(struct await_memory *memory, struct await_walk *wal
 		walk->address = word;
 		return await_go(walk, row->first);
 	case OP_LINK:
-		return await_link(walk, row);
+		return await_link(walk, row, word);
 	case OP_DYN:
 		walk->address = word;
-		walk->key = walk->words[1] - walk->bias;
+		walk->key = words[1] - walk->bias;
 		return await_go(walk, row->first + (await_hash(walk->key) & row->value));
 	case OP_MATCH:
 		return await_go(walk, walk->key == row->value ? row->first : walk->row + 1);
 	case OP_MASK:
-		walk->key = 0;
-		return await_go(walk, await_read(memory, word, row->count, &walk->key) ? row->first : ROW_UNREADABLE);
+		words[0] = 0;
+		if (!await_read(memory, word, row->count, words))
+			return await_go(walk, ROW_UNREADABLE);
+		walk->key = words[0];
+		return await_go(walk, row->first);
 	case OP_UNLESS:
 		return await_go(walk, walk->key & row->value ? ROW_NOTHING : row->first);
 	case OP_FORK:
 		return await_fork(walk, row, row->count, false);
 	case OP_SLICE:
-		return await_slice(memory, walk, row);
+		return await_slice(memory, walk, row, word);
 	default:
 		return await_resume(walk);
 	}
