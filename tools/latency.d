@@ -13,7 +13,7 @@
 inline int stands_alone = 1;
 $7
 inline int explains = lists || draws;
-inline int is_traced = is_function || $traced;
+inline int is_traced = is_function ? is_plain : $traced;
 inline int is_exiting = curthread->flags & 0x4;
 inline int is_killed = curthread->flags & 0x400;
 
@@ -329,7 +329,7 @@ END
 	printa("$6count %@d, min %@d ns, mean %@d ns, max %@d ns\np50 %@d ns, p90 %@d ns, p99 %@d ns, p99.9 %@d ns\n%@d\n",
 	    @count, @min, @mean, @max, @p50, @p90, @p99, @p999, @ns);
 	printa("Calls that changed threads, and whose time includes the probes' own cost: %@d\n", @uncorrected);
-	printa("Calls that passed the limit only with the probes' own cost, and are not listed: %@d\n", @over_with_cost);
+	printa("over with cost %@d\n", @over_with_cost);
 	printa("abandoned %@d\n", @abandoned);
 	printa("unsampled %@d ns in %s %d/%d%k", @unsampled);
 }

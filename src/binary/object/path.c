@@ -1,10 +1,15 @@
 #include "binary/object/path.h"
 
+#include "base/hash.h"
 #include "binary/object/zydis.h"
 
 /* The roots that are not an instruction's. A table's offset is its address. */
 enum { ROOT_ENTRY = 1, ROOT_RELATIVE_TABLE = ROOT_ENTRY + X86_REGISTERS, ROOT_ABSOLUTE_TABLE, ROOTS_EACH = 32 };
 enum { MOST_CELLS_SEARCHED = 4096 };
+
+/* In a root: what was loaded from the fixed address in its other bits. */
+#define ROOT_IS_SLOT (UINT64_C(1) << 62)
+#define ROOT_IS_SUM (UINT64_C(1) << 63)
 
 enum {
 	SAVED_BY_CALLER = 1 << X86_RAX | 1 << X86_RCX | 1 << X86_RDX | 1 << X86_RSI | 1 << X86_RDI | 1 << X86_R8 |
@@ -76,7 +81,7 @@ static struct term sum(const struct step *step, struct term a, struct term b)
 		return a.offset == b.offset ? (struct term){ ROOT_RELATIVE_TABLE, a.offset }
 					    : unknown(step, NO_REGISTER);
 	/* A sum of two unknowns is the same wherever it is made. */
-	const uint64_t both = (a.root * 0x9e3779b97f4a7c15 + b.root * 0x9e3779b97f4a7c15) | 1ULL << 63;
+	const uint64_t both = (hash_bytes(&a.root, sizeof(a.root)) + hash_bytes(&b.root, sizeof(b.root))) | ROOT_IS_SUM;
 	return (struct term){ a.root && b.root ? both : a.root | b.root, a.offset + b.offset };
 }
 
@@ -107,8 +112,8 @@ static struct term recall(const struct step *step, struct term address, uint16_t
 {
 	const struct memory_cell *cell = step->before->memory;
 	for (size_t searched = 0; cell && searched < MOST_CELLS_SEARCHED; cell = cell->earlier, searched++) {
-		if (cell->address.root != address.root ||
-		    (address.offset - cell->address.offset >= cell->size && cell->address.offset - address.offset >= size))
+		if (cell->address.root != address.root || (address.offset - cell->address.offset >= cell->size &&
+							   cell->address.offset - address.offset >= size))
 			continue;
 		if (cell->address.offset == address.offset && cell->size >= size)
 			return narrowed(step, cell->value, 8 * size);
@@ -135,7 +140,8 @@ static bool read_table(const struct step *step, const ZydisDecodedOperand *memor
 {
 	const struct term base = register_term(step, memory->mem.base), index = register_term(step, memory->mem.index);
 	const struct switch_table table = { .address = base.offset + memory->mem.disp.value,
-					    .is_relative = step->decoded.instruction.mnemonic == ZYDIS_MNEMONIC_MOVSXD };
+					    .is_relative =
+						    step->decoded.instruction.mnemonic == ZYDIS_MNEMONIC_MOVSXD };
 	if (base.root || memory->mem.scale != (table.is_relative ? 4 : 8) || memory->size != 8 * memory->mem.scale)
 		return false;
 	uint64_t target;
@@ -154,6 +160,8 @@ static struct term value_of(const struct step *step, const ZydisDecodedOperand *
 	case ZYDIS_OPERAND_TYPE_REGISTER:
 		return narrowed(step, register_term(step, operand->reg.value), operand->size);
 	case ZYDIS_OPERAND_TYPE_MEMORY:
+		if (operand->mem.base == ZYDIS_REGISTER_RIP && operand->size == 64)
+			return (struct term){ .root = ROOT_IS_SLOT | address_of(step, operand).offset };
 		return read_table(step, operand, &entry) ? entry
 							 : recall(step, address_of(step, operand), operand->size / 8);
 	default:
@@ -264,14 +272,14 @@ uint32_t path_add(struct path *path, uint64_t address)
 	return changed;
 }
 
-static struct operand stored_byte(const struct step *step)
+static struct operand stored_value(const struct step *step)
 {
 	const ZydisDecodedOperand *from = &step->decoded.operands[1];
-	struct operand value = operand_of_register(NO_REGISTER, 1);
+	struct operand value = operand_of_register(NO_REGISTER, 8);
 	if (step->decoded.instruction.mnemonic != ZYDIS_MNEMONIC_MOV)
 		return (struct operand){ 0 };
 	if (from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-		value.displacement = (uint8_t)from->imm.value.u;
+		value.displacement = from->imm.value.s;
 	} else {
 		value.base = whole_register_number(from->reg.value);
 		value.shift = from->reg.value >= ZYDIS_REGISTER_AH && from->reg.value <= ZYDIS_REGISTER_BH ? 8 : 0;
@@ -296,8 +304,8 @@ struct memory_use path_memory_use(const struct path *path, uint64_t address)
 		use.place.index = register_number(operand->mem.index);
 		use.place.scale = operand->mem.scale;
 		use.place.displacement = operand->mem.disp.value;
-		if (use.stores && use.size == 1)
-			use.value = stored_byte(&step);
+		if (use.stores)
+			use.value = stored_value(&step);
 		return use;
 	}
 	return (struct memory_use){ 0 };
@@ -321,6 +329,19 @@ static struct term jump_operand(const struct path *path, uint64_t address)
 	struct step step;
 	return step_init(&step, path, address) ? value_of(&step, &step.decoded.operands[0])
 					       : unknown(&step, NO_REGISTER);
+}
+
+struct instruction path_resolve_call(const struct path *path, const struct instruction *call)
+{
+	struct instruction resolved = *call;
+	if (call->target || call->reference)
+		return resolved;
+	const struct term callee = jump_operand(path, call->address);
+	if (!callee.root)
+		resolved.target = callee.offset;
+	else if ((callee.root & (ROOT_IS_SLOT | ROOT_IS_SUM)) == ROOT_IS_SLOT && !callee.offset)
+		resolved.reference = callee.root & ~ROOT_IS_SLOT;
+	return resolved;
 }
 
 bool path_jump_target(const struct path *path, uint64_t address, uint64_t *out)

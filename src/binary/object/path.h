@@ -30,7 +30,7 @@ struct memory_use {
 	bool stores;
 	struct term address;
 	struct operand place; /* The same address, as a probe on the instruction finds it. */
-	struct operand value; /* What a move of one byte stores. Otherwise its size is 0. */
+	struct operand value; /* What a move of a number or an integer register stores. Otherwise its size is 0. */
 };
 
 struct switch_table {
@@ -53,6 +53,8 @@ void path_assume_byte(struct path *path, struct term address, uint8_t value);
 /* Where the stack pointer was at the entry. */
 MUST_USE bool path_find_frame(const struct path *path, struct operand *out);
 
+/* A copy of the call, with the target, or the slot of the GOT, that its register holds. */
+struct instruction path_resolve_call(const struct path *path, const struct instruction *call);
 /* For the indirect jump at `address`. */
 MUST_USE bool path_jump_target(const struct path *path, uint64_t address, uint64_t *out);
 MUST_USE bool path_jump_table(const struct path *path, uint64_t address, struct switch_table *out);

@@ -71,7 +71,8 @@ static bool is_probe_description(const char *operand)
 	return last && strchr(operand, ':') < last && last[-1] != ':';
 }
 
-static struct error *choose_function(const struct latency_flags *flags, struct arena *arena, const char **out)
+static struct error *choose_function(const struct latency_flags *flags, struct arena *arena, const char **out,
+				     struct async_choice *async)
 {
 	const char *operand = flags->common.operands.items[0];
 	if (is_probe_description(operand) || strstr(operand, ":::"))
@@ -89,6 +90,13 @@ static struct error *choose_function(const struct latency_flags *flags, struct a
 	out[KEY] = "process, uregs[R_SP], probefunc";
 	out[AGGREGATION_KEYS] = "[probemod, probefunc]";
 	out[HEADING] = "%s`%s: ";
+	*async = latency_choose_async(flags->common.program, parts.arguments[0], parts.arguments[1], arena);
+	if (async->has_plain)
+		return NULL;
+	out[START] = out[END] = "BEGIN"; /* Their clauses do nothing, but declare what the others use. */
+	if (flags->label)
+		return error_usage(
+			"the arguments of an async function are gone by its first poll, so it takes no --label");
 	return NULL;
 }
 
@@ -105,7 +113,8 @@ static bool is_in_go(const char *program)
 }
 
 /* With a key, the thread works on other things meanwhile, and their probes need not have held the pair up. */
-static const char *make_constants(const struct latency_flags *flags, struct arena *arena)
+static const char *make_constants(const struct latency_flags *flags, const struct async_choice *async,
+				  struct arena *arena)
 {
 	const bool is_function = latency_is_function(flags);
 	return arena_printf(
@@ -114,12 +123,12 @@ static const char *make_constants(const struct latency_flags *flags, struct aren
 		"inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;\n"
 		"inline int has_goroutines = %d;\ninline uint64_t pauses = %s;\n"
 		"inline uint64_t return_address = %s;\ninline int64_t argument[int n] = %s;\n"
-		"typedef %s label_t;",
+		"typedef %s label_t;\ninline int is_plain = %d && !(%s);",
 		is_function, flags->key != NULL, (unsigned long long)flags->over_ns, latency_lists(flags),
 		flags->common.has_profile, flags->common.thread_ids, is_function && is_in_go(flags->common.program),
 		flags->key ? "0" : "pausetime", is_function ? RETURN_ADDRESS : "0",
 		latency_shows_arguments(flags) ? "n == 0 ? arg0 : n == 1 ? arg1 : n == 2 ? arg2 : arg3" : "0",
-		flags->label ? "string" : "long");
+		flags->label ? "string" : "long", async->has_plain, async->is_builder);
 }
 
 static struct error *choose(const struct tool_flags *common, struct arena *arena, struct tool_script *out)
@@ -131,13 +140,16 @@ static struct error *choose(const struct tool_flags *common, struct arena *arena
 		return error_usage("latency lists each call by itself, so --no-threads has nothing to merge");
 	const char **arguments = out->arguments;
 	out->name = "latency.d";
-	TRY((latency_is_function(flags) ? choose_function : choose_pair)(flags, arena, arguments));
+	struct async_choice async = { .is_builder = "0" };
+	TRY(latency_is_function(flags) ? choose_function(flags, arena, arguments, &async)
+				       : choose_pair(flags, arena, arguments));
+	out->text = async.script;
 
 	const char *label = flags->label;
 	arguments[LABEL] = label ? arena_printf(arena, "sizeof(%s) > 8 ? (string)(%s) : lltostr((int64_t)(%s))", label,
 						label, label)
 				 : "0";
-	arguments[CONSTANTS] = make_constants(flags, arena);
+	arguments[CONSTANTS] = make_constants(flags, &async, arena);
 	/* Without explanations, samples only find the calls that are still running at the end. */
 	arguments[RATE] = latency_explains(flags) ? "997" : "97";
 	arguments[LAST_STACK] = common->has_profile ? "\n\tthis->user = ustack();" : "";
@@ -188,6 +200,10 @@ static struct error *run(struct console *console, struct invocation *invocation,
 	if (error && !latency_is_function(flags) && text_starts_with(error->message, "no probe matches :"))
 		return error_hint(error, "Two operands are the probes at the start and at the end. For several "
 					 "functions, give one pattern.");
+	if (error && text_starts_with(error->message, "no function matches") && !strstr(error->message, "debug = ") &&
+	    latency_program_has_rust(flags->common.program))
+		return error_hint(
+			error, "An async function is found only in an executable that was built with debug = 1 or 2.");
 	return blame_expression(error, flags, invocation->script.text) ?: later;
 }
 

@@ -1,6 +1,7 @@
 /* Follows the threads' waits and samples, splits each slow call by them, and keeps the slowest calls. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "command/tool/async/frames.h"
 #include "command/tool/latency.h"
 #include "stack/recorder.h"
 
@@ -29,6 +30,7 @@ struct latency {
 	struct call_list slowest;
 	struct latency_totals totals;
 	struct latency_summary summary;
+	struct async_timer *async; /* For functions. */
 
 	size_t records_until_merge;
 	uint64_t merge_time; /* Once the open calls have been read for a merge, when that was. */
@@ -40,6 +42,8 @@ static struct latency *latency_of(struct listener *listener)
 	struct latency *latency = CONTAINER_OF(listener, struct latency, listener);
 	if (listener->recorder && !latency->is_recording)
 		recorder_start(listener->recorder, RECORDING_WALL, 0, NULL);
+	if (!latency->is_recording && latency_is_function(latency->flags))
+		latency->async = async_timer_new(listener, latency->flags);
 	latency->is_recording = true;
 	return latency;
 }
@@ -57,6 +61,11 @@ static struct thread *thread_of(struct latency *latency, uint64_t id)
 	struct thread *thread = &threads_insert(&latency->threads, id, NULL)->value;
 	thread->timeline.is_drawn = latency->listener.recorder;
 	return thread;
+}
+
+struct timeline *latency_timeline_of(struct listener *listener, uint64_t thread)
+{
+	return &thread_of(latency_of(listener), thread)->timeline;
 }
 
 static void thread_deinit(struct thread *thread)
@@ -82,9 +91,9 @@ static void keep_slowest(struct latency *latency)
 		call_deinit(&latency->slowest.items[--latency->slowest.count]);
 }
 
-static void add_bound(struct latency *latency, uint64_t thread, uint64_t time)
+void latency_add_bound(struct listener *listener, uint64_t thread, uint64_t time)
 {
-	struct time_list *bounds = &thread_of(latency, thread)->bounds;
+	struct time_list *bounds = &thread_of(latency_of(listener), thread)->bounds;
 	VEC_PUSH(bounds, time);
 }
 
@@ -95,7 +104,7 @@ static void prepare_merge(struct latency *latency, uint64_t now)
 	note_error(latency, latency_read_outer_calls(&latency->listener, &open));
 	VEC_FOR (call, &open) {
 		if (!thread_of(latency, call->thread)->has_exited)
-			add_bound(latency, call->thread, call->period.from);
+			latency_add_bound(&latency->listener, call->thread, call->period.from);
 	}
 	latency->records_until_merge = open.count;
 	latency->horizon = now - MIN(now - 1, SETTLING_NS);
@@ -106,9 +115,13 @@ static void prepare_merge(struct latency *latency, uint64_t now)
 static void merge(struct latency *latency)
 {
 	keep_slowest(latency);
+	if (latency->async)
+		async_timer_add_bounds(latency->async);
 	VEC_FOR (call, &latency->slowest) {
-		add_bound(latency, call->thread, call->period.from);
-		add_bound(latency, call->thread, call->period.to + 1);
+		if (call->is_async)
+			continue;
+		latency_add_bound(&latency->listener, call->thread, call->period.from);
+		latency_add_bound(&latency->listener, call->thread, call->period.to + 1);
 	}
 	AUTO(threads_deinit) struct threads old = latency->threads;
 	latency->threads = (struct threads){ 0 };
@@ -137,19 +150,41 @@ static void merge_when_due(struct latency *latency, uint64_t now)
 	}
 }
 
-/* Takes the call over. */
-static void add_slow_call(struct latency *latency, struct timed_call *call, bool has_one_thread)
+void latency_count_call(struct listener *listener, const struct probe *probe, const struct timed_call *call)
 {
-	struct timeline *timeline = has_one_thread ? &thread_of(latency, call->thread)->timeline : NULL;
+	struct latency *latency = latency_of(listener);
+	const uint64_t ns = call_ns(call), over_ns = latency->flags->over_ns;
+	latency_summary_count(&latency->summary, probe, ns, call->paused_ns);
+	latency->totals.over_with_cost_count += ns < over_ns && ns + call->paused_ns >= over_ns;
+}
+
+static void take_task_pieces(struct timed_call *call, const struct timeline *timeline)
+{
+	const struct piece_list pieces = timeline_pieces(timeline, call->period);
+	VEC_FOR (piece, &pieces) {
+		VEC_PUSH(&call->pieces, *piece);
+		if (piece_is_between_polls(piece)) {
+			call->ns[piece->state] -= piece->weight;
+			call->ns[piece->state == EVENT_BLOCKED ? EVENT_WAITING : EVENT_QUEUED] += piece->weight;
+		}
+	}
+}
+
+void latency_add_slow_call(struct listener *listener, struct timed_call *call, struct timeline *timeline)
+{
+	struct latency *latency = latency_of(listener);
 	if (latency_explains(latency->flags)) {
 		call->split = !timeline ? SPLIT_ACROSS_THREADS
 			      : timeline_split(timeline, call->period, call->wait_count, call->ns) ? SPLIT_KNOWN
 												   : SPLIT_LOST;
 	}
+	if (call->split == SPLIT_KNOWN && call->is_async)
+		take_task_pieces(call, timeline);
 	if (call->split == SPLIT_KNOWN)
 		leave_out_pause(call->ns, call->paused_ns);
 	if (latency->listener.recorder)
-		latency_draw_call(latency->listener.recorder, timeline, call);
+		latency_draw_call(latency->listener.recorder, call->is_async ? async_timer_namer(latency->async) : NULL,
+				  timeline, call);
 	if (!call->is_in_progress && !latency_lists(latency->flags)) {
 		call_deinit(call);
 		return;
@@ -165,27 +200,14 @@ static struct stack_pair stacks_of(const struct value *values)
 	return (struct stack_pair){ .user = values[EVENT_USER].stack, .kernel = values[EVENT_KERNEL].stack };
 }
 
-/* That time is none of the call's, so the sample must not claim a share of what is. */
-static bool is_in_uprobe(const struct named_stack *kernel)
-{
-	static const char *const entrances[] = { "asm_exc_int3", "asm_exc_debug", "__x64_sys_uprobe",	 "el0_dbg",
-						 "el0_brk64",	 "el0_softstp",	  "uprobe_notify_resume" };
-	for (size_t depth = 0; depth < kernel->count; depth++) {
-		for (size_t i = 0; i < ARRAY_LEN(entrances); i++) {
-			if (text_equal(kernel->frames[depth]->parts.function ?: "", entrances[i]))
-				return true;
-		}
-	}
-	return false;
-}
-
 static bool on_printf(struct listener *listener, const struct clause_record *record, const char *format,
 		      const struct value_list *list)
 {
 	struct latency *latency = latency_of(listener);
 	const struct value *values = list->items;
 	if (text_starts_with(format, "sample ")) {
-		if (latency->flags->key || !is_in_uprobe(values[EVENT_KERNEL].stack))
+		/* A probe's time is none of the call's, so its sample must not claim a share of what is. */
+		if (latency->flags->key || !named_stack_is_in_uprobe(values[EVENT_KERNEL].stack))
 			timeline_add_sample(&thread_of(latency, values[EVENT_THREAD].integer)->timeline,
 					    values[EVENT_TIME].integer, stacks_of(values));
 	} else if (text_starts_with(format, "wait ")) {
@@ -198,11 +220,13 @@ static bool on_printf(struct listener *listener, const struct clause_record *rec
 	} else if (text_starts_with(format, "call ")) {
 		bool has_one_thread;
 		struct timed_call call = call_from_record(values, &has_one_thread);
-		add_slow_call(latency, &call, has_one_thread);
+		latency_add_slow_call(listener, &call,
+				      has_one_thread ? latency_timeline_of(listener, call.thread) : NULL);
 	} else if (text_starts_with(format, "exit ")) {
 		thread_of(latency, values[0].integer)->has_exited = true;
-	} else {
-		return false;
+	} else if (!latency->async || !async_timer_take(latency->async, record->probe, format, values)) {
+		/* The script does not know which calls of async functions have ended. */
+		return text_starts_with(format, "%s.") && latency->async && async_timer_has_timed(latency->async);
 	}
 	merge_when_due(latency, record->header->timestamp);
 	return true;
@@ -214,6 +238,16 @@ static bool on_printa(struct listener *listener, const char *format, const struc
 	if (text_starts_with(format, "abandoned ")) {
 		VEC_FOR (row, &report->rows)
 			latency->totals.abandoned_count += report_cell(report, row, 0)->value;
+	} else if (text_starts_with(format, "over with cost ")) {
+		VEC_FOR (row, &report->rows)
+			latency->totals.over_with_cost_count += report_cell(report, row, 0)->value;
+	} else if (text_starts_with(format, "polls of other tasks ")) {
+		AUTO_VEC struct value_list keys = { 0 };
+		VEC_FOR (row, &report->rows) {
+			load_keys(report->columns[0], row->key, &keys);
+			async_timer_check_chain(latency->async, keys.items[0].integer, 0,
+						report_cell(report, row, 0)->value);
+		}
 	} else if (text_starts_with(format, "unsampled ")) {
 		latency_draw_unsampled(listener->recorder, report);
 	} else {
@@ -233,7 +267,8 @@ static void add_leftovers(struct latency *latency)
 	VEC_FOR (call, &leftovers.in_progress) {
 		if (call_ns(call) < latency->flags->over_ns)
 			continue;
-		add_slow_call(latency, call, !call->process);
+		latency_add_slow_call(&latency->listener, call,
+				      call->process ? NULL : &thread_of(latency, call->thread)->timeline);
 		*call = (struct timed_call){ 0 };
 	}
 }
@@ -242,11 +277,16 @@ static void on_finish(struct listener *listener)
 {
 	struct latency *latency = latency_of(listener);
 	add_leftovers(latency);
+	if (latency->async)
+		note_error(latency, async_timer_finish(latency->async));
 	keep_slowest(latency);
 	latency_print_costs(listener, &latency->summary);
+	if (latency->async)
+		async_timer_print(latency->async);
 	latency_print_totals(listener, latency->flags, &latency->totals);
 	VEC_FOR (call, &latency->slowest)
-		latency_print_call(listener, latency->flags, call, &thread_of(latency, call->thread)->timeline);
+		latency_print_call(listener, latency->flags, call, &thread_of(latency, call->thread)->timeline,
+				   call->is_async ? async_timer_namer(latency->async)->chains : NULL);
 	if (latency->totals.slow_count > latency->slowest.count)
 		LISTENER_PRINT(listener, "\nand %d more\n",
 			       value_of_integer((int64_t)(latency->totals.slow_count - latency->slowest.count)));
@@ -275,6 +315,7 @@ struct error *latency_listener_free(struct listener *listener)
 		thread_deinit(&entry->value);
 	threads_deinit(&latency->threads);
 	call_list_deinit(&latency->slowest);
+	async_timer_free(latency->async);
 	latency_summary_deinit(&latency->summary);
 	return latency->error;
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "command/tool/latency.h"
 #include "trace/output/editor.h"
+#include "trace/provider/async/executor.h"
 #include "trace/provider/user/hit_costs.h"
 
 enum {
@@ -147,7 +148,7 @@ static void explain_state(struct listener *listener, const struct timed_call *ca
 	AUTO(stack_weights_deinit) struct stack_weights stacks = { 0 };
 	uint64_t total = 0;
 	VEC_FOR (piece, pieces) {
-		if (piece->state != state)
+		if (piece->state != state || piece_is_between_polls(piece))
 			continue;
 		total += piece->weight;
 		add_stacks(listener, &stacks, piece->stacks, piece->weight);
@@ -167,6 +168,31 @@ static bool is_large_part(uint64_t part, uint64_t whole)
 	return (double)part * 100 >= (double)whole * STATE_PERCENT;
 }
 
+static void print_share(struct listener *listener, const struct timed_call *call, enum event_state state,
+			const char *text)
+{
+	if (is_large_part(call->ns[state], call_ns(call)))
+		LISTENER_PRINT(listener, "    %d%% %s\n",
+			       number((uint64_t)(100 * (double)call->ns[state] / (double)call_ns(call))),
+			       value_of_string(text));
+}
+
+static void explain_async(struct listener *listener, const struct timed_call *call, struct chains *chains)
+{
+	LISTENER_PRINT(listener, "    waiting %'d ns, queued %'d ns, running %'d ns, runnable %'d ns, blocked %'d ns\n",
+		       number(call->ns[EVENT_WAITING]), number(call->ns[EVENT_QUEUED]), number(call->ns[EVENT_RUNNING]),
+		       number(call->ns[EVENT_RUNNABLE]), number(call->ns[EVENT_BLOCKED]));
+	if (!call_ns(call))
+		return;
+	latency_explain_awaits(listener, chains, call);
+	print_share(listener, call, EVENT_QUEUED, "woken, and waiting for a worker");
+	print_share(listener, call, EVENT_RUNNABLE, "waiting for a CPU");
+	if (is_large_part(call->ns[EVENT_BLOCKED], call_ns(call)))
+		explain_state(listener, call, &call->pieces, EVENT_BLOCKED);
+	if (is_large_part(call->ns[EVENT_RUNNING], call_ns(call)))
+		explain_state(listener, call, &call->pieces, EVENT_RUNNING);
+}
+
 static void explain(struct listener *listener, const struct timed_call *call, const struct timeline *timeline)
 {
 	LISTENER_PRINT(listener, "    running %'d ns, runnable %'d ns, blocked %'d ns\n",
@@ -176,9 +202,7 @@ static void explain(struct listener *listener, const struct timed_call *call, co
 		return;
 	struct piece_list pieces = timeline_pieces(timeline, call->period);
 	/* Where a thread lost its CPU says little about why it had to wait for one. */
-	if (is_large_part(call->ns[EVENT_RUNNABLE], call_ns(call)))
-		LISTENER_PRINT(listener, "    %d%% waiting for a CPU\n",
-			       number((uint64_t)(100 * (double)call->ns[EVENT_RUNNABLE] / (double)call_ns(call))));
+	print_share(listener, call, EVENT_RUNNABLE, "waiting for a CPU");
 	bool is_mostly_blocked = call->ns[EVENT_BLOCKED] > call->ns[EVENT_RUNNING];
 	enum event_state lesser = is_mostly_blocked ? EVENT_RUNNING : EVENT_BLOCKED;
 	explain_state(listener, call, &pieces, is_mostly_blocked ? EVENT_BLOCKED : EVENT_RUNNING);
@@ -202,6 +226,8 @@ static void add_title(struct buf *out, const struct latency_flags *flags, const 
 {
 	if (latency_is_function(flags))
 		buf_puts(out, call->function);
+	if (call->is_async)
+		return;
 	if (flags->label)
 		buf_printf(out, "%s%s", out->size ? " " : "", call->label);
 	if (!latency_shows_arguments(flags))
@@ -227,25 +253,52 @@ static void add_time_of_day(struct buf *out, uint64_t time)
 		   date_ns % NS_PER_SECOND / NS_PER_US);
 }
 
-void latency_print_call(struct listener *listener, const struct latency_flags *flags, const struct timed_call *call,
-			const struct timeline *timeline)
+static void add_place(struct buf *out, const struct timed_call *call)
 {
+	AUTO_BUF struct buf place = { 0 };
+	if (call->kind)
+		buf_printf(&place, "task %llu, %s, of process %d", (unsigned long long)call->task, call->kind->name,
+			   call->pid);
+	else
+		buf_printf(&place, "%s %d/%d", *call->thread_name ? call->thread_name : "thread", call->pid,
+			   call->ending_tid ?: call->tid);
+	text_add_printable(out, place.data, place.size);
+}
+
+static void print_async_detail(struct listener *listener, const struct timed_call *call, struct chains *chains)
+{
+	if (call->split == SPLIT_KNOWN)
+		explain_async(listener, call, chains);
+	else if (call->split == SPLIT_ACROSS_THREADS)
+		LISTENER_PRINT(listener, "    not split: %s\n",
+			       value_of_string(call->has_changed_tasks
+						       ? "it was not in one task throughout"
+						       : "it is in no task of an executor that dowse knows"));
+	else if (call->stacks.chain)
+		latency_print_last_await(listener, chains, call);
+}
+
+void latency_print_call(struct listener *listener, const struct latency_flags *flags, const struct timed_call *call,
+			const struct timeline *timeline, struct chains *chains)
+{
+	AUTO_BUF struct buf place = { 0 };
 	AUTO_BUF struct buf title = { 0 };
 	AUTO_BUF struct buf printable = { 0 };
 	AUTO_BUF struct buf time = { 0 };
 	add_title(&title, flags, call);
 	text_add_printable(&printable, buf_text(&title), title.size);
+	add_place(&place, call);
 	add_time_of_day(&time, call->period.from);
-	LISTENER_PRINT(listener, "\n%'d ns%s%s%s\n    from %s in %s %d/%d\n", number(call_ns(call)),
+	LISTENER_PRINT(listener, "\n%'d ns%s%s%s\n    from %s in %s\n", number(call_ns(call)),
 		       value_of_string(call->is_in_progress ? " so far" : ""), value_of_string(title.size ? "  " : ""),
-		       value_of_string(buf_text(&printable)), value_of_string(time.data),
-		       value_of_string(*call->thread_name ? call->thread_name : "thread"), number(call->pid),
-		       number(call->ending_tid ?: call->tid));
+		       value_of_string(buf_text(&printable)), value_of_string(time.data), value_of_string(place.data));
 	if (call->paused_ns && is_large_part(call->paused_ns / HIT_UNLIKENESS, call_ns(call)))
 		LISTENER_PRINT(listener, "    give or take %'d ns, since the probes' own cost of %'d ns is left out\n",
 			       number(call->paused_ns / HIT_UNLIKENESS), number(call->paused_ns));
 
-	if (call->split == SPLIT_KNOWN)
+	if (call->is_async && call->split != SPLIT_LOST)
+		print_async_detail(listener, call, chains);
+	else if (call->split == SPLIT_KNOWN)
 		explain(listener, call, timeline);
 	else if (call->split == SPLIT_LOST)
 		listener_print(listener, "    not split: some of its waits were lost\n", NULL, 0);
@@ -262,6 +315,10 @@ void latency_print_totals(struct listener *listener, const struct latency_flags 
 {
 	bool is_function = latency_is_function(flags);
 	struct value noun = value_of_string(is_function ? "Calls" : "Pairs");
+	if (totals->over_with_cost_count)
+		LISTENER_PRINT(listener,
+			       "Calls that passed the limit only with the probes' own cost, and are not listed: %d\n",
+			       number(totals->over_with_cost_count));
 	if (totals->abandoned_count)
 		LISTENER_PRINT(listener, "%s that %s, and are not timed: %d\n", noun,
 			       value_of_string(is_function ? "never returned, or were not seen to" : "never ended"),

@@ -39,7 +39,7 @@ enum {
 	OWNER_KEY,
 };
 
-enum { SMALLEST_PAGE = 4096, STILL_BLOCKED = 1 };
+enum { SMALLEST_PAGE = 4096, STILL_BLOCKED = 1, TID_BITS = 22 };
 
 /* A thread, or under --key a process. */
 struct owner {
@@ -101,6 +101,7 @@ void call_deinit(struct timed_call *call)
 	free(call->thread_name);
 	free(call->function);
 	free(call->label);
+	vec_deinit(&call->pieces);
 }
 
 void call_list_deinit(struct call_list *calls)
@@ -200,16 +201,16 @@ static int compare_latest_first(const void *a, const void *b)
 	return COMPARE(((const struct timed_call *)b)->period.from, ((const struct timed_call *)a)->period.from);
 }
 
-static void add_ongoing_wait(struct leftovers *leftovers, const struct timed_call *call, const struct owner *thread,
-			     const struct wakings *wakings)
+static void add_ongoing_wait(struct leftovers *leftovers, uint64_t id, const struct owner *thread,
+			     const struct wakings *wakings, uint64_t end)
 {
-	const struct wakings_entry *waking = wakings_find(wakings, call->tid);
-	uint64_t woken = !waking ? 0 : waking->value == STILL_BLOCKED ? call->period.to : waking->value;
-	VEC_PUSH(&leftovers->waits, { .thread = call->thread,
+	const struct wakings_entry *waking = wakings_find(wakings, id % (1 << TID_BITS));
+	uint64_t woken = !waking ? 0 : waking->value == STILL_BLOCKED ? end : waking->value;
+	VEC_PUSH(&leftovers->waits, { .thread = id,
 				      .wait = { .number = thread->wait_count,
 						.from = thread->left,
 						.woken = woken,
-						.to = call->period.to,
+						.to = end,
 						.stacks = thread->stacks } });
 }
 
@@ -224,20 +225,22 @@ struct error *latency_read_leftovers(struct listener *listener, struct leftovers
 	TRY(listener_read_array(listener, "processes", add_owner, &processes));
 	TRY(listener_read_array(listener, "woken", add_waking, &wakings));
 
+	const uint64_t end = session_end_time(listener->session);
+	MAP_FOR (entry, &threads.by_id) {
+		if (entry->value.left && !entry->value.is_dead)
+			add_ongoing_wait(out, entry->key, &entry->value, &wakings, MAX(end, entry->value.seen));
+	}
 	const bool has_goroutines = calls_find_goroutines(listener);
 	VEC_SORT(&open, compare_latest_first);
 	VEC_FOR (call, &open) {
 		struct owner *thread = owner_of(&threads, call->thread);
-		if (!is_in_progress(call->process ? owner_of(&processes, call->process) : thread,
-				    session_end_time(listener->session), call)) {
+		if (!is_in_progress(call->process ? owner_of(&processes, call->process) : thread, end, call)) {
 			out->abandoned_count++;
 			continue;
 		}
 		call->is_in_progress = true;
 		call->thread_name = xstrdup(thread ? thread->name : "");
 		if (thread && !call->process) {
-			if (thread->left && !thread->is_dead && !thread->has_call)
-				add_ongoing_wait(out, call, thread, &wakings);
 			thread->has_call = true;
 			call->wait_count = thread->wait_count;
 			/* The thread's latest pausetime may be another goroutine's. */

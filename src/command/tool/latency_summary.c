@@ -1,3 +1,4 @@
+#include "abi/memory.h"
 #include "base/text.h"
 #include "command/tool/calls_ids.h"
 #include "command/tool/latency.h"
@@ -10,6 +11,16 @@ enum { COUNT, LEAST, MEAN, MOST, FIRST_PERCENTILE, HISTOGRAM = FIRST_PERCENTILE 
 struct cost {
 	const struct probe *probe; /* NULL for a pair. */
 	int64_t count, ns;
+};
+
+/* Of the calls that the script has not timed itself. */
+struct counted {
+	const struct probe *probe;
+	int64_t least, total;
+	struct cell paused;
+	struct counted_bucket {
+		int64_t count, highest;
+	} * buckets[64]; /* Those of percentile(), by their shift. */
 };
 
 static void add(struct aggregate *to, const struct buf *key, uint32_t bucket, int64_t count, int64_t value)
@@ -45,6 +56,52 @@ static void add_cost(struct latency_summary *summary, const struct buf *key, con
 	*cost = (struct cost){ .probe = probe, .count = cost->count + paused->count, .ns = cost->ns + paused->value };
 }
 
+static unsigned bit_length(uint64_t value)
+{
+	return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+void latency_summary_count(struct latency_summary *summary, const struct probe *probe, uint64_t ns, uint64_t paused_ns)
+{
+	bool is_new;
+	struct table_entry *entry = table_insert(&summary->counted, &probe, sizeof(const struct probe *), &is_new);
+	struct counted *counted = entry->pointer = entry->pointer ?: ARENA_NEW(&summary->arena, struct counted);
+	counted->probe = probe;
+	counted->least = is_new ? (int64_t)ns : MIN(counted->least, (int64_t)ns);
+	counted->total += (int64_t)ns;
+	counted->paused.count += paused_ns != 0;
+	counted->paused.value += (int64_t)paused_ns;
+	const unsigned shift = bit_length(ns >> PERCENTILE_BITS);
+	if (!counted->buckets[shift])
+		counted->buckets[shift] = ARENA_ARRAY(&summary->arena, struct counted_bucket, 1 << PERCENTILE_BITS);
+	struct counted_bucket *bucket = &counted->buckets[shift][ns >> shift];
+	bucket->count++;
+	bucket->highest = MAX(bucket->highest, (int64_t)ns);
+}
+
+static void add_counted(struct latency_summary *summary, struct aggregate *const *to, const struct counted *counted)
+{
+	AUTO_BUF struct buf key = { 0 };
+	probe_names_key(counted->probe, &key);
+	for (uint32_t shift = 0; shift < ARRAY_LEN(counted->buckets); shift++) {
+		for (uint32_t i = 0; counted->buckets[shift] && i < 1 << PERCENTILE_BITS; i++) {
+			const struct counted_bucket bucket = counted->buckets[shift][i];
+			if (!bucket.count)
+				continue;
+			add(to[COUNT], &key, 0, 0, bucket.count);
+			add(to[MEAN], &key, 0, bucket.count, 0);
+			add(to[MOST], &key, 0, 0, bucket.highest);
+			for (size_t column = FIRST_PERCENTILE; column < HISTOGRAM; column++)
+				add(to[column], &key, PERCENTILE_ZERO_BUCKET + (shift << (PERCENTILE_BITS - 1)) + i,
+				    bucket.count, bucket.highest);
+			add(to[HISTOGRAM], &key, QUANTIZE_ZERO_BUCKET + bit_length(bucket.highest), 0, bucket.count);
+		}
+	}
+	add(to[LEAST], &key, 0, 0, counted->least);
+	add(to[MEAN], &key, 0, 0, counted->total);
+	add_cost(summary, &key, counted->probe, &counted->paused);
+}
+
 static void fill_in(struct listener *listener, struct latency_summary *summary, struct aggregate *const *to)
 {
 	AUTO_REPORT struct report by_id;
@@ -62,6 +119,8 @@ static void fill_in(struct listener *listener, struct latency_summary *summary, 
 		add_row(to, &key, &by_id, row);
 		add_cost(summary, &key, probe, report_cell(&by_id, row, ID_PAUSED));
 	}
+	TABLE_FOR (entry, &summary->counted)
+		add_counted(summary, to, entry->pointer);
 }
 
 bool latency_summarise(struct listener *listener, struct latency_summary *summary, const char *format,
@@ -96,5 +155,6 @@ void latency_print_costs(struct listener *listener, const struct latency_summary
 void latency_summary_deinit(struct latency_summary *summary)
 {
 	table_deinit(&summary->costs);
+	table_deinit(&summary->counted);
 	arena_deinit(&summary->arena);
 }

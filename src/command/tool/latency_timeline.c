@@ -38,7 +38,7 @@ static void follow(struct piece *piece, const struct piece *earlier)
 	piece->blocked_before = earlier ? waited_through(earlier, EVENT_BLOCKED) : 0;
 }
 
-static void add(struct timeline *timeline, struct piece piece)
+void timeline_add_piece(struct timeline *timeline, struct piece piece)
 {
 	if (!piece.weight)
 		return;
@@ -54,17 +54,20 @@ void timeline_add_wait(struct timeline *timeline, const struct wait *wait)
 		timeline->lost_until = wait->from;
 	timeline->wait_count = wait->number;
 	uint64_t woken = MIN(MAX(wait->woken, wait->from), wait->to);
-	add(timeline,
-	    (struct piece){
-		    .time = wait->from, .weight = woken - wait->from, .stacks = wait->stacks, .state = EVENT_BLOCKED });
-	add(timeline,
-	    (struct piece){
-		    .time = woken, .weight = wait->to - woken, .stacks = wait->stacks, .state = EVENT_RUNNABLE });
+	timeline_add_piece(timeline, (struct piece){ .time = wait->from,
+						     .weight = woken - wait->from,
+						     .stacks = wait->stacks,
+						     .state = EVENT_BLOCKED });
+	timeline_add_piece(timeline, (struct piece){ .time = woken,
+						     .weight = wait->to - woken,
+						     .stacks = wait->stacks,
+						     .state = EVENT_RUNNABLE });
 }
 
 void timeline_add_sample(struct timeline *timeline, uint64_t time, struct stack_pair stacks)
 {
-	add(timeline, (struct piece){ .time = time, .weight = 1, .stacks = stacks, .state = EVENT_RUNNING });
+	timeline_add_piece(timeline,
+			   (struct piece){ .time = time, .weight = 1, .stacks = stacks, .state = EVENT_RUNNING });
 }
 
 /* A thread is on its CPU when a call starts and ends, so no wait is partly in one. */

@@ -15,6 +15,7 @@ struct named_stack;
 struct stack_pair {
 	const struct named_stack *user;
 	const struct named_stack *kernel;
+	uint64_t chain; /* Of awaits, in their place, for a task between its polls. */
 };
 
 struct piece {
@@ -25,6 +26,11 @@ struct piece {
 	uint64_t runnable_before; /* The sums of the pieces before it. */
 	uint64_t blocked_before;
 };
+
+static inline bool piece_is_between_polls(const struct piece *piece)
+{
+	return !piece->stacks.user;
+}
 
 struct piece_list VEC_OF(struct piece);
 struct time_list VEC_OF(uint64_t);
@@ -61,6 +67,7 @@ struct wait {
 	struct stack_pair stacks;
 };
 
+void timeline_add_piece(struct timeline *timeline, struct piece piece);
 void timeline_add_wait(struct timeline *timeline, const struct wait *wait);
 void timeline_add_sample(struct timeline *timeline, uint64_t time, struct stack_pair stacks);
 

@@ -26,14 +26,27 @@ bool name_drop_closure(struct buf *name)
 	return true;
 }
 
+static bool helps_to_build(const char *callee)
+{
+	static const char *const words[] = {
+		"memcpy", "alloc", "memalign", "drop_in_place", "panic", "_Unwind_Resume"
+	};
+	for (size_t i = 0; i < ARRAY_LEN(words); i++) {
+		if (strstr(callee, words[i]))
+			return true;
+	}
+	return false;
+}
+
 bool function_only_builds(struct module *module, const struct function_symbol *function)
 {
 	AUTO(body_deinit) struct body body;
 	body_read(module, function->address, function->size, &body);
+	const struct instruction *naming = NULL; /* A callee may be loaded into a register first. */
 	VEC_FOR (instruction, &body.instructions) {
-		const char *callee = instruction->is_call ? callee_name(module, instruction) : NULL;
-		if (callee && !strstr(callee, "memcpy") && !strstr(callee, "alloc") &&
-		    !strstr(callee, "drop_in_place") && !strstr(callee, "panic") && !strstr(callee, "_Unwind_Resume"))
+		if (instruction->reads_reference || (instruction->is_call && instruction->target))
+			naming = instruction;
+		if (instruction->is_call && (!naming || !helps_to_build(callee_name(module, naming))))
 			return false;
 	}
 	return !body.doubt;
@@ -58,7 +71,8 @@ static struct async_function *function_of_body(struct matcher *matcher, const ch
 	AUTO_BUF struct buf name = { 0 };
 	if (!demangle(&name, symbol, strlen(symbol)) || !name_drop_closure(&name) ||
 	    !function_name_matches(matcher->field, buf_text(&name)) ||
-	    (is_block && (text_ends_with(buf_text(&name), "}") || !returns_its_block(matcher->module, buf_text(&name)))))
+	    (is_block &&
+	     (text_ends_with(buf_text(&name), "}") || !returns_its_block(matcher->module, buf_text(&name)))))
 		return NULL;
 	struct async_function *function = table_get(&matcher->by_name, buf_text(&name));
 	if (!function) {
@@ -87,8 +101,7 @@ static void take_frame(struct dwarf_visitor *visitor, const struct dwarf_frame *
 		ARENA_PUSH(matcher->module->arena, &function->hosts, visitor->function_address);
 }
 
-/* Reading all of a module's DWARF is slow, and every program with an async function has Rust's panics. */
-static bool is_rust(struct module *module)
+bool module_has_rust(struct module *module)
 {
 	AUTO_VEC struct function_matches functions = { 0 };
 	module_match_spelt(module, "core.panicking.panic*", "panicking", &functions);
@@ -97,7 +110,8 @@ static bool is_rust(struct module *module)
 
 void async_functions_match(struct module *module, const char *field, struct async_functions *out)
 {
-	if (!is_rust(module))
+	/* Reading all of a module's DWARF is slow. */
+	if (!module_has_rust(module))
 		return;
 	struct matcher matcher = { .visitor = { .word = function_required_word(field), .visit = take_frame },
 				   .module = module,
@@ -136,54 +150,75 @@ void async_modules_deinit(struct table *modules)
 	table_deinit(modules);
 }
 
-void async_functions_provide(struct provider_context *context, const struct place *place, const char *field)
+/* Returns why it has added no sites, or NULL. */
+static const char *examine_host(struct async_module *known, struct module *module, struct async_function *function,
+				uint64_t address)
 {
-	struct async_module *known = async_module_of(context, place->module);
-	struct async_functions *functions = table_get(&known->by_field, field);
-	if (!functions) {
-		AUTO_VEC struct async_functions found = { 0 };
-		async_functions_match(place->module, field, &found);
-		functions = ARENA_NEW(place->module->arena, struct async_functions);
-		VEC_FOR (function, &found) {
-			if (!table_get(&known->by_name, (*function)->name))
-				table_put(&known->by_name, (*function)->name, *function);
-			ARENA_PUSH(place->module->arena, functions, table_get(&known->by_name, (*function)->name));
-		}
-		table_put(&known->by_field, field, functions);
-	}
-	VEC_FOR (function, functions)
-		user_accept(context, place, "pid", "step", (struct user_probe){ .kind = USER_STEP, .async = *function });
-}
-
-/* Returns why it has added none, or NULL. */
-static const char *enable_in_host(struct hook *hook, const struct probe *probe, uint64_t address)
-{
-	const struct user_probe *user = probe->data;
-	const struct user_state *state = hook->context->state;
-	struct async_module *known = async_module_of(hook->context, user->module);
-	known->dwarf = known->dwarf ?: symbolizer_open_dwarf(user->module->symbolizer, user->module->elf, true);
+	known->dwarf = known->dwarf ?: symbolizer_open_dwarf(module->symbolizer, module->elf, true);
 	if (!known->dwarf)
 		return "its lines cannot be read";
-	const struct function_symbol *symbol = module_function_at(user->module, address);
+	const struct function_symbol *symbol = module_function_at(module, address);
 	AUTO(body_deinit) struct body host;
-	body_read(user->module, address, symbol && symbol->address == address ? symbol->size : 0, &host);
+	body_read(module, address, symbol && symbol->address == address ? symbol->size : 0, &host);
 	const struct step_search search = {
-		.host = &host, .dwarf = known->dwarf, .symbols = &user->async->symbols, .returns = &known->returns
+		.host = &host, .dwarf = known->dwarf, .symbols = &function->symbols, .returns = &known->returns
 	};
 	AUTO_VEC struct step_sites sites = { 0 };
 	const char *doubt = async_steps_find(&search, &sites);
-	VEC_FOR (site, &sites) {
-		doubt = doubt ?: site->at->refusal;
-		if (site->at->is_call && site->at->is_emulated && state->meets_shadow_stack)
-			doubt = doubt ?: "a probe on a call would break the shadow stack";
+	VEC_FOR (site, &sites)
+		doubt = doubt ?: site->at.refusal;
+	for (size_t i = 0; !doubt && i < sites.count; i++)
+		ARENA_PUSH(module->arena, &function->sites, sites.items[i]);
+	return doubt;
+}
+
+static void examine(struct async_module *known, struct module *module, struct async_function *function)
+{
+	size_t lost = 0;
+	VEC_FOR (address, &function->hosts) {
+		const char *doubt = examine_host(known, module, function, *address);
+		const struct function_symbol *host = module_function_at(module, *address);
+		if (doubt && !lost++)
+			function->doubt =
+				arena_printf(module->arena, "in %s, %s",
+					     host ? function_name(module, host) : "a function with no name", doubt);
 	}
-	if (doubt)
-		return doubt;
-	VEC_FOR (site, &sites) {
-		struct user_site row = { .kind = SITE_USDT };
-		for (size_t i = 0; i < FIRING_ARGS; i++)
-			row.arguments[i] = i < STEP_ARGUMENTS ? site->arguments[i] : operand_of_register(NO_REGISTER, 8);
-		sites_add(hook, probe, site->at->address, &row);
+	if (lost && function->sites.count)
+		function->doubt =
+			arena_printf(module->arena, "%zu of the %zu copies of its body cannot be followed: %s", lost,
+				     function->hosts.count, function->doubt);
+}
+
+static const struct async_functions *functions_of(struct async_module *known, struct module *module, const char *field)
+{
+	struct async_functions *functions = table_get(&known->by_field, field);
+	if (functions)
+		return functions;
+	AUTO_VEC struct async_functions found = { 0 };
+	async_functions_match(module, field, &found);
+	functions = ARENA_NEW(module->arena, struct async_functions);
+	VEC_FOR (function, &found) {
+		if (!table_get(&known->by_name, (*function)->name)) {
+			examine(known, module, *function);
+			table_put(&known->by_name, (*function)->name, *function);
+		}
+		ARENA_PUSH(module->arena, functions, table_get(&known->by_name, (*function)->name));
+	}
+	table_put(&known->by_field, field, functions);
+	return functions;
+}
+
+struct error *async_functions_provide(struct provider_context *context, const struct place *place, const char *field)
+{
+	const struct async_functions *functions =
+		functions_of(async_module_of(context, place->module), place->module, field);
+	VEC_FOR (function, functions) {
+		if (functions->count == 1 && !(*function)->sites.count)
+			return error_hint(error_new("cannot tell where the calls of %s begin and end: %s",
+						    (*function)->name, (*function)->doubt),
+					  ASYNC_REMEDY);
+		user_accept(context, place, "pid", "step",
+			    (struct user_probe){ .kind = USER_STEP, .async = *function });
 	}
 	return NULL;
 }
@@ -191,23 +226,25 @@ static const char *enable_in_host(struct hook *hook, const struct probe *probe, 
 void async_function_enable(struct hook *hook, const struct probe *probe)
 {
 	const struct user_probe *user = probe->data;
-	struct async_function *function = user->async;
-	size_t lost = 0;
-	const char *first = NULL;
-	VEC_FOR (address, &function->hosts) {
-		const char *doubt = enable_in_host(hook, probe, *address);
-		const struct function_symbol *host = module_function_at(user->module, *address);
-		if (doubt && !lost++)
-			first = arena_printf(user->module->arena, "in %s, %s",
-					     host ? function_name(user->module, host) : "a function with no name", doubt);
+	const struct user_state *state = hook->context->state;
+	const struct async_function *function = user->async;
+	const char *refusal = function->sites.count ? NULL : function->doubt;
+	VEC_FOR (site, &function->sites) {
+		if (site->at.is_call && site->at.is_emulated && state->meets_shadow_stack)
+			refusal = "a probe on one of its calls would break the shadow stack";
 	}
-	if (!lost)
+	if (refusal) {
+		sites_refuse(hook, probe, refusal);
 		return;
-	function->doubt = arena_printf(user->module->arena, "%zu of the %zu copies of its body cannot be followed: %s",
-				       lost, function->hosts.count, first);
-	if (lost == function->hosts.count)
-		sites_refuse(hook, probe, arena_printf(user->module->arena, "%s; " ASYNC_REMEDY, first));
-	else
-		notice(hook->context->host->notices, NOTICE_WARNING, "some calls of %s will not be seen: %s\n" ASYNC_REMEDY,
+	}
+	if (function->doubt)
+		notice(hook->context->host->notices, NOTICE_WARNING, "some calls of %s will not be seen: %s",
 		       function->name, function->doubt);
+	VEC_FOR (site, &function->sites) {
+		struct user_site row = { .kind = SITE_USDT };
+		for (size_t i = 0; i < FIRING_ARGS; i++)
+			row.arguments[i] =
+				i < STEP_ARGUMENTS ? site->arguments[i] : operand_of_register(NO_REGISTER, 8);
+		sites_add(hook, probe, site->at.address, &row);
+	}
 }

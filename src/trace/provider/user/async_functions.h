@@ -4,19 +4,24 @@
 #include "trace/provider/user/user.h"
 
 struct buf;
+struct step_site;
 
-#define ASYNC_REMEDY "have it awaited as a Pin<Box<dyn Future>>, or trace a dev build"
+#define ASYNC_REMEDY "To see every call, trace a dev build, or await it as a Pin<Box<dyn Future>> through black_box()."
 
 /* All the instances of one name. It is in its module's arena. */
 struct async_function {
 	const char *name;
 	struct string_list symbols; /* Of its bodies. */
 	VEC(uint64_t) hosts;	    /* The functions that hold its code. */
-	const char *doubt;	    /* Once it is enabled: which of its calls cannot be seen and why, or NULL. */
+
+	/* Only the provider sets these. */
+	VEC(struct step_site) sites;
+	const char *doubt; /* Why some of its calls cannot be seen, or NULL. */
 };
 
 struct async_functions VEC_OF(struct async_function *);
 
+bool module_has_rust(struct module *module);
 /* Those that a description's function field covers. It takes DWARF that has linkage names. */
 void async_functions_match(struct module *module, const char *field, struct async_functions *out);
 /* It moves its arguments into a future, and perhaps that into a box. A function with an async block does more. */
@@ -24,6 +29,7 @@ bool function_only_builds(struct module *module, const struct function_symbol *f
 /* Leaves the name of the function that the closure is in. False if it is no closure. */
 bool name_drop_closure(struct buf *name);
 
-void async_functions_provide(struct provider_context *context, const struct place *place, const char *field);
+MUST_USE struct error *async_functions_provide(struct provider_context *context, const struct place *place,
+					       const char *field);
 void async_function_enable(struct hook *hook, const struct probe *probe);
 void async_modules_deinit(struct table *modules);

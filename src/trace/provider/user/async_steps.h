@@ -7,7 +7,7 @@
 struct dwarf_index;
 
 struct step_site {
-	const struct instruction *at;
+	struct instruction at;
 	struct operand arguments[STEP_ARGUMENTS];
 };
 

@@ -113,8 +113,9 @@ static void describe_async(struct buf *out, const char *name, const char *body, 
 		buf_puts(out, "\nits body has been inlined into ");
 		add_hosts(out, hosts);
 	}
-	buf_puts(out, "\ndowse latency times it from its first poll to its completion, if it is in an executable that was "
-"built with debug = 1 or 2");
+	buf_puts(out,
+		 "\ndowse latency times it from its first poll to its completion, if it is in an executable that was "
+		 "built with debug = 1 or 2");
 }
 
 static bool explain_in(struct module *module, const char *glob, bool is_named, struct buf *out)

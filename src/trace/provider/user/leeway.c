@@ -97,7 +97,8 @@ struct shift_limits leeway_in(const struct hook *hook, const struct probe *probe
 struct shift_limits leeway_for_tasks(const struct hook *hook, uint32_t arguments)
 {
 	const struct user_state *state = hook->context->state;
-	return (struct shift_limits){ .reach = hook->context->host->options->probeshift == SHIFT_NONE ? SHIFT_NONE : SHIFT_FAR,
+	return (struct shift_limits){ .reach = hook->context->host->options->probeshift == SHIFT_NONE ? SHIFT_NONE
+												      : SHIFT_FAR,
 				      .needs.arguments = arguments,
 				      .avoids_calls = state->meets_shadow_stack };
 }

@@ -51,7 +51,8 @@ const char *user_function_name(struct provider_context *context, struct module *
 void user_accept(struct provider_context *context, const struct place *place, const char *provider, const char *name,
 		 struct user_probe probe)
 {
-	const char *function = probe.async ? probe.async->name : user_function_name(context, place->module, probe.function);
+	const char *function =
+		probe.async ? probe.async->name : user_function_name(context, place->module, probe.function);
 	user_accept_in(context, place, provider, function, name, probe);
 }
 
@@ -80,12 +81,12 @@ static struct error *provide_in(struct provider_context *context, const struct p
 	/* Finding tasks takes a while, so no glob includes them. */
 	if (text_equal(pattern->provider, "async"))
 		async_provide(context, place, pattern);
-	if (!text_equal(pattern->provider, "pid"))
-		usdt_provide(context, place, pattern);
-	else if (text_equal(pattern->name, "step"))
-		async_functions_provide(context, place, *pattern->function ? pattern->function : "*");
-	else
+	const bool is_pid = text_equal(pattern->provider, "pid");
+	if (is_pid && text_equal(pattern->name, "step"))
+		return async_functions_provide(context, place, *pattern->function ? pattern->function : "*");
+	if (is_pid)
 		return pid_provide(context, place, pattern);
+	usdt_provide(context, place, pattern);
 	return NULL;
 }
 
@@ -139,7 +140,8 @@ static void explain_process(struct provider_context *context, pid_t pid, const s
 {
 	AUTO(table_deinit) struct table modules = { 0 };
 	AUTO(table_deinit) struct table usdt_providers = { 0 };
-	bool has_module = false, has_provider = text_equal(pattern->provider, "pid") || text_equal(pattern->provider, "async");
+	bool has_module = false,
+	     has_provider = text_equal(pattern->provider, "pid") || text_equal(pattern->provider, "async");
 	VEC_FOR (module, &process_sets_get(sets_of(context), pid)->modules) {
 		has_module |= module_matches(*module, pattern->module);
 		table_put(&modules, (*module)->name, NULL);

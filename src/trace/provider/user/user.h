@@ -1,6 +1,6 @@
 /*
- * Probes in programs: the pid provider, USDT and async. They are one provider to the rest of dowse, since they share the
- * processes, the modules and the uprobes.
+ * Probes in programs: the pid provider, USDT and async. They are one provider to the rest of dowse, since they share
+ * the processes, the modules and the uprobes.
  */
 #pragma once
 
@@ -16,16 +16,25 @@ struct place {
 	const char *path; /* If the description names the file: then it need not be mapped yet. Else NULL. */
 };
 
-enum user_probe_kind { USER_ENTRY, USER_RETURN, USER_RESULT, USER_UNSEEN, USER_OFFSET, USER_STEP, USER_USDT, USER_ASYNC };
+enum user_probe_kind {
+	USER_ENTRY,
+	USER_RETURN,
+	USER_RESULT,
+	USER_UNSEEN,
+	USER_OFFSET,
+	USER_STEP,
+	USER_USDT,
+	USER_ASYNC
+};
 
 /* The data of a probe. */
 struct user_probe {
 	struct process_set *set;
 	struct module *module;
 	const struct function_symbol *function; /* NULL for a step, async, and USDT in code that has no name. */
-	struct async_function *async; /* Of a step. */
+	struct async_function *async;		/* Of a step. */
 	const struct usdt_note *note;		/* The first of the module's that have this name and function. */
-	uint64_t offset; /* For async, an enum task_probe. */
+	uint64_t offset;			/* For async, an enum task_probe. */
 	enum user_probe_kind kind;
 	uint32_t is_by_path;
 };
@@ -36,7 +45,7 @@ struct user_state {
 	struct landings landings;
 	struct cost_meter costs;
 	struct async_tasks *async; /* NULL until a description asks for it. */
-	bool is_started; /* `sets` is set up. */
+	bool is_started;	   /* `sets` is set up. */
 	bool is_tracing;
 	bool has_refreshed; /* So probes that are enabled now came late, and their failure must not end tracing. */
 	bool has_tried_multi_links, has_multi_links;

@@ -192,14 +192,61 @@ fn deeper(depth: u64) -> Pin<Box<dyn Future<Output = ()> + Send>> {
     Box::pin(descend(depth))
 }
 
+trait Store: Send + Sync {
+    fn load(&self, key: u64) -> Pin<Box<dyn Future<Output = u64> + Send + '_>>;
+}
+
+struct Disk(u64);
+
+impl Store for Disk {
+    /// As #[async_trait] writes it.
+    fn load(&self, key: u64) -> Pin<Box<dyn Future<Output = u64> + Send + '_>> {
+        Box::pin(async move {
+            let call = begin("load");
+            sleep(ms(self.0)).await;
+            end(call);
+            key
+        })
+    }
+}
+
+/// Its future is freed at once, so the optimiser may drop the store that says that it has finished.
+async fn boxed(round: u64) {
+    let call = begin("boxed");
+    if round % 2 == 0 {
+        sleep(ms(5)).await;
+    }
+    end(call);
+}
+
+/// Only the optimiser's arithmetic is left of it, unless it is awaited as a trait object.
+async fn triple(number: u64) -> u64 {
+    number * 3
+}
+
+async fn quadruple(number: u64) -> u64 {
+    number * 4
+}
+
+async fn indirect(store: Box<dyn Store>) {
+    for round in 0..black_box(4) {
+        black_box(store.load(round).await);
+        Box::pin(boxed(round)).await;
+        black_box(triple(round).await);
+        let future: Pin<Box<dyn Future<Output = u64> + Send>> = Box::pin(quadruple(round));
+        black_box(black_box(future).await);
+    }
+}
+
 async fn fan_out() {
     both(shared(20), shared(40)).await;
     black_box(shared(10).await);
 }
 
 async fn scenes() {
+    let call = begin("scenes");
     let mut tasks: Vec<_> = (0..8).map(|number| spawn(handle(number))).collect();
-    tasks.extend([spawn(fan_out()), spawn(retry()), spawn(deeper(3))]);
+    tasks.extend([spawn(fan_out()), spawn(retry()), spawn(deeper(3)), spawn(indirect(black_box(Box::new(Disk(5)))))]);
     let doomed = spawn(stuck());
     std::mem::forget(spawn(stuck()));
     for task in tasks {
@@ -213,6 +260,7 @@ async fn scenes() {
     }))
     .await;
     black_box(shared(15).await);
+    end(call);
 }
 
 fn main() {

@@ -1,0 +1,90 @@
+"""`dowse latency` on async functions, in a release build."""
+import re
+
+import pytest
+from async_rust.building import PROGRAMS, program
+from async_rust.latency_truth import MS, Report
+from support import dowse, needs_bpf, run
+from tools.latency_reports import folded, weight
+
+pytestmark = needs_bpf
+
+
+@pytest.fixture(scope="module")
+def timed():
+    return program("timed", "tokio")
+
+
+def line_of(text):
+    lines = (PROGRAMS / "src/bin/timed.rs").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def test_an_inlined_function_is_timed_and_its_slow_call_explained(timed):
+    assert "timed::db_query::{{closure}}\n" not in run("nm", "-C", timed).stdout
+    report = Report(timed, "timed::db_query", "--over", "100ms")
+    report.check("db_query")
+    call = report.calls[0]
+    assert report.is_near("db_query", call.ns, report.truths["db_query"][-1], report.started["db_query"])
+    assert re.fullmatch(r"task \d+, timed::handle, of process \d+", call.place)
+    assert call.split["waiting"] > 140 * MS
+    assert call.frames("waiting") == ["tokio::time::Sleep",
+                                      f"timed::fetch_rows (timed.rs:{line_of('The slow await')})",
+                                      f"timed::db_query (timed.rs:{line_of('fetch_rows(time).await')})"]
+
+
+def test_a_pattern_takes_every_shape_of_call_and_plain_functions_too(timed):
+    report = Report(timed, "timed::[bcdhlns]*[!n}]")
+    for name in ("handle", "db_query", "lookup", "never_waits", "shared", "descend", "boxed", "scenes"):
+        report.check(name)
+    assert report.summary("compress")["count"] == 1
+    assert "and are not timed:\n  timed`timed::stuck: 1\nCalls in progress" in report.text
+
+
+def test_a_method_that_returns_its_block_is_async(timed):
+    Report(timed, "timed::Disk::load").check("load")
+
+
+def test_calls_that_time_out_are_cancelled(timed):
+    report = Report(timed, "timed::impatient")
+    report.check("impatient")
+    assert report.total("were cancelled") == report.started["impatient"] - len(report.truths["impatient"]) > 0
+    assert not report.total("in progress")
+
+
+def test_an_aborted_call_and_one_in_progress_are_not_timed(timed):
+    report = Report(timed, "timed::stuck")
+    assert "count " not in report.text and report.started["stuck"] == 2
+    assert (report.total("were cancelled"), report.total("in progress at the end")) == (1, 1)
+    [call] = report.calls
+    assert call.is_in_progress and call.ns > report.truths["mixed"][0]
+    assert call.frames("waiting")[-1] == f"timed::stuck (timed.rs:{line_of('pending::<()>')})"
+
+
+def test_time_in_polls_is_split_and_drawn(timed, tmp_path):
+    graph = tmp_path / "graph.folded"
+    report = Report(timed, "timed::mixed", "--top", "1", "-o", graph)
+    [call] = report.calls
+    assert report.is_near("mixed", call.ns, report.truths["mixed"][0])
+    split = call.split
+    # Its task blocks twice more, just before and after it.
+    assert 59 * MS < split["blocked"] < 120 * MS and split["waiting"] + split["queued"] > 49 * MS
+    assert split["running"] + split["runnable"] > 39 * MS
+    profile = folded(graph)
+    assert sum(profile.values()) == call.ns
+    assert weight(profile, "timed::mixed", "tokio::time::Sleep", "[queued]") == split["queued"]
+    # A sample may fall in the poll of Sleep itself.
+    sleep = sum(ns for stack, ns in profile.items() if stack.endswith(";timed::mixed;tokio::time::Sleep"))
+    assert split["waiting"] <= sleep <= split["waiting"] + split["running"]
+    assert 59 * MS < weight(profile, "timed::mixed", "clock_nanosleep", "[blocked]") <= split["blocked"]
+    assert weight(profile, "timed::compress") > 0.8 * split["running"]
+
+
+def test_what_cannot_be_followed_is_refused_and_the_remedy_works(timed):
+    error = dowse("latency", "timed::triple", "--", timed, status=1).stderr
+    assert "nothing but arithmetic is left of it" in error and "Pin<Box<dyn Future>>" in error
+    assert Report(timed, "timed::quadruple").summary("quadruple")["count"] == 4
+
+
+def test_it_has_no_label(timed):
+    assert "takes no --label" in dowse("latency", "--label", "arg0", "timed::handle", "--", timed, status=2).stderr
