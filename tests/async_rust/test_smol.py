@@ -37,12 +37,12 @@ class Trace:
     def counts(self, *names):
         return Counts(*(sum(self.seen[what][name] for name in names) for what in Counts._fields))
 
-    def assert_exact(self, catches_panics=False, racing=()):
+    def assert_exact(self, kinds=21, catches_panics=False, racing=()):
         """`racing` are the kinds whose last poll may be counted although a cancel came just before it."""
         twins = [name for name in self.truth if name.endswith("twin")]
         their_names = [name for name in self.seen["spawned"] if "twin" in name]
-        assert self.counts(*their_names) == tuple(map(sum, zip(*(self.truth[name] for name in twins))))
-        assert len(self.truth) == 21
+        assert self.counts(*their_names) == tuple(map(sum, zip([0] * 4, *(self.truth[name] for name in twins))))
+        assert len(self.truth) == kinds
         for name, truth in self.truth.items():
             seen = self.counts(name)
             if name.endswith("::panics") and not catches_panics:

@@ -304,10 +304,12 @@ static void apply(struct step *step, const struct move *move)
 	}
 }
 
-static bool place_at(const struct state *state, const struct instruction *at, struct value task,
-		     struct spawn_place *out)
+static bool place_at(const struct analysis *analysis, const struct state *state, const struct instruction *at,
+		     struct value task, struct spawn_place *out)
 {
-	for (size_t number = 0; number < FIRST_VECTOR && !at->refusal; number++) {
+	if (at->refusal || analysis->moves[index_of(analysis, at)].repeats)
+		return false;
+	for (size_t number = 0; number < FIRST_VECTOR; number++) {
 		const struct value value = state->registers[number];
 		if (value.kind == VALUE_RESULT && value.origin == task.origin) {
 			*out = (struct spawn_place){ .address = at->address, .task = operand_of_register(number, 8) };
@@ -326,12 +328,12 @@ static bool choose_place(const struct step *step, struct spawn_place *out)
 					     .task = operand_of_register(before->tested_register, 8) };
 		return true;
 	}
-	if (!step->is_doubtful && place_at(before, step->instruction, step->written, out))
+	if (!step->is_doubtful && place_at(step->analysis, before, step->instruction, step->written, out))
 		return true;
 	const struct instruction *next = step->instruction + 1;
 	if (next > VEC_LAST(&step->analysis->body->instructions) ||
 	    step->analysis->junctions[index_of(step->analysis, next)].is_target ||
-	    !place_at(step->after, next, step->written, out))
+	    !place_at(step->analysis, step->after, next, step->written, out))
 		return false;
 	out->is_shared = step->is_doubtful;
 	return true;

@@ -34,6 +34,7 @@ struct move {
 struct moves {
 	uint64_t changed; /* A bit for each register. Those that no move explains are lost. */
 	bool sets_flags;
+	bool repeats; /* A probe on it would fire for each round. */
 	uint8_t count;
 	struct move items[3];
 };

@@ -151,6 +151,7 @@ static struct moves describe(const struct instruction *instruction, struct reade
 		moves.changed |= register_bit(number_of(operand->reg.value));
 		moves.sets_flags |= operand->reg.value == ZYDIS_REGISTER_RFLAGS;
 	}
+	moves.repeats = decoded.instruction.meta.category == ZYDIS_CATEGORY_STRINGOP;
 	if (decoded.instruction.operand_count)
 		add_moves(&decoded, &moves);
 	return moves;
