@@ -27,3 +27,5 @@ foreach(clang IN LISTS DOWSE_CLANG DOWSE_OTHER_CLANGS)
   add_custom_command(TARGET dowse-${name} POST_BUILD
     COMMAND ${CMAKE_NM} --defined-only --format=sysv ${objects} > ${out}/functions VERBATIM)
 endforeach()
+
+dowse_fixture(compilers-tasks tasks.c)

@@ -15,6 +15,7 @@ from support import CAP_SYS_ADMIN, FIXTURES, IN_GUEST, dowse, has_capability, ne
 
 BUILDS = sorted(FIXTURES.glob("compilers/clang-*"))
 LIVES = FIXTURES / "lives"
+TASKS = FIXTURES / "compilers-tasks"
 SUBROUTINES = Path(__file__).with_name("subroutines.d")
 HAS_KPROBES = Path("/sys/bus/event_source/devices/kprobe").exists()
 
@@ -58,6 +59,17 @@ def run_user_providers():
     assert done.stdout.split()[:3] == ["0", "1", "4"], done.stdout
     done = dowse("-Zqn", 'forms$target:::memory { printf("%d %d", arg0, arg3); }', "-c", FIXTURES / "user-notes")
     assert done.stdout.split() == ["10", "30"]
+
+
+def run_async_provider():
+    script = """async$target::: { @[probename, args[1]] = count(); @chains = max(arg5); }
+        END { printa("%s %s %@d\\n", @); trunc(@chains); }"""
+    counts = {"spawn": 1, "poll-start": 100, "poll-done": 100, "wake": 99, "complete": 1}
+    lines = dowse("-qn", script, "-c", TASKS).stdout.splitlines()
+    assert set(filter(None, lines)) == {f"{probe} demo::Job {count}" for probe, count in counts.items()}
+    with subprocess.Popen([TASKS, "wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as waiter:
+        waiter.stdout.readline()
+        dowse("-qn", "async$target:::wake {} BEGIN { exit(0); }", "-p", waiter.pid)
 
 
 def run_sweep():
@@ -108,6 +120,7 @@ def test_every_function_loads(build, tmp_path, monkeypatch):
     run_subroutines("unshare", "--pid", "--fork", "--mount-proc")
     run_kernel_providers()
     run_user_providers()
+    run_async_provider()
     run_sweep()
     run_samplers(tmp_path)
     if IN_GUEST:
@@ -122,6 +135,13 @@ def test_every_function_loads(build, tmp_path, monkeypatch):
 def test_the_deepest_calls_fit_the_stack(build, tmp_path):
     """Each compiler sizes frames in its own way, and the io provider's entry functions have the largest."""
     limits.test_built_ins_load_where_calls_nest_deepest(tmp_path, "io:::", [], limits.SUBROUTINES + limits.USER_STACKS)
+
+
+@needs_bpf
+@pytest.mark.guest
+def test_the_deepest_calls_fit_beside_the_table_of_tasks(build, tmp_path):
+    limits.test_built_ins_load_where_calls_nest_deepest(tmp_path, "async$target:::, pid$target::main:entry", limits.STACKS,
+                                                        limits.SUBROUTINES + limits.USER_STACKS, TASKS)
 
 
 @pytest.mark.guest_only

@@ -91,7 +91,8 @@ STACKS = USER_STACKS + "stack() caller stackdepth".split()
                                    "pid$target::emit:return, pid$target:libc:calloc:result"])
 @pytest.mark.parametrize("in_clause, in_error", [(STACKS, SUBROUTINES + USER_STACKS), ([], STACKS)],
                          ids=["subroutines", "stacks"])
-def test_built_ins_load_where_calls_nest_deepest(tmp_path, probe, in_clause, in_error):
+def test_built_ins_load_where_calls_nest_deepest(tmp_path, probe, in_clause, in_error,
+                                                 command=f"{FIXTURES}/session-workload paths"):
     """That is in a long script, which is cut into functions, and in ERROR, which those functions call."""
     def clause(description, body):
         return f"{description} /pid == $target && never/ {{ {body} }}\n"
@@ -103,4 +104,4 @@ def test_built_ins_load_where_calls_nest_deepest(tmp_path, probe, in_clause, in_
               clause(probe, traces([*in_clause, "*(int *)arg0"])) +
               clause("ERROR", traces(in_error) + "@[execname, probefunc] = stddev(pid); self->name = execname;") +
               'END { printf("loaded"); }')
-    assert run_script(tmp_path, script, "-c", f"{FIXTURES}/session-workload paths").stdout.strip() == "loaded"
+    assert run_script(tmp_path, script, "-c", command).stdout.strip() == "loaded"
