@@ -63,11 +63,11 @@ INLINE void called(struct task_thread *thread, u64 kind)
 	push(thread, kind, true);
 }
 
-INLINE void returned(struct task_thread *thread, u64 kind)
+INLINE void returned(struct task_thread *thread, u64 kind, bool is_sure)
 {
 	pop_below(thread, thread->sp);
 	const struct block_on_call *call = top_call(thread);
-	if (call && call->sp == thread->sp && call->kind == kind && (!call->is_polling || call->is_in_last_poll))
+	if (call && call->sp == thread->sp && call->kind == kind && (is_sure || !call->is_polling || call->is_in_last_poll))
 		block_on_pop();
 }
 
@@ -160,8 +160,8 @@ NOINLINE u64 block_on_hit(u64 event, u64 kind, u64 value)
 		poll_starts(thread, kind, event == BLOCK_ON_LAST_POLL);
 	else if (event == BLOCK_ON_POLL_END)
 		poll_ends(thread, kind);
-	else if (event == BLOCK_ON_RETURNED)
-		returned(thread, kind);
+	else if (event == BLOCK_ON_RETURNED || event == BLOCK_ON_LEFT)
+		returned(thread, kind, event == BLOCK_ON_LEFT);
 	else if (event == BLOCK_ON_UNWOUND)
 		pop_below(thread, thread->sp + 1);
 	else if (event == BLOCK_ON_FUTURE)

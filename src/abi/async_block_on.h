@@ -1,4 +1,4 @@
-/* What the sites of block_on mean. Any of the first six may fire again, or for nothing, and is then ignored. */
+/* What the sites of block_on mean. Any of the first seven may fire again, or for nothing, and is then ignored. */
 #pragma once
 
 #include "abi/async.h"
@@ -9,6 +9,7 @@ enum block_on_event {
 	BLOCK_ON_POLL_END,
 	BLOCK_ON_LAST_POLL, /* The start of one that lasts until the return. */
 	BLOCK_ON_RETURNED,
+	BLOCK_ON_LEFT, /* The same, at a place that is surely outside. It ends a poll whose panic has been caught. */
 	BLOCK_ON_UNWOUND,
 
 	BLOCK_ON_FUTURE, /* The value is the future's address, and the kind has its type. A poll's first one counts. */

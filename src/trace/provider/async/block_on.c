@@ -197,7 +197,10 @@ static void add_life(struct search *search, const struct host *host, Dwarf_Die *
 	if (kind == ANY_KIND)
 		return;
 	AUTO(crossings_deinit) struct crossings life;
-	host_find_life(host, block_on, &life);
+	AUTO_VEC struct instruction_indexes sure_exits = { 0 };
+	host_find_life(host, block_on, &life, &sure_exits);
+	VEC_FOR (exit, &sure_exits)
+		add_site(search->model, BLOCK_ON_LEFT, kind, host->body.instructions.items[*exit].address);
 	add_calls(host, &life, kind);
 	/* A future that no poll shows is then marked as not followed, and nobody is told to build with types. */
 	Dwarf_Die given;
@@ -242,7 +245,7 @@ static void add_wakers(struct task_model *model)
 
 static int site_rank(const struct task_site *site)
 {
-	static const enum block_on_event order[] = { BLOCK_ON_POLL_END, BLOCK_ON_LAST_POLL,   BLOCK_ON_RETURNED,
+	static const enum block_on_event order[] = { BLOCK_ON_POLL_END, BLOCK_ON_LAST_POLL,   BLOCK_ON_RETURNED, BLOCK_ON_LEFT,
 						     BLOCK_ON_UNWOUND,	BLOCK_ON_CALLED,      BLOCK_ON_POLL_START,
 						     BLOCK_ON_FUTURE,	BLOCK_ON_WAKER_CLONED };
 	size_t rank = 0;

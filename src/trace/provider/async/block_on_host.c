@@ -106,15 +106,29 @@ static bool passes_poll(struct frame_path path)
 	return false;
 }
 
-void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct crossings *out)
+struct flow_marks VEC_OF(struct flow_mark);
+
+static void mark_life(const struct host *host, const Dwarf_Die *block_on, bool trusts_branches, struct flow_marks *out)
 {
-	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
 	VEC_FOR (instruction, &host->body.instructions) {
-		struct frame_path path = path_from(host_frames(host, marks.count), block_on);
-		enum side side = path.count ? side_within(host, instruction) : side_without(host, marks.count, true);
-		VEC_PUSH(&marks, (struct flow_mark){ .side = side, .is_resumption = passes_poll(path) });
+		struct frame_path path = path_from(host_frames(host, out->count), block_on);
+		enum side side =
+			path.count ? side_within(host, instruction) : side_without(host, out->count, trusts_branches);
+		VEC_PUSH(out, { .side = side, .is_resumption = passes_poll(path) });
 	}
+}
+
+/* Two calls in a loop may have only a branch between them. */
+void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct crossings *out,
+		    struct instruction_indexes *sure_exits)
+{
+	AUTO_VEC struct flow_marks marks = { 0 }, sure = { 0 };
+	mark_life(host, block_on, true, &marks);
+	mark_life(host, block_on, false, &sure);
 	crossings_find(&host->body, marks.items, out);
+	VEC_FOR (exit, &out->exits)
+		VEC_PUSH(sure_exits, *exit);
+	flow_drop_what_leads_inside(&host->body, sure.items, sure_exits);
 }
 
 /* Unoptimised code loads a pointer from the GOT, sets the last arguments, and calls it. */
@@ -152,7 +166,7 @@ static uint64_t find_callee(const struct host *host, size_t index, frame_test *t
 /* Of the calls that `caller` itself makes, inlined or not, to functions that pass the test. */
 static void find_calls(const struct host *host, const Dwarf_Die *caller, frame_test *test, struct crossings *out)
 {
-	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	AUTO_VEC struct flow_marks marks = { 0 };
 	VEC_FOR (instruction, &host->body.instructions) {
 		struct frame_path path = path_from(host_frames(host, marks.count), caller);
 		struct flow_mark mark = { .side = SIDE_INSIDE,
@@ -185,7 +199,7 @@ void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct
 	if (!parks.exits.count)
 		return;
 	bool has_polls = false;
-	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	AUTO_VEC struct flow_marks marks = { 0 };
 	VEC_FOR (instruction, &host->body.instructions) {
 		struct frame_path path = path_from(host_frames(host, marks.count), loop);
 		struct dwarf_frame callee;
@@ -224,7 +238,7 @@ static bool calls_park(const struct host *host, const struct instruction *instru
 
 bool host_find_park_loop(const struct host *host, struct crossings *life, struct crossings *polls)
 {
-	AUTO_VEC VEC(struct flow_mark) marks = { 0 };
+	AUTO_VEC struct flow_marks marks = { 0 };
 	VEC_FOR (instruction, &host->body.instructions)
 		VEC_PUSH(&marks, (struct flow_mark){ .side = side_within(host, instruction), .is_resumption = true });
 	if (!marks.count)
