@@ -1,16 +1,17 @@
-/* What the sites of block_on mean. Any of the first seven may fire again, or for nothing, and is then ignored. */
+/* What the sites of block_on mean, and what a thread keeps of them. */
 #pragma once
 
 #include "abi/async.h"
 
+/* At one address they fire in this order. Those of the first group may fire again, or for nothing. */
 enum block_on_event {
-	BLOCK_ON_CALLED = FIRST_BLOCK_ON_EVENT,
-	BLOCK_ON_POLL_START,
-	BLOCK_ON_POLL_END,
+	BLOCK_ON_POLL_END = FIRST_BLOCK_ON_EVENT,
 	BLOCK_ON_LAST_POLL, /* The start of one that lasts until the return. */
 	BLOCK_ON_RETURNED,
 	BLOCK_ON_LEFT, /* The same, at a place that is surely outside. It ends a poll whose panic has been caught. */
 	BLOCK_ON_UNWOUND,
+	BLOCK_ON_CALLED,
+	BLOCK_ON_POLL_START,
 
 	BLOCK_ON_FUTURE, /* The value is the future's address, and the kind has its type. A poll's first one counts. */
 

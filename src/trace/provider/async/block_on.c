@@ -243,25 +243,15 @@ static void add_wakers(struct task_model *model)
 	}
 }
 
-static int site_rank(const struct task_site *site)
-{
-	static const enum block_on_event order[] = { BLOCK_ON_POLL_END, BLOCK_ON_LAST_POLL,   BLOCK_ON_RETURNED, BLOCK_ON_LEFT,
-						     BLOCK_ON_UNWOUND,	BLOCK_ON_CALLED,      BLOCK_ON_POLL_START,
-						     BLOCK_ON_FUTURE,	BLOCK_ON_WAKER_CLONED };
-	size_t rank = 0;
-	while (rank < ARRAY_LEN(order) && order[rank] != site->event)
-		rank++;
-	return rank;
-}
-
 static int compare_sites(const void *left, const void *right)
 {
 	const struct task_site *a = left, *b = right;
-	return COMPARE(a->address, b->address)	      ?: COMPARE(site_rank(a), site_rank(b))
-	       ?: COMPARE(a->place, b->place) ?: COMPARE(a->kind, b->kind);
+	if (a->address != b->address)
+		return COMPARE(a->address, b->address);
+	return COMPARE(a->event, b->event) ?: COMPARE(a->place, b->place) ?: COMPARE(a->kind, b->kind);
 }
 
-/* Where several share an address, what ends comes before what starts. */
+/* It also drops those that were added twice. */
 static void sort_sites(struct task_model *model, size_t first)
 {
 	struct task_site *sites = model->sites.items;

@@ -23,7 +23,8 @@ void host_deinit(struct host *host);
 struct frame_path host_frames(const struct host *host, size_t instruction);
 
 /* Of a whole call of block_on. Those of its exits that no poll can pass are also added to `sure_exits`. */
-void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct crossings *out, struct instruction_indexes *sure_exits);
+void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct crossings *out,
+		    struct instruction_indexes *sure_exits);
 /* Of the polls that a function makes itself. */
 void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct crossings *out);
 /* Adds the starts of last polls that those leave out. `loop` is the function that parks. */
