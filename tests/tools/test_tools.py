@@ -9,7 +9,7 @@ FORMS = [["calls"], ["calls", "--time"], ["calls", "--flow"], ["latency", "main"
 
 def test_there_is_a_form_for_each_script():
     scripts = [path for path in (ROOT / "tools").glob("*.d") if not path.name.startswith(("allocs-", "locks-"))]
-    # That of async needs a Rust program, so tests/async_rust runs it.
+    # That of async needs a Rust program, so tests/slow/slow_async_tool.py runs it.
     assert len({dowse(*form, "--show").stdout for form in [*FORMS, ["async"]]}) == len(scripts)
 
 
