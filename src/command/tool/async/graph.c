@@ -37,7 +37,7 @@ static void draw_polls(struct drawing *drawing, const struct task_tally *task, e
 	if (state != EVENT_RUNNING)
 		weight = MAX(weight, ns);
 	VEC_FOR (stack, &task->stacks[state]) {
-		const uint64_t share = (uint64_t)((unsigned __int128)ns * stack->weight / weight);
+		const uint64_t share = (uint64_t)((unsigned __int128)ns * stack->weight / MAX(weight, 1));
 		ns -= share;
 		weight -= stack->weight;
 		task_frames_of_poll(drawing->namer, task->kind, stack->user, &drawing->frames);
