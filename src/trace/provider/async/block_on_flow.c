@@ -108,7 +108,7 @@ static void find_entries(struct graph *graph, struct instruction_indexes *out)
 static void find_what_leads_inside(struct graph *graph)
 {
 	for (size_t i = 0; i < graph->count; i++) {
-		if (graph->marks[i].side == SIDE_INSIDE || graph->marks[i].side == SIDE_LIKELY_INSIDE)
+		if (graph->marks[i].side != SIDE_UNKNOWN && graph->marks[i].side != SIDE_OUTSIDE)
 			visit(graph, i);
 	}
 	for (size_t at; take_next(graph, &at);) {
@@ -142,7 +142,7 @@ static void find_exits(struct graph *graph, struct instruction_indexes *out)
 		if (graph->marks[at].side == SIDE_OUTSIDE ||
 		    (!graph->nodes[at].leads_inside && graph->instructions[at].is_emulated))
 			add_exit(graph, at, out);
-		else
+		else if (graph->marks[at].side != SIDE_BARRIER)
 			visit_next(graph, at);
 	}
 }

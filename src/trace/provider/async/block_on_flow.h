@@ -9,6 +9,7 @@ enum side {
 	SIDE_LIKELY_INSIDE, /* It belongs to the part, but may have been moved out of it. */
 	SIDE_INSIDE,	    /* It runs only while the part does. */
 	SIDE_OUTSIDE,	    /* It runs only while the part does not. */
+	SIDE_BARRIER,	    /* The part has not ended while this can be reached, but no exit is sought beyond it. */
 };
 
 struct flow_mark {

@@ -163,27 +163,24 @@ static uint64_t find_callee(const struct host *host, size_t index, frame_test *t
 	return target;
 }
 
-/* Of the calls that `caller` itself makes, inlined or not, to functions that pass the test. */
-static void find_calls(const struct host *host, const Dwarf_Die *caller, frame_test *test, struct crossings *out)
+/* Whether it is, or is part of, a call that `caller` itself makes to a function that passes the test. */
+static bool is_in_call(const struct host *host, size_t index, const Dwarf_Die *caller, frame_test *test)
 {
-	AUTO_VEC struct flow_marks marks = { 0 };
-	VEC_FOR (instruction, &host->body.instructions) {
-		struct frame_path path = path_from(host_frames(host, marks.count), caller);
-		struct flow_mark mark = { .side = SIDE_INSIDE,
-					  .is_resumption = path.count > 1 && test(&path.frames[1]) };
-		struct dwarf_frame callee;
-		if (mark.is_resumption)
-			mark.side = side_within(host, instruction);
-		else if (path.count != 1 || !find_callee(host, marks.count, test, &callee))
-			mark.side = side_without(host, marks.count, false);
-		VEC_PUSH(&marks, mark);
-	}
-	crossings_find(&host->body, marks.items, out);
+	struct frame_path path = path_from(host_frames(host, index), caller);
+	struct dwarf_frame callee;
+	return path.count > 1 ? test(&path.frames[1]) : path.count && find_callee(host, index, test, &callee);
 }
 
 void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct crossings *out)
 {
-	find_calls(host, poller, frame_is_poll, out);
+	AUTO_VEC struct flow_marks marks = { 0 };
+	VEC_FOR (instruction, &host->body.instructions) {
+		bool polls = is_in_call(host, marks.count, poller, frame_is_poll);
+		VEC_PUSH(&marks,
+			 { .side = polls ? side_within(host, instruction) : side_without(host, marks.count, false),
+			   .is_resumption = polls && path_from(host_frames(host, marks.count), poller).count > 1 });
+	}
+	crossings_find(&host->body, marks.items, out);
 }
 
 static bool is_park(const struct dwarf_frame *frame)
@@ -191,27 +188,53 @@ static bool is_park(const struct dwarf_frame *frame)
 	return text_equal(frame->name ?: "", "park");
 }
 
-/* A poll follows every park(). If the loop has been unrolled, the last one may have neither a call nor a branch. */
+static bool is_timed_park(const struct dwarf_frame *frame)
+{
+	return text_equal(frame->name ?: "", "park_timeout");
+}
+
+/* async-io also calls park_timeout() once the future is ready, but can then come to no park(). */
+static void mark_parks(const struct host *host, const Dwarf_Die *loop, struct flow_marks *out)
+{
+	AUTO_VEC struct instruction_indexes timed = { 0 }, after_ready = { 0 };
+	VEC_FOR (instruction, &host->body.instructions) {
+		size_t index = out->count;
+		bool is_fixed = side_within(host, instruction) == SIDE_INSIDE;
+		enum side side = path_from(host_frames(host, index), loop).count ? SIDE_UNKNOWN
+										 : side_without(host, index, true);
+		VEC_PUSH(out, { .side = is_fixed && is_in_call(host, index, loop, is_park) ? SIDE_INSIDE : side });
+		if (is_fixed && is_in_call(host, index, loop, is_timed_park)) {
+			VEC_PUSH(&timed, index);
+			VEC_PUSH(&after_ready, index);
+		}
+	}
+	flow_drop_what_leads_inside(&host->body, out->items, &after_ready);
+	VEC_FOR (index, &timed) {
+		if (!VEC_CONTAINS(&after_ready, *index))
+			out->items[*index].side = SIDE_INSIDE;
+	}
+}
+
+/* A poll follows every park. If the loop has been unrolled, the last one may have neither a call nor a branch. */
 void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct instruction_indexes *out)
 {
-	AUTO(crossings_deinit) struct crossings parks;
-	find_calls(host, loop, is_park, &parks);
-	if (!parks.exits.count)
-		return;
-	bool has_polls = false;
 	AUTO_VEC struct flow_marks marks = { 0 };
-	VEC_FOR (instruction, &host->body.instructions) {
-		struct frame_path path = path_from(host_frames(host, marks.count), loop);
+	mark_parks(host, loop, &marks);
+	bool has_polls = false;
+	for (size_t i = 0; i < marks.count; i++) {
+		const struct instruction *instruction = &host->body.instructions.items[i];
+		struct frame_path path = path_from(host_frames(host, i), loop);
 		struct dwarf_frame callee;
-		enum side side = path.count ? SIDE_UNKNOWN : side_without(host, marks.count, true);
 		bool polls = passes_poll(path) ? is_branch(instruction) || calls(host, instruction)
-					       : path.count && find_callee(host, marks.count, frame_is_poll, &callee);
+					       : path.count && find_callee(host, i, frame_is_poll, &callee);
 		has_polls |= polls;
-		VEC_PUSH(&marks, { .side = polls || is_switch(instruction) ? SIDE_INSIDE : side });
+		if (polls || is_switch(instruction))
+			marks.items[i].side = SIDE_BARRIER;
 	}
 	if (!has_polls)
 		return;
-	flow_drop_what_leads_inside(&host->body, marks.items, &parks.exits);
+	AUTO(crossings_deinit) struct crossings parks;
+	crossings_find(&host->body, marks.items, &parks);
 	VEC_FOR (exit, &parks.exits)
 		VEC_PUSH(out, *exit);
 }

@@ -1,9 +1,10 @@
 //! Each scene calls one kind of block_on, and prints how often its future was polled, and where its time went.
 use std::future::Future;
-use std::hint::black_box;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::task::{Context, Poll};
+use std::sync::mpsc::{channel, Sender};
+use std::sync::Mutex;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 static POLLS: AtomicU64 = AtomicU64::new(0);
@@ -12,6 +13,13 @@ static LIFE_NS: AtomicU64 = AtomicU64::new(0);
 static BUSY_NS: AtomicU64 = AtomicU64::new(0);
 static QUERY_NS: AtomicU64 = AtomicU64::new(0);
 static REPLY_NS: AtomicU64 = AtomicU64::new(0);
+
+static ALARMS: Mutex<Option<Sender<(Duration, Waker)>>> = Mutex::new(None);
+
+/// Debian 12's std has none.
+fn black_box<T: Copy>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 fn add_since(total: &AtomicU64, start: Instant) {
     total.fetch_add(start.elapsed().as_nanos() as u64, SeqCst);
@@ -36,12 +44,8 @@ impl Future for Alarm {
             add_since(self.total, left);
             return Poll::Ready(());
         }
-        let (delay, waker) = (self.delay, context.waker().clone());
-        let end = Instant::now() + delay;
-        std::thread::spawn(move || {
-            std::thread::sleep(delay);
-            waker.wake();
-        });
+        let end = Instant::now() + self.delay;
+        ALARMS.lock().unwrap().as_ref().unwrap().send((self.delay, context.waker().clone())).unwrap();
         self.times = Some((end, Instant::now()));
         Poll::Pending
     }
@@ -196,7 +200,7 @@ mod on_tokio {
     pub fn plumbing() {
         let (sender, receiver) = tokio::sync::oneshot::channel();
         runtime().spawn_blocking(|| sender.send(()));
-        black_box(receiver.blocking_recv()).ok();
+        receiver.blocking_recv().ok();
     }
 
     /// The inner one is called from a poll of the outer one.
@@ -266,6 +270,14 @@ fn main() {
         on_async_std,
         on_futures
     );
+    let (sender, alarms) = channel();
+    *ALARMS.lock().unwrap() = Some(sender);
+    std::thread::spawn(move || {
+        for (delay, waker) in alarms {
+            std::thread::sleep(delay);
+            waker.wake();
+        }
+    });
     for name in std::env::args().skip(1) {
         scenes.iter().find(|scene| scene.0 == name).unwrap().1();
         let totals = [&CALLS, &POLLS, &LIFE_NS, &BUSY_NS, &QUERY_NS, &REPLY_NS].map(|total| total.swap(0, SeqCst));
