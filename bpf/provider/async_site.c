@@ -242,6 +242,11 @@ INLINE void release(u64 address, u64 state)
 		async_pop(PHASE_ENDED, 0, outcome_of(state, layout));
 		return;
 	}
+	/* Nothing could ever wake it, so the poller frees it. */
+	if (state >> layout->reference_shift == 1 && !(state & (layout->has_handle | layout->notified))) {
+		async_pop(PHASE_ENDED, 0, TASK_CANCELLED);
+		return;
+	}
 	const u64 chain = async_chain(layout->awaits, address + layout->future_offset);
 	async_pop(state & layout->notified ? PHASE_QUEUED : PHASE_WAITING, chain, TASK_FINISHED);
 }

@@ -16,7 +16,7 @@
 #include "trace/provider/async/instances.h"
 #include "trace/provider/async/spawns.h"
 
-enum { SCHEDULED = 1, RUNNING = 2, COMPLETED = 4, CLOSED = 8, AWAITER = 32, REFERENCE_SHIFT = 8 };
+enum { SCHEDULED = 1, RUNNING = 2, COMPLETED = 4, CLOSED = 8, TASK = 16, AWAITER = 32, REFERENCE_SHIFT = 8 };
 
 /* The words of a TaskVTable and of a TaskLayout. Neither is repr(C), so both are checked. */
 enum { SLOT_SCHEDULE, SLOT_DROP_FUTURE, SLOT_DESTROY = 4, SLOT_RUN, SLOT_CLONE_WAKER, SLOT_LAYOUT, SLOTS };
@@ -245,6 +245,7 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 			    .cancelled = CLOSED,
 			    .finished = COMPLETED,
 			    .awaited = AWAITER,
+			    .has_handle = TASK,
 			    .reference_shift = REFERENCE_SHIFT },
 	};
 	const char *own =
