@@ -31,7 +31,8 @@ INLINE u64 executor_id_of(u64 address, const struct task_layout *layout)
 
 INLINE u64 outcome_of(u64 state, const struct task_layout *layout)
 {
-	return state & layout->cancelled && !(state & layout->finished) ? TASK_CANCELLED : TASK_FINISHED;
+	const bool is_finished = layout->finished ? state & layout->finished : !(state & layout->cancelled);
+	return is_finished ? TASK_FINISHED : TASK_CANCELLED;
 }
 
 /* 0 for a task that is not followed. */

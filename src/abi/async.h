@@ -48,7 +48,7 @@ struct task_layout {
 	uint32_t notified;
 	uint32_t ended;
 	uint32_t cancelled;
-	uint32_t finished;	  /* If there is one that says so even of a task that is `cancelled`. */
+	uint32_t finished;	  /* If there is one, it alone tells the outcome. */
 	uint32_t awaited;	  /* If there is one that says that a waker follows the state, for its end. */
 	uint32_t has_handle;	  /* If there is one that stands for a reference which is not counted. */
 	uint32_t reference_shift; /* The count of references is the state from this bit up. */

@@ -29,6 +29,8 @@ struct search {
 	struct function_matches runs, schedules, clones, destroys;
 	struct addresses followed; /* Several vtables may have one run(). */
 	size_t first_kind;
+	bool has_names;
+	bool has_nameless;
 	bool has_inexact_run;
 };
 
@@ -233,8 +235,6 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 {
 	struct task_model *model = search->model;
 	const char *arguments = instance_arguments(model, run);
-	if (!arguments)
-		return instances_are_nameless(model, "async-task");
 	struct task_kind kind = {
 		.poll = slots[SLOT_RUN],
 		.layout = { .vtable = vtable,
@@ -248,10 +248,12 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 			    .has_handle = TASK,
 			    .reference_shift = REFERENCE_SHIFT },
 	};
-	const char *own =
-		async_task_unwrap(model->module->arena, instance_first_argument(model, arguments), &kind.class);
-	if (!own)
+	const char *whole = arguments ? instance_first_argument(model, arguments) : NULL;
+	const char *own = whole ? async_task_unwrap(model->module->arena, whole, &kind.class) : NULL;
+	if (whole && !own)
 		return NULL;
+	search->has_names |= own && kind.class == TASK_ASYNC;
+	search->has_nameless |= !own;
 	if (!header_by_type(model, run->address, &kind.layout) &&
 	    !header_by_code(model, slots[SLOT_CLONE_WAKER], &kind.layout))
 		return unknown_header(model);
@@ -312,6 +314,8 @@ static struct error *find(struct task_model *model)
 	instances_find(model, "async_task.raw.RawTask.clone_waker", &search.clones);
 	instances_find(model, "async_task.raw.RawTask.destroy", &search.destroys);
 	TRY(add_kinds(&search));
+	if (search.has_nameless && !search.has_names)
+		return instances_are_nameless(model, "async-task");
 	if (model->kinds.count == search.first_kind)
 		return NULL;
 	spawns_find(model, search.first_kind);

@@ -209,6 +209,8 @@ static bool is_merged(const struct module *module, const struct function_symbol 
 
 const char *instance_name(const struct task_model *model, const struct function_symbol *function, const char *future)
 {
+	if (!future)
+		return "[unnamed future]";
 	AUTO_FREE char *name = future_name(future);
 	return arena_printf(model->module->arena, "%s%s", name,
 			    is_merged(model->module, function) ? " [or identical code]" : "");

@@ -24,8 +24,7 @@ const struct function_symbol *instances_callee(struct task_model *model, const s
 const char *instance_arguments(const struct task_model *model, const struct function_symbol *function);
 /* The first of those. */
 const char *instance_first_argument(const struct task_model *model, const char *arguments);
-/* What to call the tasks that the function polls. Several futures may have been merged into one, and then it says so.
- */
+/* What to call the tasks that the function polls. It says so if several futures were merged, or `future` is NULL. */
 const char *instance_name(const struct task_model *model, const struct function_symbol *function, const char *future);
 /* The type of its parameter of that name, such as T. It takes full debug information. */
 MUST_USE bool instance_type(const struct task_model *model, const struct function_symbol *function,

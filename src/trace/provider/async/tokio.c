@@ -143,7 +143,7 @@ static void add_kind(struct search *search, const struct function_symbol *poll, 
 	const uint64_t complete =
 		find_complete(search, module_function_at(model->module, slots[SLOT_SHUTDOWN]), DEEPEST_CALL);
 	struct task_kind kind = {
-		.name = future ? instance_name(model, poll, future) : "[unnamed future]",
+		.name = instance_name(model, poll, future),
 		.class = is_blocking ? TASK_BLOCKING : TASK_ASYNC,
 		.poll = slots[SLOT_POLL],
 		.owner_offset = is_blocking ? 0 : slots[SLOT_SCHEDULER_OFFSET],
