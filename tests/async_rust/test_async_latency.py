@@ -34,15 +34,11 @@ def test_an_inlined_function_is_timed_and_its_slow_call_explained(timed):
 
 
 def test_a_pattern_takes_every_shape_of_call_and_plain_functions_too(timed):
-    report = Report(timed, "timed::[bcdhlns]*[!n}]")
-    for name in ("handle", "db_query", "lookup", "never_waits", "shared", "descend", "boxed", "scenes"):
+    report = Report(timed, "timed::[Dbcdhlns]*[!n}]")
+    for name in ("handle", "db_query", "lookup", "never_waits", "shared", "descend", "boxed", "scenes", "load"):
         report.check(name)
     assert report.summary("compress")["count"] == 1
     assert "and are not timed:\n  timed`timed::stuck: 1\nCalls in progress" in report.text
-
-
-def test_a_method_that_returns_its_block_is_async(timed):
-    Report(timed, "timed::Disk::load").check("load")
 
 
 def test_calls_that_time_out_are_cancelled(timed):

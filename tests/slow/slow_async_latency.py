@@ -20,7 +20,7 @@ def test_every_shape_of_call_is_counted_and_timed(executor, release, profile):
     timed = program("timed", executor, release=release, profile=profile)
     # Plain functions are left out, since their probes may hold a thread up.
     report = Report(timed, "timed::[bdhilmns][abceimohtx][!g]*[!n}]", "--over", "100ms")
-    for name in ("handle", "db_query", "lookup", "never_waits", "shared", "impatient", "mixed", "descend", "boxed", "scenes"):
+    for name in "handle db_query lookup never_waits shared impatient mixed descend boxed scenes".split():
         report.check(name)
     cancelled = re.search(r"were cancelled.*\n((?:  .*\n)+)", report.text)[1]
     assert dict(re.findall(r"::(\w+): (\d+)", cancelled)) == {"impatient": "4", "stuck": "1"}

@@ -242,7 +242,7 @@ static uint32_t write_operand(const struct step *step, size_t index, struct term
 
 static uint32_t add_call(const struct step *step, struct path *after)
 {
-	for (uint8_t number = 0; number < X86_REGISTERS; number++) {
+	for (size_t number = 0; number < X86_REGISTERS; number++) {
 		if (SAVED_BY_CALLER >> number & 1)
 			after->registers[number] = unknown(step, number);
 	}
