@@ -243,8 +243,9 @@ INLINE void release(u64 address, u64 state)
 		async_pop(PHASE_ENDED, 0, outcome_of(state, layout));
 		return;
 	}
-	/* Nothing could ever wake it, so the poller frees it. */
-	if (state >> layout->reference_shift == 1 && !(state & (layout->has_handle | layout->notified))) {
+	/* Nothing could ever wake it, so the poller frees it. An executor with no such bit counts all that it holds. */
+	if (layout->has_handle && state >> layout->reference_shift == 1 &&
+	    !(state & (layout->has_handle | layout->notified))) {
 		async_pop(PHASE_ENDED, 0, TASK_CANCELLED);
 		return;
 	}
