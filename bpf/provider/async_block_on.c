@@ -67,7 +67,8 @@ INLINE void returned(struct task_thread *thread, u64 kind, bool is_sure)
 {
 	pop_below(thread, thread->sp);
 	const struct block_on_call *call = top_call(thread);
-	if (call && call->sp == thread->sp && call->kind == kind && (is_sure || !call->is_polling || call->is_in_last_poll))
+	if (call && call->sp == thread->sp && call->kind == kind &&
+	    (is_sure || !call->is_polling || call->is_in_last_poll))
 		block_on_pop();
 }
 

@@ -45,6 +45,7 @@ INLINE bool stack_read_registers(struct unwind_registers *out, struct task_struc
  * For the current task. On x86-64 a uprobe's breakpoint leaves pc one byte on until the kernel has found the probe.
  * That would pass for a function's first push or its return having been made, which the alignment of sp shows that it
  * has not. If the byte only ends an instruction, going back into that changes nothing, unless it is a jump, or padding.
+ * lld pads with breakpoints too, but only up to an even address.
  */
 INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 {
@@ -55,7 +56,7 @@ INLINE void stack_back_over_breakpoint(struct unwind_registers *registers)
 	} code;
 	if (UNWIND_RA == UNWIND_PC && pc % FUNCTION_ALIGNMENT && registers->value[UNWIND_SP] % 16 == 8 &&
 	    has_met_uprobe() && !bpf_probe_read_user(&code, sizeof(code), (void *)(pc - 2)) &&
-	    code.before == BREAKPOINT && code.earlier != SHORT_JUMP && code.earlier != BREAKPOINT)
+	    code.before == BREAKPOINT && code.earlier != SHORT_JUMP && (code.earlier != BREAKPOINT || pc % 2))
 		registers->value[UNWIND_PC] = pc - 1;
 }
 

@@ -154,6 +154,17 @@ function pushes_late
 	ret
 end pushes_late
 
+	# lld pads so.
+	int3
+	.p2align 4, 0xcc
+function follows_breakpoints
+	push rbx
+	.cfi_def_cfa_offset 16
+	pop rbx
+	.cfi_def_cfa_offset 8
+	ret
+end follows_breakpoints
+
 function has_no_jump
 	lea rax, [rdi + rdi * 2 + 1]
 	ret

@@ -114,15 +114,16 @@ if platform.machine() == "x86_64":
         printed = assert_moving_changes_nothing(tmp_path, [shapes], script, reach)
         assert printed.split() == ["ready", *"0 1 5 -4294967296".split() * 2, "2"]
 
-    def test_a_sample_at_a_breakpoint_is_of_the_probed_instruction(tmp_path):
+    @pytest.mark.parametrize("function", ["pushes_late", "follows_breakpoints"])
+    def test_a_sample_at_a_breakpoint_is_of_the_probed_instruction(tmp_path, function):
         """Until the kernel has found the probe, pc is past the push, which has not been made."""
         source = tmp_path / "loop.c"
-        source.write_text("void pushes_late(void); int main(void) { for (int i = 0; i < 300000; i++) pushes_late(); }")
+        source.write_text(f"void {function}(void); int main(void) {{ for (int i = 0; i < 300000; i++) {function}(); }}")
         run("cc", "-O2", "-o", tmp_path / "loop", source, HERE / "shapes.s", status=0)
-        script = """pid$target:a.out:pushes_late:entry { calls++; }
+        script = f"pid$target:a.out:{function}:entry" + """{ calls++; }
                     profile-4999 /pid == $target && calls > 1 && calls < 300000/ { @[ustack()] = count(); }"""
         folded = trace(script, tmp_path / "loop", "-x", "oformat=folded").stdout
-        callers = {name: int(count) for name, count in re.findall(r"([^;\n]*);pushes_late (\d+)", folded)}
+        callers = {name: int(count) for name, count in re.findall(rf"([^;\n]*);{function} (\d+)", folded)}
         # That is a fifth of a firing. The kernel also moves sp a few instructions before pc, which cannot be told.
         assert callers.pop("[truncated]", 0) < callers.pop("main") / 20 and not callers, folded
 

@@ -23,6 +23,7 @@ void host_read(struct task_model *model, uint64_t address, struct host *out)
 	const struct function_symbol *symbol = module_function_at(model->module, address);
 	*out = (struct host){ .model = model };
 	body_read(model->module, address, symbol && symbol->address == address ? symbol->size : 0, &out->body);
+	VEC_RESERVE(&out->frames, 1);
 	if (out->body.doubt)
 		out->body.instructions.count = out->body.first_cold = 0;
 	VEC_FOR (instruction, &out->body.instructions) {
@@ -44,8 +45,7 @@ void host_deinit(struct host *host)
 struct frame_path host_frames(const struct host *host, size_t instruction)
 {
 	const size_t *start = &host->starts.items[instruction];
-	return (struct frame_path){ .frames = start[1] > start[0] ? host->frames.items + start[0] : NULL,
-				    .count = start[1] - start[0] };
+	return (struct frame_path){ .frames = host->frames.items + start[0], .count = start[1] - start[0] };
 }
 
 /* Empty unless the path passes `scope`, with which it then starts. */
