@@ -31,6 +31,13 @@ def test_v0_symbols_without_debug_information(tmp_path):
     assert under(run.stacks, "faults::hog", "faults::crunch") == approx(run.truth["crunch"], rel=.05)
 
 
+def test_a_cut_stack_stays_marked(program, tmp_path):
+    done = dowse("flame", "--async", "--max-depth", 2, "-o", tmp_path / "run.folded", "--", program, "nest")
+    blocked = [stack for stack in folded((tmp_path / "run.folded").read_text()) if "clock_nanosleep" in stack]
+    assert {stack[:2] for stack in blocked} == {("faults::handle", "[truncated]")}
+    assert "deeper than the frame limit" in done.stderr
+
+
 def test_a_storm_loses_nothing(program, tmp_path):
     run = Run(tmp_path, "--", program, "storm")
     churn = run.task("churn")

@@ -8,6 +8,7 @@ struct error *flame_record_async(struct console *console, const struct sampler_o
 {
 	AUTO(d_options_deinit) struct d_options d_options;
 	d_options_init(&d_options);
+	d_options.noblankline = true;
 	struct arena *arena = &d_options.arena;
 	struct trace_target target = { .argv = options->command, .pid = options->command ? 0 : options->pids.items[0] };
 	const char *program = target.argv ? target.argv[0] : arena_printf(arena, "/proc/%d/exe", target.pid);

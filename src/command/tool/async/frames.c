@@ -224,11 +224,15 @@ void task_frames_of_poll(struct task_namer *namer, const struct task_kind *kind,
 		VEC_PUSH(out, { .source.function = UNSAMPLED_FRAME, .kind = RECORDED_LABEL });
 		return;
 	}
-	if (stack->cut)
-		VEC_PUSH(out, { .source.function = TRUNCATED_FRAME, .kind = RECORDED_LABEL });
 	AUTO_VEC struct calls calls = { 0 };
 	list_calls(namer, stack, &calls);
 	add_own_calls(&calls, find_start(&calls, kind, stack->cut), kind, out);
+	if (!stack->cut)
+		return;
+	/* The task is known all the same, so the mark comes after its future. */
+	VEC_PUSH(out, { 0 });
+	memmove(out->items + 2, out->items + 1, (out->count - 2) * sizeof(*out->items));
+	out->items[1] = (struct task_frame){ .source.function = TRUNCATED_FRAME, .kind = RECORDED_LABEL };
 }
 
 uint32_t task_frames_record(const struct task_frames *frames, struct recorder *recorder)

@@ -1,12 +1,11 @@
 //! Scenes for `dowse async`. Each prints what it measured itself, as lines of a name and a number.
 use std::future::{pending, Future};
-use std::hint::black_box;
 use std::io::stdin;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, ptr, thread};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::{runtime, task, time};
@@ -35,7 +34,7 @@ fn read_file(length: Duration) {
 fn crunch(rounds: u64) {
     let start = Instant::now();
     for round in 0..rounds {
-        black_box(round);
+        unsafe { ptr::read_volatile(&round) };
     }
     add_since(&CRUNCH_NS, start);
 }
