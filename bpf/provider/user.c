@@ -212,7 +212,8 @@ INLINE bool fire(u64 *registers, u64 site_index, u64 turn, u64 pause_time)
 	const struct site_row *row = site_row(site_index);
 	if (!row)
 		return false;
-	struct firing *firing = is_for_tasks(site_data(row)) ? begin_for_task(turn) : begin_at(registers, row, site_index);
+	struct firing *firing =
+		is_for_tasks(site_data(row)) ? begin_for_task(turn) : begin_at(registers, row, site_index);
 	if (!firing)
 		return is_for_tasks(site_data(row));
 	firing->pause_time = pause_time;
@@ -230,7 +231,8 @@ struct repeated {
 
 LOOP_BODY(fire_again, u64 index, struct turn *turn)
 {
-	return fire(((struct repeated *)turn)->registers, turn->site_index, index, turn->pause_time) ? LOOP_NEXT : LOOP_STOP;
+	return fire(((struct repeated *)turn)->registers, turn->site_index, index, turn->pause_time) ? LOOP_NEXT
+												     : LOOP_STOP;
 }
 
 INLINE u64 keep_books_of_tasks(const u64 *registers, const struct user_site *site, u64 site_index)

@@ -91,12 +91,6 @@ def test_nested_polls_local_tasks_and_closures():
     assert not [name for name in trace.seen if "worker" in name]
 
 
-def test_a_hundred_thousand_live_tasks():
-    trace = Trace(provider(), "park", 2, 100_000)
-    trace.assert_exact()
-    assert trace.messages == ""
-
-
 def test_tasks_end_with_their_program(tmp_path):
     output = tmp_path / "tasks.folded"
     result = dowse("flame", "--async", "-o", output, "--", provider(), "quit", 0, 1)

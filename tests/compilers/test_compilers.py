@@ -140,7 +140,8 @@ def test_the_deepest_calls_fit_the_stack(build, tmp_path):
 @needs_bpf
 @pytest.mark.guest
 def test_the_deepest_calls_fit_beside_the_table_of_tasks(build, tmp_path):
-    limits.test_built_ins_load_where_calls_nest_deepest(tmp_path, "async$target:::, pid$target::main:entry", limits.STACKS,
+    probes = "async$target:::, pid$target::main:entry"
+    limits.test_built_ins_load_where_calls_nest_deepest(tmp_path, probes, limits.STACKS,
                                                         limits.SUBROUTINES + limits.USER_STACKS, TASKS)
 
 

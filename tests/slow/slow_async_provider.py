@@ -1,9 +1,15 @@
-"""tokio's polls are found in the newest crates under LTO, and with line tables alone."""
+"""The async provider with many tasks, on the newest tokio under LTO, and with line tables alone."""
 from async_rust.building import NEWEST, program
-from async_rust.test_provider import Trace
+from async_rust.test_provider import Trace, provider
 from support import dowse, needs_bpf
 
 pytestmark = needs_bpf
+
+
+def test_a_hundred_thousand_live_tasks():
+    trace = Trace(provider(), "park", 2, 100_000)
+    trace.assert_exact()
+    assert trace.messages == ""
 
 
 def test_the_newest_tokio_with_lto():

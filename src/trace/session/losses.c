@@ -28,7 +28,8 @@ static const struct {
 	[DROP_SCRATCH] = { "DTRACEDROP_SCRATCH", "dropped firing", " (too many threads were inside a probe at once)",
 			   false, "a lower strsize or scratchsize leaves room for more" },
 	[DROP_MISSED] = { "DTRACEDROP_MISSED", "missed firing", " (the kernel could not run the probe)" },
-	[DROP_TASK] = { "DTRACEDROP_TASK", "lost task event", " (too many tasks were alive, or polls nested too deep)" },
+	[DROP_TASK] = { "DTRACEDROP_TASK", "lost task event",
+			" (too many tasks were alive, or polls nested too deep)" },
 };
 
 /* A script that silences its faults and has a clause for ERROR has made them its own business. */

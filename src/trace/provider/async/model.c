@@ -73,10 +73,11 @@ enum absence module_tasks_explain(const struct module_tasks *tasks, struct buf *
 				   module->name);
 			return ABSENT_NOT_RUST;
 		}
-		buf_printf(out,
-			   "%s is stripped, and tasks are found by their symbols\n"
-			   "Build it with strip = false and debug = 2 in Cargo.toml's profile, or install its debug file.",
-			   module->name);
+		buf_printf(
+			out,
+			"%s is stripped, and tasks are found by their symbols\n"
+			"Build it with strip = false and debug = 2 in Cargo.toml's profile, or install its debug file.",
+			module->name);
 		return ABSENT_STRIPPED;
 	}
 	/* The panic of an async function that is polled once too often. */
@@ -84,7 +85,10 @@ enum absence module_tasks_explain(const struct module_tasks *tasks, struct buf *
 	buf_printf(out, is_async ? "%s has async functions, but no executor that dowse knows" : "%s has no async tasks",
 		   module->name);
 	for (const struct executor *const *executor = executors; *executor; executor++)
-		buf_printf(out, "%s%s", executor == executors ? "; it follows " : executor[1] ? ", " : " and ",
+		buf_printf(out, "%s%s",
+			   executor == executors ? "; it follows "
+			   : executor[1]	 ? ", "
+						 : " and ",
 			   (*executor)->name);
 	return is_async ? ABSENT_UNKNOWN_EXECUTOR : ABSENT_NOT_ASYNC;
 }

@@ -82,7 +82,7 @@ static bool has_older_tasks(const struct async_tasks *tasks)
 
 static struct error *add_vtables(struct async_tasks *tasks, const struct task_group *group)
 {
-	int map;
+	int map = -1;
 	TRY(task_table_map(tasks, MAP_VTABLES, &map));
 	VEC_FOR (kind, &group->tasks->model.kinds) {
 		const uint32_t number = group->first_kind + (kind - group->tasks->model.kinds.items);
