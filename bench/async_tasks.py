@@ -79,7 +79,7 @@ def serve(command: Command, rate: float) -> tuple[Served, str]:
 
 def serve_traced(service: str, rate: float) -> Served:
     served, messages = serve([*TRACER, service], rate)
-    busiest = max(last_report(messages)["tasks"], key=lambda task: task["polls"])
+    busiest = max(last_report(messages)["tasks"], key=lambda task: int(task["polls"]))
     check(busiest["spawned"] == CONNECTIONS + 1, "dowse has another count of connections")
     return served
 
@@ -87,7 +87,7 @@ def serve_traced(service: str, rate: float) -> Served:
 def report_load(what: str, rate: float, most: float | None) -> None:
     service = built("service")
     rounds = [[*serve([service], rate)[0], *serve_traced(service, rate)] for _ in range(5)]
-    bare_rate, bare_us, traced_rate, traced_us = map(statistics.median, zip(*rounds))
+    bare_rate, bare_us, traced_rate, traced_us = [statistics.median(row[i] for row in rounds) for i in range(4)]
     report(f"async: throughput lost {what}", 100 * (1 - traced_rate / bare_rate), "%", most,
            f"{bare_rate:,.0f} a second untraced, {traced_rate:,.0f} traced")
     report(f"async: CPU added to a request {what}", traced_us - bare_us, "us",
