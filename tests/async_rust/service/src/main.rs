@@ -107,7 +107,7 @@ async fn health() -> &'static str {
 }
 
 #[tokio::main(worker_threads = 2)]
-async fn main() -> std::io::Result<()> {
+async fn serve() -> std::io::Result<()> {
     let port = std::env::args().nth(1).map_or(0, |port| port.parse().expect("a port"));
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     println!("http://{}", listener.local_addr()?);
@@ -123,8 +123,11 @@ async fn main() -> std::io::Result<()> {
         .route("/health", get(health))
         .route("/quit", get(|| async move { quit.notify_one() }))
         .with_state(visits);
-    axum::serve(listener, routes).with_graceful_shutdown(async move { asked_to_quit.notified().await }).await?;
+    axum::serve(listener, routes).with_graceful_shutdown(async move { asked_to_quit.notified().await }).await
+}
 
+fn main() -> std::io::Result<()> {
+    serve()?;
     HANDLE.print("handle");
     CHECK_SESSION.print("check_session");
     DB_QUERY.print("db_query");
