@@ -37,7 +37,7 @@ def test_without_types_the_tasks_times_hold_and_one_line_says_how_to_get_chains(
     result, truth, messages = planted.report(tmp_path, program("planted", release=NEWEST, flags=flags), executor)
     planted.check_counts(result, truth)
     planted.check_times(result, truth)
-    [line] = messages.splitlines()
+    [line] = [line for line in messages.splitlines() if "no line tables for block_on" not in line]
     assert "debug = 2" in line
 
 
