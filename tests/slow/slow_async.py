@@ -2,7 +2,9 @@
 import contextlib
 import re
 import subprocess
-import urllib.request
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -35,10 +37,16 @@ def test_planted_waits_on_the_newest_crates(tmp_path, executor):
                          ids=["line tables", "v0 symbols"])
 def test_without_types_the_tasks_times_hold_and_one_line_says_how_to_get_chains(tmp_path, flags, executor):
     result, truth, messages = planted.report(tmp_path, program("planted", release=NEWEST, flags=flags), executor)
+    *others, advice = messages.splitlines()
+    assert "debug = 2" in advice
+    if "-Cdebuginfo=0" in flags:
+        # Symbols do not show a block_on that was inlined, as smol's is.
+        assert "only some of its calls are shown as tasks" in others.pop()
+        if executor == "smol":
+            del truth.spawned["run"]
+    assert not others
     planted.check_counts(result, truth)
     planted.check_times(result, truth)
-    [line] = [line for line in messages.splitlines() if "no line tables for block_on" not in line]
-    assert "debug = 2" in line
 
 
 @contextlib.contextmanager
@@ -80,16 +88,28 @@ def test_a_hundred_thousand_live_tasks_are_counted_in_memory_that_follows_their_
     assert 50 < (many - few) / 99_000 < 500
 
 
+def ask(url, route, seconds=0):
+    """Awaits its last answer, because the service does not time a request that is abandoned."""
+    end = time.monotonic() + seconds
+    with contextlib.closing(HTTPConnection(url.removeprefix("http://"), timeout=TIMEOUT_S)) as connection:
+        while True:
+            connection.request("GET", route)
+            answer = connection.getresponse()
+            assert answer.status == 200, answer.reason
+            answer.read()
+            if time.monotonic() > end:
+                return
+
+
 def under_load(*options):
     """Returns what the service measured, as {function: {figure: value}}."""
     with started(DOWSE, *options, "--", service()) as tracer:
         url = tracer.stdout.readline().strip()
         assert url.startswith("http://127.0.0.1:")
-        loads = [subprocess.Popen(["wrk", "-t1", f"-c{connections}", "-d3", f"{url}/{route}"],
-                                  stdout=subprocess.DEVNULL)
-                 for route, connections in (("user", 16), ("invoice", 1), ("reindex", 1))]
-        assert not any([load.wait(TIMEOUT_S) for load in loads])
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/quit").close()
+        routes = ["/invoice", "/reindex", *16 * ["/user"]]
+        with ThreadPoolExecutor(len(routes)) as pool:
+            list(pool.map(lambda route: ask(url, route, seconds=2), routes))
+        ask(url, "/quit")
         lines = map(str.split, output_at_the_end(tracer).splitlines())
     return {name: {key: int(value) for key, value in (pair.split("=") for pair in pairs)} for name, *pairs in lines}
 
@@ -114,4 +134,4 @@ def test_the_report_on_a_service_shows_its_blocking_call_and_its_starved_worker(
     worst = max((wake for wake in result["wakes"] if wake["task"] == "svc::count_visits"),
                 key=lambda wake: wake["delay_ns"] / wake["count"])
     assert (worst["waker"], worst["longest_delay_ns"]) == ("svc::reindex", about(truth["message"]["longest_ns"]))
-    assert max(result["workers"], key=lambda worker: worker["longest_poll_ns"])["held_by"] == "svc::reindex"
+    assert max(worker["longest_poll_ns"] for worker in result["workers"]) == about(truth["rebuild_index"]["longest_ns"])
