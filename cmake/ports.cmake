@@ -3,7 +3,7 @@
 
 set(portable
   base/*
-  binary/future/* binary/object/macho* binary/symbol/demangle
+  binary/future/hiding binary/object/macho* binary/symbol/demangle
   system/process/apple system/process/interrupt system/process/invoker system/process/launch_command
   system/process/child system/process/utility
   record/columns record/file record/recording
