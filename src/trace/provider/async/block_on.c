@@ -153,6 +153,23 @@ static void add_calls(const struct host *host, const struct crossings *life, uin
 	}
 }
 
+/* An inlined poll starts with a switch, which a uprobe must step. */
+static bool add_cheaper_polls(const struct host *host, Dwarf_Die *poller, size_t entry, uint32_t kind)
+{
+	AUTO(crossings_deinit) struct crossings budgets = { 0 };
+	struct future_place place;
+	if (!host_find_future(host, poller, entry, &place) || place.future.base != SP_REGISTER ||
+	    place.future.is_memory || !body_has(&host->body, place.address) ||
+	    !host_find_budgets(host, poller, entry, &budgets))
+		return false;
+	uint32_t polled = kind_of_type(host->model, kind, &place.type);
+	add_crossings(host, &budgets, kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
+	VEC_FOR (start, &budgets.entries)
+		add_site(host->model, BLOCK_ON_FUTURE, polled, host->body.instructions.items[*start].address)->task =
+			place.future;
+	return true;
+}
+
 static void add_polls(struct search *search, const struct host *host, Dwarf_Die *poller, const char *type)
 {
 	struct task_model *model = search->model;
@@ -165,6 +182,8 @@ static void add_polls(struct search *search, const struct host *host, Dwarf_Die 
 		return;
 	if (kind->number == ANY_KIND)
 		kind->number = add_kind(model, arena_strdup(model->module->arena, type));
+	if (add_cheaper_polls(host, poller, polls.entries.items[0], kind->number))
+		return;
 	add_crossings(host, &polls, kind->number, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
 	VEC_FOR (entry, &polls.entries) {
 		struct future_place place;

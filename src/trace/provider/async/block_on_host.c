@@ -183,6 +183,29 @@ void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct cr
 	crossings_find(&host->body, marks.items, out);
 }
 
+static bool are_cheap_branches(const struct host *host, const struct instruction_indexes *indexes)
+{
+	VEC_FOR (index, indexes) {
+		const struct instruction *instruction = &host->body.instructions.items[*index];
+		if (!instruction->is_emulated || instruction->is_call)
+			return false;
+	}
+	return indexes->count;
+}
+
+/* tokio sets the budget for each poll, which starts with a branch on the state of a thread's variable. */
+bool host_find_budgets(const struct host *host, const Dwarf_Die *poller, size_t entry, struct crossings *out)
+{
+	struct frame_path whole = host_frames(host, entry), path = path_from(whole, poller);
+	if (path.count < 2 || path.count == whole.count ||
+	    !text_starts_with(path.frames[-1].name ?: "", "with_budget<"))
+		return false;
+	AUTO_VEC struct flow_marks marks = { 0 };
+	mark_life(host, path.frames[-1].entry, false, &marks);
+	crossings_find(&host->body, marks.items, out);
+	return are_cheap_branches(host, &out->entries);
+}
+
 static bool is_park(const struct dwarf_frame *frame)
 {
 	return text_equal(frame->name ?: "", "park");

@@ -27,6 +27,8 @@ void host_find_life(const struct host *host, const Dwarf_Die *block_on, struct c
 		    struct instruction_indexes *sure_exits);
 /* Of the polls that a function makes itself. */
 void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct crossings *out);
+/* Wider ones, for inlined polls that start at `entry`. False unless all their entries are emulated. */
+MUST_USE bool host_find_budgets(const struct host *host, const Dwarf_Die *poller, size_t entry, struct crossings *out);
 /* Adds the starts of last polls that those leave out. `loop` is the function that parks. */
 void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct instruction_indexes *out);
 /* Without DWARF, for a host that is tokio's loop and no more: all but its calls of park() counts as polling. */

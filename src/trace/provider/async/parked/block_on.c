@@ -13,7 +13,6 @@
 #include "trace/provider/async/block_on_names.h"
 #include "trace/provider/async/block_on_types.h"
 #include "trace/provider/async/parked/sleeping.h"
-#include "trace/provider/user/frames.h"
 
 enum { MOST_BLOCKS = 32 };
 
@@ -70,30 +69,35 @@ static void look_at_scope(struct parked_call *call, const struct sleeping_frame 
 	}
 }
 
-static bool has_inlined_poll(const struct task_model *model, uint64_t address)
+enum site_place { SITE_ELSEWHERE, SITE_IN_LOOP, SITE_IN_INLINED_POLL };
+
+static enum site_place place_of(const struct task_model *model, const struct task_site *site, const Dwarf_Die *loop)
 {
 	AUTO_VEC struct dwarf_frames scopes = { 0 };
 	/* A missing .dwo leaves no block_on to find. */
-	error_free(dwarf_index_find(model->dwarf, address, &scopes));
+	error_free(dwarf_index_find(model->dwarf, site->address, &scopes));
+	enum site_place place = SITE_ELSEWHERE;
 	VEC_FOR (scope, &scopes) {
-		if (frame_is_poll(scope) && !frame_passes_poll_on(scope))
-			return true;
+		if (scope->entry == loop)
+			place = SITE_IN_LOOP;
+		else if (place && frame_is_poll(scope) && !frame_passes_poll_on(scope))
+			return SITE_IN_INLINED_POLL;
 	}
-	return false;
+	return place;
 }
 
-static void look_at_sites(struct parked_call *call, const struct sleeping_frame *frame)
+/* One function may hold the loops of both of tokio's schedulers, each with a copy of the future. */
+static void look_at_sites(struct parked_call *call, const struct sleeping_frame *frame, const Dwarf_Die *loop)
 {
-	struct code_range host;
-	if (!module_frame_range(frame->module, frame->call, &host))
-		return;
 	bool is_inlined = false, is_shown = false;
 	VEC_FOR (site, &call->model->sites) {
-		const struct task_kind *kind = site->kind == ANY_KIND ? NULL : &call->model->kinds.items[site->kind];
-		if (!kind || kind->spelling != call->kind->spelling || !code_range_has(host, site->address))
+		if (site->event != BLOCK_ON_POLL_START && site->event != BLOCK_ON_FUTURE)
 			continue;
-		is_inlined |= site->event == BLOCK_ON_POLL_START && has_inlined_poll(call->model, site->address);
-		if (site->event != BLOCK_ON_FUTURE || !has_inlined_poll(call->model, site->address))
+		const struct task_kind *kind = &call->model->kinds.items[site->kind];
+		enum site_place place =
+			kind->spelling == call->kind->spelling ? place_of(call->model, site, loop) : SITE_ELSEWHERE;
+		is_inlined |= place == SITE_IN_INLINED_POLL;
+		if (!place || site->event != BLOCK_ON_FUTURE)
 			continue;
 		is_shown = true;
 		if (site->task.base == SP_REGISTER && !site->task.is_memory &&
@@ -108,6 +112,7 @@ static void look_at_frame(struct parked_call *call, const struct sleeping_frame 
 	AUTO_VEC struct dwarf_frames scopes = { 0 };
 	/* A missing .dwo leaves no block_on to find. */
 	error_free(dwarf_index_find(call->model->dwarf, frame->call, &scopes));
+	const Dwarf_Die *loop = NULL;
 	VEC_FOR (scope, &scopes) {
 		if (!call->kind && frame_is_block_on(scope))
 			call->kind = kind_of(call->model, scope);
@@ -118,11 +123,13 @@ static void look_at_frame(struct parked_call *call, const struct sleeping_frame 
 		const struct dwarf_variable variables = { .machine = frame->module->elf->machine,
 							  .function = scopes.items->entry,
 							  .entry = *scope->entry };
-		if (call->may_poll)
-			look_at_scope(call, frame, variables, 0);
+		if (!call->may_poll)
+			continue;
+		loop = scope->entry;
+		look_at_scope(call, frame, variables, 0);
 	}
-	if (call->kind)
-		look_at_sites(call, frame);
+	if (loop)
+		look_at_sites(call, frame, loop);
 }
 
 /* The thread's outermost call, unless that is in a poll. */
