@@ -100,3 +100,11 @@ def test_user_space_finds_the_same_chains_in_tasks_that_were_parked():
         assert target.stdout.readline() == b"parked\n"
         found = by_scene(waits("-d", "0.2", "-p", target.pid))
     assert {scene: found.get(scene) for scene in SCENES} == {scene: launched()[scene] for scene in SCENES}
+
+
+def test_each_chain_has_an_id_of_its_own_until_there_are_too_many():
+    script = """async$target::chains??count_up:poll-done /arg5/ { @[arg5] = count(); } END { printa("%d %@d\\n", @); }"""
+    lines = dowse("-qn", script, "-c", f"{program('chains')} count").stdout.splitlines()
+    *known, (too_many, rest) = [tuple(map(int, line.split())) for line in lines if line]
+    assert {count for _, count in known} == {1} and len(known) + rest == 20_000
+    assert too_many == 2 and 16_380 <= len(known) <= 16_384

@@ -25,7 +25,7 @@ struct selection {
 struct future_compiler *future_compiler_new(struct future_table *table, struct dwarf_index *dwarf)
 {
 	struct future_compiler *compiler = NEW(struct future_compiler);
-	*compiler = (struct future_compiler){ .table = table, .survey = survey_new(dwarf) };
+	*compiler = (struct future_compiler){ .table = table, .dwarf = dwarf, .survey = survey_new(dwarf) };
 	return compiler;
 }
 

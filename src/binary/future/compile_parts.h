@@ -32,6 +32,7 @@ struct deferred {
 
 struct future_compiler {
 	struct future_table *table;
+	struct dwarf_index *dwarf;
 	struct survey *survey;
 	struct compiled_types types[STANDINGS]; /* By standing, and then by entry. */
 	struct table traits[STANDINGS];		/* To the row for a pointer to any of its vtables. */

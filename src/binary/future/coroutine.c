@@ -117,7 +117,7 @@ static uint32_t frame_of(struct future_compiler *compiler, Dwarf_Die *type, cons
 			 struct rust_variant *first, struct rust_variant *state)
 {
 	Dwarf_Die *entry = &state->body.entry;
-	struct future_frame frame = { .kind = AWAIT_FUNCTION, .name = name, .place = *entry };
+	struct future_frame frame = { .kind = AWAIT_FUNCTION, .name = name, .place = *entry, .dwarf = compiler->dwarf };
 	if (state->tag >= FIRST_AWAIT)
 		frame.line = rust_number(entry, DW_AT_decl_line);
 	struct rust_member awaited;

@@ -1,10 +1,9 @@
 /* The rows of abi/awaits.h and their frames, and ways to put rows together. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "abi/await_rows.h"
 #include "base/table.h"
+#include "binary/object/dwarf.h"
 
 enum await_kind {
 	AWAIT_FUNCTION, /* An async function or block. */
@@ -17,6 +16,7 @@ struct future_frame {
 	const char *name;
 	uint32_t line;
 	Dwarf_Die place; /* With a line: what is declared in that file, whose name is slow to find. */
+	struct dwarf_index *dwarf;
 };
 
 /* Frames that every table has, after those of ROW_UNREADABLE and ROW_MORE. */

@@ -379,6 +379,20 @@ void dwarf_index_visit(struct dwarf_index *index, uint64_t address, struct dwarf
 	}
 }
 
+const char *dwarf_index_declared_in(struct dwarf_index *index, Dwarf_Die *die)
+{
+	struct scope whole = { 0 }, *unit = dwarf_diecu(die, &whole.die, NULL, NULL) ? &whole : NULL;
+	VEC_FOR (range, &index->units) {
+		if (range->scope->split && entries_of(range->scope)->cu == die->cu)
+			unit = range->scope;
+	}
+	struct line_table table;
+	Dwarf_Word file;
+	if (!unit || !number_attribute(die, DW_AT_decl_file, &file) || !read_line_table(unit, &table))
+		return NULL;
+	return dwarf_filesrc(table.files, file, NULL, NULL);
+}
+
 void dwarf_index_units(struct dwarf_index *index, struct dwarf_entries *out)
 {
 	Dwarf_Die die;

@@ -43,6 +43,9 @@ MUST_USE struct error *dwarf_index_find(struct dwarf_index *index, uint64_t addr
 /* The entry of the function that holds `address`, for those who read types. It is valid while the index is. */
 MUST_USE bool dwarf_index_function(struct dwarf_index *index, uint64_t address, Dwarf_Die *out);
 
+/* The path of the file, or NULL. Unlike dwarf_decl_file(), it knows where a split unit's lines are. */
+const char *dwarf_index_declared_in(struct dwarf_index *index, Dwarf_Die *die);
+
 struct dwarf_entries VEC_OF(Dwarf_Die);
 
 /* Adds the entry of each unit, from its .dwo if it is split and that can be found. */

@@ -141,10 +141,11 @@ static void add_branches(struct chains *chains, const struct await_chain *chain,
 						      parent ? frame_of(chains, chain, parent)->name : "the task"),
 					 depth);
 			struct future_frame *frame = frame_of(chains, chain, node);
+			const char *file = frame->line ? dwarf_index_declared_in(frame->dwarf, &frame->place) : NULL;
 			ARENA_PUSH(&chains->arena, out,
 				   (struct await_frame){ .kind = frame->kind,
 							 .name = frame->name,
-							 .file = frame->line ? dwarf_decl_file(&frame->place) : NULL,
+							 .file = file,
 							 .line = frame->line,
 							 .depth = depth });
 			add_branches(chains, chain, node, depth + 1, out);

@@ -314,19 +314,44 @@ async fn awaits_task() {
     tokio::spawn(no_size()).await.ok();
 }
 
+/// The digits of the number, as a chain of its own.
+fn spell(number: u32) -> Boxed {
+    Box::pin(async move {
+        match number {
+            0 => tokio::task::yield_now().await,
+            _ if number & 1 == 0 => spell(number >> 1).await,
+            _ => one(number >> 1).await,
+        }
+    })
+}
+
+async fn one(number: u32) {
+    spell(number).await;
+}
+
+async fn count_up() {
+    for number in 0..20_000 {
+        spell(number).await;
+    }
+}
+
 macro_rules! spawn {
     ($($scene:ident)*) => { $(tokio::spawn($scene());)* };
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
+    let mode = std::env::args().nth(1).unwrap_or_default();
+    if mode == "count" {
+        return tokio::spawn(count_up()).await.unwrap();
+    }
     spawn!(plain pointers objects methods blocks timed selected joined try_joined futures_selected futures_joined);
     spawn!(futures_try_joined combinators light instrumented local by_hand unordered all too_many buffered shared);
     spawn!(raced receives recursive too_deep awaits_task twins impossible unreadable unknown_vtable);
     for _ in 0..10 {
         sleep(Duration::from_millis(20)).await;
     }
-    if std::env::args().nth(1).is_some() {
+    if mode == "hold" {
         println!("parked");
         std::io::stdin().read_line(&mut String::new()).ok();
     }
