@@ -103,7 +103,7 @@ def test_user_space_finds_the_same_chains_in_tasks_that_were_parked():
 
 
 def test_each_chain_has_an_id_of_its_own_until_there_are_too_many():
-    script = """async$target::chains??count_up:poll-done /arg5/ { @[arg5] = count(); } END { printa("%d %@d\\n", @); }"""
+    script = """async$target::*count_up:poll-done /arg5/ { @[arg5] = count(); } END { printa("%d %@d\\n", @); }"""
     lines = dowse("-qn", script, "-c", f"{program('chains')} count").stdout.splitlines()
     *known, (too_many, rest) = [tuple(map(int, line.split())) for line in lines if line]
     assert {count for _, count in known} == {1} and len(known) + rest == 20_000

@@ -1,4 +1,4 @@
-"""Chains of awaits with the newest crates and LTO, and through hyper."""
+"""Chains of awaits with the newest crates, and through hyper."""
 import http.client
 import subprocess
 from urllib.parse import urlsplit
@@ -12,11 +12,9 @@ pytestmark = needs_bpf
 DISPATCHER = "hyper::proto::h1::dispatch::Dispatcher"
 
 
-def test_the_newest_crates_with_lto_and_v0_symbols():
-    path = program("chains", release=NEWEST, profile="lto", flags=("-Csymbol-mangling-version=v0",))
-    found = without_lines(by_scene(waits("--", path)))
-    assert found["twins"] in [f"twins;[this or identical code];{name}" for name in ("Castor", "Pollux")]
-    assert found == {**EXPECTED, "twins": found["twins"]}
+def test_the_newest_crates_with_merged_functions_and_v0_symbols():
+    path = program("chains", release=NEWEST, flags=("-Ccodegen-units=1", "-Csymbol-mangling-version=v0"))
+    assert without_lines(by_scene(waits("--", path))) == EXPECTED
 
 
 def test_hyper_0_14():

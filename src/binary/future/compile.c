@@ -285,8 +285,7 @@ uint32_t future_compile(struct future_compiler *compiler, Dwarf_Die *type)
 		struct await_row row = row_at(next.offset, compile_type(compiler, &next.type, next.standing));
 		if (table->frames.items[next.frame].line && is_bare_poll_fn(table, row))
 			row = row_nothing();
-		if (next.standing == AWAITED || !row_is_nothing(row))
-			row = row_under(table, next.frame, row);
+		row = row_under(table, next.frame, row);
 		table->rows.items[next.row] = row;
 	}
 	future_table_prune(table);

@@ -1,7 +1,6 @@
 /* Futures that lie elsewhere in memory, or that come in numbers. */
 #include <dwarf.h>
 
-#include "base/search.h"
 #include "base/text.h"
 #include "binary/future/compile_parts.h"
 
@@ -23,24 +22,6 @@ static size_t path_length(const char *path)
 	return strcspn(path, "<>() ");
 }
 
-static int compare_vtables(const void *left, const void *right)
-{
-	const struct rust_vtable *a = left, *b = right;
-	return COMPARE(a->address, b->address) ?: COMPARE((uintptr_t)a->type.addr, (uintptr_t)b->type.addr);
-}
-
-/* The compiler gives types whose code is identical one vtable. Their layouts are equal, but not their names. */
-static bool have_one_name(struct future_compiler *compiler, struct rust_vtable *vtables, size_t count)
-{
-	AUTO_FREE char *first = count > 1 ? future_type_name(compiler, &vtables[0].type) : NULL;
-	for (size_t i = 1; i < count; i++) {
-		AUTO_FREE char *name = future_type_name(compiler, &vtables[i].type);
-		if (!text_equal(name, first))
-			return false;
-	}
-	return true;
-}
-
 /* A hash table with linear probing that does not wrap around, so the walk ends at a row that is free. */
 static struct await_row compile_vtables(struct future_compiler *compiler, const char *trait, enum standing standing)
 {
@@ -49,24 +30,23 @@ static struct await_row compile_vtables(struct future_compiler *compiler, const 
 		if (text_starts_with(vtable->trait, trait) && path_length(vtable->trait) == strlen(trait))
 			VEC_PUSH(&vtables, *vtable);
 	}
-	VEC_SORT(&vtables, compare_vtables);
 	struct future_table *table = compiler->table;
 	const uint64_t homes = power_of_two_above(2 * vtables.count);
 	const uint32_t first = future_table_reserve(table, homes + vtables.count + 1, row_leaf(MARK_NOT_FOLLOWED));
-	for (size_t i = 0, end; i < vtables.count; i = end) {
-		struct rust_vtable *vtable = &vtables.items[i];
-		end = VEC_COUNT_UP_TO(&vtables, address, vtable->address);
-		uint32_t place = first + (await_hash(vtable->address) & (homes - 1));
-		while (table->rows.items[place].op == OP_MATCH)
-			place++;
+	VEC_FOR (vtable, &vtables) {
+		struct await_row *slot = &table->rows.items[first + (await_hash(vtable->address) & (homes - 1))];
+		while (slot->op == OP_MATCH && slot->value != vtable->address)
+			slot++;
+		/* If a linker has given two types one vtable, it could be either. */
+		if (slot->op == OP_MATCH) {
+			slot->first = table->rows.count;
+			future_table_add(table, row_leaf(MARK_NOT_FOLLOWED));
+			continue;
+		}
+		*slot = (struct await_row){ .op = OP_MATCH, .value = vtable->address, .first = table->rows.count };
 		const uint32_t target = future_table_add(table, row_nothing());
-		table->rows.items[place] =
-			(struct await_row){ .op = OP_MATCH, .value = vtable->address, .first = target };
 		VEC_PUSH(&compiler->deferred,
-			 (struct deferred){ .row = target,
-					    .frame = have_one_name(compiler, vtable, end - i) ? 0 : MARK_IDENTICAL,
-					    .type = vtable->type,
-					    .standing = standing });
+			 (struct deferred){ .row = target, .type = vtable->type, .standing = standing });
 	}
 	return (struct await_row){ .op = OP_DYN, .size = 2 * sizeof(uint64_t), .first = first, .value = homes - 1 };
 }

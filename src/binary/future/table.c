@@ -13,7 +13,6 @@ static const char *const marks[MARK_COUNT] = {
 	[MARK_NOT_STARTED] = "[not started]",
 	[MARK_ENDED] = "[ended]",
 	[MARK_NO_SIZE] = "[future of no size]",
-	[MARK_IDENTICAL] = "[this or identical code]",
 	[MARK_IDLE_CONNECTION] = "[idle connection]",
 	[MARK_SENDING] = "[sending the response]",
 };
