@@ -78,6 +78,7 @@ static const struct wrapper wrappers[] = {
 	{ .path = "hyper::proto::h1::dispatch::Dispatcher", .kind = WRAPPER_CONNECTION },
 	{ .path = "hyper::server::conn::*", .polled = "conn inner h1 h2" },
 	{ .path = "hyper::server::server::new_svc::*", .polled = "state connecting future" },
+	{ .path = "hyper::server::shutdown::*", .polled = "state server signal draining" },
 	{ .path = "hyper_util::server::conn::auto::*", .polled = "state conn read_version" },
 	{ .path = "hyper_util::server::graceful::GracefulConnectionFuture", .polled = "conn" },
 	{ .path = "hyper_util::service::glue::TowerToHyperServiceFuture", .polled = "future" },
