@@ -145,7 +145,6 @@ static void add_part(struct parts *parts, struct span text)
 		VEC_PUSH(parts, (struct part){ .text = name });
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it. */
 static void add_parts(struct parts *parts, struct span path, int depth)
 {
 	path = unwrap(path);
