@@ -86,6 +86,20 @@ static enum site_place place_of(const struct task_model *model, const struct tas
 	return place;
 }
 
+/* It is pinned, so the next poll has it where it is now. */
+static bool find_future(const struct sleeping_frame *frame, const struct task_site *site, uint64_t *out)
+{
+	uint64_t base;
+	if (site->task.is_memory)
+		return false;
+	if (site->task.base == SP_REGISTER)
+		return sleeping_value(frame, site->task, out);
+	if (!sleeping_later_value(frame, site->address, site->task.base, &base))
+		return false;
+	*out = base + site->task.displacement;
+	return true;
+}
+
 /* One function may hold the loops of both of tokio's schedulers, each with a copy of the future. */
 static void look_at_sites(struct parked_call *call, const struct sleeping_frame *frame, const Dwarf_Die *loop)
 {
@@ -100,8 +114,7 @@ static void look_at_sites(struct parked_call *call, const struct sleeping_frame 
 		if (!place || site->event != BLOCK_ON_FUTURE)
 			continue;
 		is_shown = true;
-		if (site->task.base == SP_REGISTER && !site->task.is_memory &&
-		    sleeping_value(frame, site->task, &call->future))
+		if (find_future(frame, site, &call->future))
 			call->future_kind = kind;
 	}
 	call->may_be_stale |= is_inlined && !is_shown;
@@ -123,7 +136,7 @@ static void look_at_frame(struct parked_call *call, const struct sleeping_frame 
 		const struct dwarf_variable variables = { .machine = frame->module->elf->machine,
 							  .function = scopes.items->entry,
 							  .entry = *scope->entry };
-		if (!call->may_poll)
+		if (!call->may_poll || kind_of(call->model, scope) != call->kind)
 			continue;
 		loop = scope->entry;
 		look_at_scope(call, frame, variables, 0);

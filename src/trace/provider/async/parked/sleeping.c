@@ -3,13 +3,13 @@
 #include "trace/provider/async/parked/sleeping.h"
 
 #include "binary/object/dwarf_location.h"
-#include "binary/object/instruction.h"
+#include "binary/object/path.h"
 #include "system/process/proc.h"
 #include "trace/provider/user/frames.h"
 
 #define BIT(number) ((uint64_t)1 << (number))
 
-enum { MOST_FRAMES = 256 };
+enum { MOST_FRAMES = 256, MOST_LEADS = 1024 };
 
 struct loaded_module {
 	struct module *module;
@@ -102,6 +102,51 @@ bool sleeping_value(const struct sleeping_frame *frame, struct operand operand, 
 			continue;
 		*out = frame->state.registers.value[number] + operand.displacement;
 		return !operand.is_memory || read_word(frame->state.context, *out, out);
+	}
+	return false;
+}
+
+struct lead {
+	uint64_t address;
+	struct path path;
+};
+
+static bool value_of(const struct sleeping_frame *frame, const struct path *start, struct term term, uint64_t *out)
+{
+	for (uint8_t number = 0; number < X86_REGISTERS; number++) {
+		struct operand operand = operand_of_register(number, sizeof(uint64_t));
+		operand.displacement = (int64_t)(term.offset - start->registers[number].offset);
+		if (term.root && start->registers[number].root == term.root)
+			return sleeping_value(frame, operand, out);
+	}
+	return false;
+}
+
+/* The shortest path is the least likely to pass a call that does not return. */
+bool sleeping_later_value(const struct sleeping_frame *frame, uint64_t address, uint8_t number, uint64_t *out)
+{
+	struct elf_file *elf = frame->module->elf;
+	if (elf->machine != EM_X86_64 || number >= X86_REGISTERS)
+		return false;
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	AUTO(table_deinit) struct table seen = { 0 };
+	AUTO_VEC VEC(struct lead) leads = { 0 };
+	path_init(&VEC_PUSH(&leads, { .address = frame->call + 1 })->path, elf, &arena);
+	for (size_t i = 0; i < MIN(leads.count, MOST_LEADS); i++) {
+		struct lead lead = leads.items[i];
+		if (lead.address == address)
+			return value_of(frame, &leads.items->path, lead.path.registers[number], out);
+		struct decoder decoder = { .machine = elf->machine, .address = lead.address };
+		struct instruction at;
+		bool is_new;
+		table_insert(&seen, &lead.address, sizeof(lead.address), &is_new);
+		if (!is_new || !elf_bytes_at(elf, lead.address, &decoder.code) || !decode_next(&decoder, &at))
+			continue;
+		path_add(&lead.path, lead.address);
+		if (at.flow == FLOW_JUMP)
+			VEC_PUSH(&leads, { .address = at.target, .path = lead.path });
+		if (!instruction_ends_flow(&at))
+			VEC_PUSH(&leads, { .address = decoder.address, .path = lead.path });
 	}
 	return false;
 }

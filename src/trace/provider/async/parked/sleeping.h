@@ -27,3 +27,5 @@ void sleeping_close(struct sleeping_process *process);
 /* Leaf first, as far as they can be followed. A thread that is running has none. */
 void sleeping_frames(struct sleeping_process *process, pid_t tid, struct sleeping_frames *out);
 MUST_USE bool sleeping_value(const struct sleeping_frame *frame, struct operand operand, uint64_t *out);
+/* What a register will hold at `address`, soon after the frame's call returns. It must be the same on every path. */
+MUST_USE bool sleeping_later_value(const struct sleeping_frame *frame, uint64_t address, uint8_t number, uint64_t *out);
