@@ -42,9 +42,9 @@ class Subject(ExitStack):
             self.listen()
 
     def trace(self):
-        """The report, and the warnings."""
+        """The report, and dowse's whole run."""
         done = dowse("async", "-x", "oformat=json", "-d", f"{TRACE_MS}ms", "-p", self.process.pid)
-        return report_of(done.stdout), done.stderr
+        return report_of(done.stdout), done
 
     def status(self, name):
         return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
@@ -84,9 +84,9 @@ def check_parked(subject, report):
 def test_only_live_tasks_are_found_while_others_come_and_go(executor, allocator):
     with Subject(executor, allocator, 2000) as subject:
         subject.tell("churn")
-        report, messages = subject.trace()
+        report, done = subject.trace()
         check_parked(subject, report)
-        assert "older task" not in messages
+        assert "older task" not in done.stderr
 
 
 @pytest.mark.parametrize("executor", ["multi", "smol"])

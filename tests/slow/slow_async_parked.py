@@ -1,4 +1,5 @@
 """The search for tasks that are older than the trace, at scale and with the newest executors."""
+import json
 import re
 
 import pytest
@@ -29,16 +30,17 @@ def test_untouched_memory_stays_so():
     with Subject("multi", "system", 100) as subject:
         subject.tell("reserve 2000")
         tables_kb = subject.status("VmPTE")
-        report, messages = subject.trace()
+        report, done = subject.trace()
         check_parked(subject, report)
         # Reading it all would take 4,000 KB of page tables.
-        assert subject.status("VmPTE") < tables_kb + 400 and "no time" not in messages
+        assert subject.status("VmPTE") < tables_kb + 400 and "no time" not in done.stderr
 
 
 def test_a_vast_heap_is_searched_in_part():
     with Subject("multi", "system", 1000) as subject:
         subject.tell(*["zeros 2000"] * 8)
-        report, messages = subject.trace()
+        report, done = subject.trace()
         check_parked(subject, report)
-        read, left = map(int, re.search(r"read (\d+) MB of .* no time for another (\d+) MB", messages).groups())
+        read, left = map(int, re.search(r"read (\d+) MB of .* no time for another (\d+) MB", done.stderr).groups())
         assert 16000 <= read + left <= subject.status("VmData") // 1024 + 16
+        assert "INCOMPLETE" in [probe["name"] for probe in json.loads(done.stdout)["dtrace"]["probes"]]
