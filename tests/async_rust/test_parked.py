@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -45,6 +46,14 @@ class Subject(ExitStack):
         """The report, and dowse's whole run."""
         done = dowse("async", "-x", "oformat=json", "-d", f"{TRACE_MS}ms", "-p", self.process.pid)
         return report_of(done.stdout), done
+
+    def settle(self):
+        """A task says that it is done just before its executor knows."""
+        def look():
+            files = Path(f"/proc/{self.process.pid}/task").glob("*/status")
+            return [re.findall(r"State:\s*(.)|ctxt_switches:\s*(\d+)", file.read_text()) for file in files]
+        while (threads := look()) != look() or any(thread[0][0] != "S" for thread in threads):
+            time.sleep(.01)
 
     def status(self, name):
         return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
@@ -102,15 +111,24 @@ def test_tasks_inside_a_poll_are_found_on_their_threads(executor):
             subject.truth["stuck"]: "parked::stuck", subject.truth["spinning"]: "parked::spinning"}.items()
 
 
+def check_ends(subject):
+    """Tasks come and go during the search, so one that had ended before it was adopted would be left over."""
+    subject.tell("stick", "spin", "churn")
+    tracer = attach(subject, subject.process, "async", "-x", "oformat=json")
+    subject.tell("end")
+    subject.settle()
+    os.kill(tracer.pid, signal.SIGINT)
+    report = report_of(tracer.communicate(timeout=TIMEOUT_S)[0])
+    total = subject.truth["connection"]
+    assert counts(report, "connection") == [0, total, total, 0, 0]
+    assert [counts(report, name) for name in ("janitor", "stuck", "spinning")] == [[0, 1, 1, 0, 0]] * 3
+    spawned, older, *ends = counts(report, "brief")
+    assert ends == [spawned + older, 0, 0] and spawned > 0
+
+
 def test_older_tasks_end_once():
-    with Subject("multi", "system", 100) as subject:
-        subject.tell("stick", "spin")
-        tracer = attach(subject, subject.process, "async", "-x", "oformat=json")
-        subject.tell("end")
-        os.kill(tracer.pid, signal.SIGINT)
-        report = report_of(tracer.communicate(timeout=TIMEOUT_S)[0])
-        assert counts(report, "connection") == [0, 100, 100, 0, 0]
-        assert [counts(report, name) for name in ("janitor", "stuck", "spinning")] == [[0, 1, 1, 0, 0]] * 3
+    with Subject("multi", "system", 2000) as subject:
+        check_ends(subject)
 
 
 def test_real_stacks_lose_their_plumbing():

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from async_rust.building import NEWEST
-from async_rust.test_parked import Subject, check_parked, counts
+from async_rust.test_parked import Subject, check_ends, check_parked, counts
 from support import needs_bpf
 
 pytestmark = needs_bpf
@@ -24,6 +24,11 @@ def test_the_newest_executors(executor):
         report, _ = subject.trace()
         check_parked(subject, report)
         assert counts(report, "stuck") == [0, 1, 0, 0, 1]
+
+
+def test_older_tasks_of_smol_end_once():
+    with Subject("smol", "system", 20000) as subject:
+        check_ends(subject)
 
 
 def test_untouched_memory_stays_so():

@@ -230,13 +230,12 @@ fn park(executor: &Executor, count: usize) {
 
 /// Keeps tasks coming and going, in the lists and the memory that the parked ones are in.
 fn churn(executor: &Executor) {
-    let mut spawned = 0u64;
-    while !IS_FREE.load(SeqCst) {
+    let mut is_last = false;
+    while !is_last {
+        is_last = IS_FREE.load(SeqCst);
         (0..20).for_each(|_| executor.spawn(brief())(false));
-        spawned += 20;
         std::thread::sleep(Duration::from_micros(100));
     }
-    println!("brief {spawned}");
 }
 
 fn main() {
