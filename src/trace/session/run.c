@@ -154,15 +154,14 @@ static struct error *begin(struct tracing *tracing, struct consumer *consumer)
 	/* What BEGIN prints comes before anything that the targets do. */
 	uint64_t end_of_begin = monotonic_ns();
 	control->gate = GATE_OPEN;
-	if (session->greeting)
-		notice(session->notices, NOTICE_WARNING, "%s", session->greeting);
-	TRY(pump_begun(&tracing->pump, end_of_begin));
-	TRY(run_release(&session->run));
 	VEC_FOR (context, &session->catalog.contexts) {
 		if (context->provider->begun)
 			context->provider->begun(context);
 	}
-	return NULL;
+	if (session->greeting)
+		notice(session->notices, NOTICE_WARNING, "%s", session->greeting);
+	TRY(pump_begun(&tracing->pump, end_of_begin));
+	return run_release(&session->run);
 }
 
 static uint64_t patience_ns(struct run_work *work)
