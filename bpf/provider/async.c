@@ -274,8 +274,20 @@ NOINLINE u64 async_add(u64 address, u64 kind, u64 origin)
 	return 0;
 }
 
+/* dowse can adopt an older task just after its end, and the address can be used again before it is taken back. */
+INLINE void forget_unmet(u64 address)
+{
+	const struct task_thread *thread = this_thread();
+	const struct task_entry *task = thread ? task_at(thread, address) : NULL;
+	if (task && task->identity.origin == TASK_OLDER && mark_time(mark_of(task)) == task->identity.born &&
+	    !task->poller && !task->woken_in)
+		forget(thread, task, address);
+}
+
 NOINLINE u64 async_spawned(u64 address, u64 kind, u64 origin)
 {
+	if (SETTING(async_has_older))
+		forget_unmet(address);
 	async_drop(address, PHASE_ENDED, TASK_CANCELLED);
 	return async_add(address, kind, origin);
 }
