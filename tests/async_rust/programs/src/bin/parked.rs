@@ -2,7 +2,6 @@
 //! it obeys each line of its input, and answers `ready`.
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::future::Future;
-use std::hint::black_box;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
@@ -29,6 +28,10 @@ const PARKED_STATE: usize = 1 << 8;
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         System.alloc(layout)
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        System.alloc_zeroed(layout)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -238,6 +241,10 @@ fn churn(executor: &Executor) {
     }
 }
 
+fn zeros(megabytes: &str) -> &'static [u8] {
+    vec![0; megabytes.parse::<usize>().unwrap() << 20].leak()
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let allocator = ["system", "bump", "reviving"].iter().position(|name| *name == arguments[2]);
@@ -265,12 +272,11 @@ fn main() {
             ["churn"] => churner = Some(std::thread::spawn(|| churn(executor))),
             ["zeros", megabytes] => {
                 // Reading gives them all the kernel's one page of zeros, so they cost no memory.
-                let zeros = black_box(vec![0u8; megabytes.parse::<usize>().unwrap() << 20].leak());
-                assert!(zeros.iter().step_by(4096).all(|byte| *byte == 0));
+                for byte in zeros(megabytes).iter().step_by(4096) {
+                    assert_eq!(unsafe { std::ptr::read_volatile(byte) }, 0);
+                }
             }
-            ["reserve", megabytes] => {
-                black_box(Vec::<u8>::with_capacity(megabytes.parse::<usize>().unwrap() << 20).leak());
-            }
+            ["reserve", megabytes] => println!("reserved {}", zeros(megabytes).as_ptr() as usize),
             ["end"] => {
                 IS_FREE.store(true, SeqCst);
                 drop(near.take());
