@@ -138,7 +138,7 @@ def test_real_stacks_lose_their_plumbing():
         pid = subject.process.pid
         folded = dowse("flame", "--wall", "--hide-runtime", "-d", "100ms", "--format=folded", "-o-", "-p", pid).stdout
         text = dowse("offcpu", "--hide-runtime", "--focus", "stuck", "-d", "100ms", "-p", pid).stdout
-    assert re.search(r"(?m)^tokio-runtime-w;parked::stuck::\S+;<std::os::unix::net::stream::UnixStream .*>::read", folded)
+    assert re.search(r"(?m)^tokio-runtime-w;parked::stuck::\S+;<std::\S+::UnixStream .*>::read", folded)
     assert re.search(r"(?m)^tokio-runtime-w;tokio::runtime::[\w:]*park\w*(_\[i\])?;std::sync::\S*Condvar::wait", folded)
     assert re.search(r"(?m)^parked;parked::main[;_]", folded)
     assert "parked::stuck" in text.strip().splitlines()[-1] and "tokio::" not in text
