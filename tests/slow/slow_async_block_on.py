@@ -30,7 +30,9 @@ def test_no_optimisation():
 
 def test_symbols_alone_show_tokios_main_and_say_that_others_are_missing():
     flags = ("-Csymbol-mangling-version=v0", "-Cdebuginfo=0", "-Cstrip=debuginfo")
-    report = Report("--", program("block_on", flags=flags), "on_tokio::multi_thread", "on_smol::async_io")
-    report.check_times("on_tokio::multi_thread")
-    assert list(report.block_ons) == ["on_tokio::multi_thread"]
+    report = Report("--", program("hello", flags=flags))
+    assert list(report.block_ons) == ["hello::main"] and report.counts("hello::main") == [1, 1, 0, 2]
+    task, = (row for row in report.found["tasks"] if row["name"] == "hello::handle")
+    main = report.block_ons["hello::main"]
+    assert main["waiting_ns"] + main["busy_ns"] >= 0.95 * task["waiting_ns"] and main["waiting_ns"] > 0
     assert sum("only some of its calls are shown as tasks" in line for line in report.messages) == 1

@@ -9,6 +9,7 @@
 #include "trace/provider/async/block_on_names.h"
 #include "trace/provider/async/block_on_types.h"
 #include "trace/provider/async/instances.h"
+#include "trace/provider/user/calls.h"
 
 /* The functions of each RawWakerVTable. Those that are generic also serve wakers that are not block_on's. */
 static const struct waker {
@@ -323,30 +324,93 @@ static bool follow_by_dwarf(struct task_model *model)
 	return search.given.entries.count;
 }
 
-/* tokio's own calls, and those for its other scheduler, poll futures of its own or of std's. */
-static void follow_park_loop(struct task_model *model, const struct function_symbol *function)
+static void add_whole_call(struct task_model *model, const struct function_symbol *function, uint32_t kind)
 {
-	const char *type = instance_arguments(model, function);
+	AUTO(host_deinit) struct host host;
+	AUTO(crossings_deinit) struct crossings life;
+	host_read(model, function->address, &host);
+	host_find_whole(&host, &life);
+	add_calls(&host, &life, kind);
+}
+
+/* All that the loop does but park counts as polling. tokio's own calls poll futures of its own or of std's. */
+static void follow_park_loop(struct task_model *model, const struct function_symbol *loop)
+{
+	const char *type = instance_arguments(model, loop);
 	AUTO_FREE char *name = type ? future_name(type) : NULL;
 	if (!name || text_starts_with(name, "tokio::") || text_starts_with(name, "std::"))
 		return;
 	AUTO(host_deinit) struct host host;
-	AUTO(crossings_deinit) struct crossings polls = { 0 }, life = { 0 };
-	host_read(model, function->address, &host);
-	if (!host_find_park_loop(&host, &life, &polls))
+	AUTO(crossings_deinit) struct crossings polls;
+	host_read(model, loop->address, &host);
+	if (!host_find_between_parks(&host, &polls))
 		return;
 	uint32_t kind = add_kind(model, type);
 	add_crossings(&host, &polls, kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
-	add_calls(&host, &life, kind);
+	add_whole_call(model, loop, kind);
 }
 
+static const struct function_symbol *function_named(struct module *module, const char *name)
+{
+	VEC_FOR (function, symbolizer_functions(module->symbolizer, module->elf)) {
+		if (text_starts_with(function->name, "_RNC") && text_equal(function_name(module, function), name))
+			return function;
+	}
+	return NULL;
+}
+
+/* Returns ANY_KIND unless the multi-thread scheduler's loop is inlined in it. */
+static uint32_t follow_inlined_loop(struct task_model *model, const struct function_symbol *block_on, const char *type)
+{
+	AUTO(host_deinit) struct host host;
+	AUTO(crossings_deinit) struct crossings polls = { 0 };
+	host_read(model, block_on->address, &host);
+	if (!host_find_after_waker(&host, &polls))
+		return ANY_KIND;
+	uint32_t kind = add_kind(model, type);
+	add_crossings(&host, &polls, kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
+	return kind;
+}
+
+/* An async block's type and its body have one name, and whatever polls it for block_on has that in its own. */
+static void follow_runtime(struct task_model *model, const struct function_symbol *block_on, const char *type)
+{
+	const struct function_symbol *body = function_named(model->module, type);
+	size_t count = 0;
+	const struct direct_call *calls = body ? module_calls_of(model->module, body->address, &count) : NULL;
+	uint32_t kind = follow_inlined_loop(model, block_on, type);
+	const struct function_symbol *followed = kind == ANY_KIND ? NULL : block_on;
+	for (size_t i = 0; i < count; i++) {
+		const struct function_symbol *caller = module_function_at(model->module, calls[i].address);
+		const char *name = caller ? function_name(model->module, caller) : "";
+		if (caller == followed || !strstr(name, "tokio::runtime::") || !strstr(name, ">::block_on"))
+			continue;
+		if (kind == ANY_KIND)
+			kind = add_kind(model, type);
+		AUTO(host_deinit) struct host host;
+		AUTO(crossings_deinit) struct crossings polls;
+		host_read(model, caller->address, &host);
+		host_find_calls_of(&host, body->address, &polls);
+		add_crossings(&host, &polls, kind, BLOCK_ON_POLL_START, BLOCK_ON_POLL_END);
+	}
+	if (kind != ANY_KIND)
+		add_whole_call(model, block_on, kind);
+}
+
+/* If both ways find a call, the inner one takes it over before its first poll. */
 static void follow_by_symbols(struct task_model *model)
 {
-	AUTO_VEC struct function_matches loops = { 0 };
+	AUTO_VEC struct function_matches loops = { 0 }, block_ons = { 0 };
 	size_t first_kind = model->kinds.count;
 	instances_find(model, "tokio.runtime.park.CachedParkThread.block_on", &loops);
 	VEC_FOR (loop, &loops)
 		follow_park_loop(model, *loop);
+	instances_find(model, "tokio.runtime.runtime.Runtime.block_on", &block_ons);
+	VEC_FOR (block_on, &block_ons) {
+		const char *type = instance_arguments(model, *block_on);
+		if (type)
+			follow_runtime(model, *block_on, type);
+	}
 	notice(model->notices, NOTICE_WARNING, "%s has no line tables for block_on, so %s", model->module->name,
 	       model->kinds.count > first_kind ? "only some of its calls are shown as tasks"
 					       : "its calls are not shown as tasks");

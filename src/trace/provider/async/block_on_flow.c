@@ -91,7 +91,8 @@ static bool has_switch_outside(const struct graph *graph)
 static void find_entries(struct graph *graph, struct instruction_indexes *out)
 {
 	bool has_cases = has_switch_outside(graph);
-	visit(graph, 0);
+	if (graph->count)
+		visit(graph, 0);
 	for (size_t i = 0; i < graph->count; i++) {
 		bool is_case = has_cases && !has_known_path(graph, i) && !graph->marks[i].is_resumption;
 		if (graph->marks[i].side == SIDE_OUTSIDE || is_case)

@@ -272,33 +272,68 @@ bool host_unwinds_at(const struct host *host, const struct instruction *instruct
 	return calls_by_name(host->model, instruction, "_Unwind_Resume");
 }
 
-static bool calls_park(const struct host *host, const struct instruction *instruction)
+static bool calls_path(const struct host *host, const struct instruction *instruction, const char *path)
 {
 	struct module *module = host->model->module;
 	const struct function_symbol *callee =
 		instruction->is_call ? module_function_at(module, call_target(host, instruction)) : NULL;
-	return callee &&
-	       (function_name_matches("tokio.runtime.park.CachedParkThread.park", function_name(module, callee)) ||
-		function_name_matches("tokio.runtime.park.Inner.park", function_name(module, callee)));
+	return callee && function_name_matches(path, function_name(module, callee));
 }
 
-bool host_find_park_loop(const struct host *host, struct crossings *life, struct crossings *polls)
+static bool calls_park(const struct host *host, const struct instruction *instruction)
+{
+	return calls_path(host, instruction, "tokio.runtime.park.CachedParkThread.park") ||
+	       calls_path(host, instruction, "tokio.runtime.park.Inner.park");
+}
+
+void host_find_whole(const struct host *host, struct crossings *out)
 {
 	AUTO_VEC struct flow_marks marks = { 0 };
 	VEC_FOR (instruction, &host->body.instructions)
-		VEC_PUSH(&marks, (struct flow_mark){ .side = side_within(host, instruction), .is_resumption = true });
-	if (!marks.count)
-		return false;
-	crossings_find(&host->body, marks.items, life);
-	bool parks = false;
-	for (size_t i = 0; i < marks.count; i++) {
-		if (calls_park(host, &host->body.instructions.items[i])) {
-			marks.items[i].side = SIDE_OUTSIDE;
-			parks = true;
-		}
+		VEC_PUSH(&marks, { .side = side_within(host, instruction), .is_resumption = true });
+	crossings_find(&host->body, marks.items, out);
+}
+
+bool host_find_between_parks(const struct host *host, struct crossings *out)
+{
+	AUTO_VEC struct flow_marks marks = { 0 };
+	bool has_park = false;
+	VEC_FOR (instruction, &host->body.instructions) {
+		bool parks = calls_park(host, instruction);
+		has_park |= parks;
+		VEC_PUSH(&marks,
+			 { .side = parks ? SIDE_OUTSIDE : side_within(host, instruction), .is_resumption = true });
 	}
-	crossings_find(&host->body, marks.items, polls);
-	return parks;
+	crossings_find(&host->body, marks.items, out);
+	return has_park;
+}
+
+/* The loop makes its waker, and then does nothing but poll and park. */
+bool host_find_after_waker(const struct host *host, struct crossings *out)
+{
+	bool has_waker = false, has_park = false;
+	VEC_FOR (at, &host->body.instructions) {
+		size_t index = at - host->body.instructions.items;
+		bool parks = calls_park(host, at),
+		     wakes = calls_path(host, at, "tokio.runtime.park.CachedParkThread.waker");
+		has_park |= parks;
+		has_waker |= wakes;
+		if (parks || leaves(host, at))
+			VEC_PUSH(&out->exits, index);
+		if ((parks || wakes) && at < VEC_LAST(&host->body.instructions))
+			VEC_PUSH(&out->entries, index + 1);
+	}
+	return has_waker && has_park;
+}
+
+void host_find_calls_of(const struct host *host, uint64_t function, struct crossings *out)
+{
+	AUTO_VEC struct flow_marks marks = { 0 };
+	VEC_FOR (at, &host->body.instructions) {
+		enum side other = at->is_call || leaves(host, at) ? SIDE_OUTSIDE : SIDE_UNKNOWN;
+		VEC_PUSH(&marks, { .side = calls(host, at) && at->target == function ? SIDE_INSIDE : other });
+	}
+	crossings_find(&host->body, marks.items, out);
 }
 
 /* A poll's first parameter is a Pin<&mut F>. */

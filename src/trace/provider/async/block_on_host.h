@@ -31,8 +31,12 @@ void host_find_polls(const struct host *host, const Dwarf_Die *poller, struct cr
 MUST_USE bool host_find_budgets(const struct host *host, const Dwarf_Die *poller, size_t entry, struct crossings *out);
 /* Adds the starts of last polls that those leave out. `loop` is the function that parks. */
 void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct instruction_indexes *out);
-/* Without DWARF, for a host that is tokio's loop and no more: all but its calls of park() counts as polling. */
-MUST_USE bool host_find_park_loop(const struct host *host, struct crossings *life, struct crossings *polls);
+
+/* These need no DWARF. Two are for tokio's loop: if it is all of the host, and if it is a part. */
+void host_find_whole(const struct host *host, struct crossings *out);
+MUST_USE bool host_find_between_parks(const struct host *host, struct crossings *out);
+MUST_USE bool host_find_after_waker(const struct host *host, struct crossings *out);
+void host_find_calls_of(const struct host *host, uint64_t function, struct crossings *out);
 /* Whether a panic leaves the host there. */
 bool host_unwinds_at(const struct host *host, const struct instruction *instruction);
 

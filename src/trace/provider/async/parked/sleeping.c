@@ -113,7 +113,7 @@ struct lead {
 
 static bool value_of(const struct sleeping_frame *frame, const struct path *start, struct term term, uint64_t *out)
 {
-	for (uint8_t number = 0; number < X86_REGISTERS; number++) {
+	for (unsigned number = 0; number < X86_REGISTERS; number++) {
 		struct operand operand = operand_of_register(number, sizeof(uint64_t));
 		operand.displacement = (int64_t)(term.offset - start->registers[number].offset);
 		if (term.root && start->registers[number].root == term.root)
