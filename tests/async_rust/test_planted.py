@@ -37,6 +37,12 @@ def test_lines_tell_two_awaits_of_one_function_apart(tmp_path):
         assert sum(ns for stack, ns in stacks if any(map(at_line.match, stack))) == planted.about(truth.ns[name])
 
 
+def test_an_unknown_executor_under_a_known_block_on_is_not_passed_over_in_silence():
+    result = dowse("async", "--", program("pool"))
+    assert re.search(r"spawns nothing on a known executor.*tokio.*async-task", result.stderr), result.stderr
+    assert "pool::gather (block_on)" in result.stdout and "pool::greet" not in result.stdout.split("\n\n")[0]
+
+
 @pytest.mark.parametrize("command", [["async"], ["flame", "--async"]])
 def test_an_unknown_executor_is_refused_with_the_names_of_the_known(tmp_path, command):
     result = dowse(*command, "--", program("homemade"), status=1, cwd=tmp_path)

@@ -152,4 +152,4 @@ def test_another_executor_is_explained(tmp_path):
             println!("{:p}", unsafe { std::ptr::read_volatile(&future) });
         }""")
     run("/usr/bin/rustc", "--edition=2021", source, "-o", tmp_path / "own", status=0)
-    assert "own has async functions, but no executor that dowse knows; it follows tokio" in refusal(tmp_path / "own")
+    assert "own has async functions, but no known executor; dowse follows tokio" in refusal(tmp_path / "own")

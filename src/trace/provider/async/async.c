@@ -137,8 +137,7 @@ static const struct task_group *group_of(struct hook *hook, const struct probe *
 								    .hook = hook,
 								    .probe = probe,
 								    .first_kind = tasks->kinds.count + 1 });
-	if (found->refusal)
-		notice(hook->context->host->notices, NOTICE_WARNING, "%s", found->refusal->message);
+	module_tasks_tell_of_gaps(found, hook->context->host->notices);
 	if (tasks->wants_chains)
 		add_awaits(tasks, found);
 	number_kinds(tasks, group);

@@ -331,4 +331,4 @@ static struct error *find(struct task_model *model)
 	return NULL;
 }
 
-const struct executor executor_async_task = { .name = "async-task", .find = find };
+const struct executor executor_async_task = { .name = "async-task (smol, async-std)", .find = find };

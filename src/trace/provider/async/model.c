@@ -60,6 +60,14 @@ void module_tasks_deinit(struct module_tasks *tasks)
 	error_free(tasks->refusal);
 }
 
+static void add_known_executors(struct buf *out)
+{
+	for (const struct executor *const *executor = executors; *executor; executor++) {
+		const char *before = executor[1] ? ", " : " and ";
+		buf_printf(out, "%s%s", executor == executors ? "; dowse follows " : before, (*executor)->name);
+	}
+}
+
 enum absence module_tasks_explain(const struct module_tasks *tasks, struct buf *out)
 {
 	struct module *module = tasks->model.module;
@@ -82,13 +90,27 @@ enum absence module_tasks_explain(const struct module_tasks *tasks, struct buf *
 	}
 	/* The panic of an async function that is polled once too often. */
 	const bool is_async = has_constant_with(module, "`async fn` resumed after");
-	buf_printf(out, is_async ? "%s has async functions, but no executor that dowse knows" : "%s has no async tasks",
+	buf_printf(out, is_async ? "%s has async functions, but no known executor" : "%s has no async tasks",
 		   module->name);
-	for (const struct executor *const *executor = executors; *executor; executor++)
-		buf_printf(out, "%s%s",
-			   executor == executors ? "; it follows "
-			   : executor[1]	 ? ", "
-						 : " and ",
-			   (*executor)->name);
+	add_known_executors(out);
 	return is_async ? ABSENT_UNKNOWN_EXECUTOR : ABSENT_NOT_ASYNC;
+}
+
+void module_tasks_tell_of_gaps(const struct module_tasks *tasks, struct notices *marking)
+{
+	const struct task_model *model = &tasks->model;
+	if (tasks->refusal) {
+		notice(marking, NOTICE_WARNING, "%s", tasks->refusal->message);
+		return;
+	}
+	VEC_FOR (kind, &model->kinds) {
+		if (kind->class != TASK_BLOCK_ON)
+			return;
+	}
+	/* An unknown executor is usually started by a block_on that is known. */
+	AUTO_BUF struct buf known = { 0 };
+	add_known_executors(&known);
+	notice(model->notices, NOTICE_WARNING,
+	       "%s spawns nothing on a known executor, so its only tasks are its calls of block_on%s",
+	       model->module->name, buf_text(&known));
 }

@@ -17,3 +17,5 @@ void module_tasks_deinit(struct module_tasks *tasks);
 enum absence { ABSENT_NOT_RUST, ABSENT_NOT_ASYNC, ABSENT_STRIPPED, ABSENT_UNKNOWN_EXECUTOR, ABSENT_REFUSED };
 
 enum absence module_tasks_explain(const struct module_tasks *tasks, struct buf *out);
+/* For a module that has tasks: says if it may have others. `marking` takes what makes the results incomplete. */
+void module_tasks_tell_of_gaps(const struct module_tasks *tasks, struct notices *marking);
