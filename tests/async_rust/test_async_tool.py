@@ -207,9 +207,9 @@ def test_older_tasks_are_counted_apart(program, tmp_path):
 
 @needs_bpf
 def test_losses_mark_the_report_and_the_graph(program, tmp_path):
-    done = dowse("async", "-x", "aggsize=1k", "-x", "oformat=json", "-o", tmp_path / "run.folded", program, "nest")
+    done = dowse("async", "-x", "dynvarsize=64", "-x", "oformat=json", "-o", tmp_path / "run.folded", program, "nest")
     records = json.loads(OWN_LINE.sub("", done.stdout))["dtrace"]["probes"]
-    assert "aggregation drops" in row(records, name="INCOMPLETE")["msg"]
+    assert "dynamic variable drops" in row(records, name="INCOMPLETE")["msg"]
     assert (tmp_path / "run.folded").read_text().startswith("INCOMPLETE")
 
 
