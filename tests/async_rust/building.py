@@ -23,7 +23,7 @@ def crates_of(release):
     return Path(subprocess.check_output([ROOT / "scripts/crates", release], text=True).strip())
 
 
-def cargo(folder, source, target, subcommand, *words):
+def cargo(folder, source, target, subcommand, options, flags):
     """Runs on links to the package, since cargo writes its lock file beside the manifest."""
     package = BUILD / "async_rust" / source.name / folder.name
     package.mkdir(parents=True, exist_ok=True)
@@ -32,9 +32,11 @@ def cargo(folder, source, target, subcommand, *words):
             (package / part).symlink_to(folder / part)
     # With bitcode beside their code, one build of the crates serves programs with and without LTO.
     environment = {**os.environ, "CARGO_ENCODED_RUSTFLAGS": "-Cembed-bitcode=yes"}
+    # Cargo goes by relative paths and their times, so it would take another checkout's program for this one's.
+    own = f"-Cmetadata={package}"
     subprocess.run([CARGO, subcommand, "--quiet", "--offline", "--ignore-rust-version", "--target-dir", target,
                     "--config", "source.crates-io.replace-with='debian'",
-                    "--config", f"source.debian.directory='{source}'", *words],
+                    "--config", f"source.debian.directory='{source}'", *options, "--", own, *flags],
                    cwd=package, env=environment, check=True)
 
 
@@ -47,8 +49,8 @@ def build(folder, name, features, release, profile, flags):
     target = source.with_name(f"target-{release}-{profile}")
     with open(target.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        cargo(folder, source, target, "rustc", "--bin", name, "--profile", profile, "--features", ",".join(features),
-              "--", *flags)
+        cargo(folder, source, target, "rustc", ["--bin", name, "--profile", profile, "--features", ",".join(features)],
+              flags)
         out.unlink(missing_ok=True)
         shutil.copy(target / ("debug" if profile == "dev" else profile) / name, out)
     return out
