@@ -164,6 +164,8 @@ class TestGraph:
         truth = dict(line.split() for line in done.stdout.splitlines())
         assert sum(folded(path.read_text()).values()) == approx(int(truth["query"]), rel=.05)
         assert re.search(r"s waiting, .* queued, .* running, .* blocked, .* runnable, .* in probes\)", done.stderr)
+        listed = re.findall(r"%  (\S+)", done.stderr)
+        assert "faults::db_query" in listed and "tokio::time::Sleep" not in listed
 
 
 @needs_bpf

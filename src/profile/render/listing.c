@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "binary/future/hiding.h"
 #include "profile/render/amount.h"
 #include "profile/render/label.h"
 #include "profile/render/options.h"
@@ -158,19 +159,29 @@ static struct row *sum_functions(const struct profile *profile)
 	return rows;
 }
 
+static bool is_listed(const struct frame *frame, const struct row *row, bool is_brief, bool has_tasks)
+{
+	if (is_brief && has_tasks && (frame->name[0] == '[' || frame_role(frame->name) != ROLE_OWN))
+		return false;
+	/* A thread is no function, but samples that have no stack should still be seen. */
+	const bool needs_self = (is_brief && !has_tasks) || frame->kind == FRAME_THREAD;
+	const struct profile_totals cost = needs_self ? row->self : row->total;
+	return cost.weight > 0 || cost.before > 0;
+}
+
 struct error *render_top(const struct profile *profile, const struct render_options *options, struct buf *out)
 {
 	AUTO_FREE struct row *sums = sum_functions(profile);
 	AUTO_VEC struct row_list rows = { 0 };
+	/* A task's self time goes to a timer or a socket, and to the last of its branches alone. */
+	const bool has_tasks = profile_wait_split(profile).has_tasks;
 	for (uint32_t frame = 0; frame < profile->frames.count; frame++) {
 		struct row row = sums[frame];
 		row.frame = frame;
 		row.name = profile->frames.items[frame].name;
-		row.rank = fabs(row.self.weight - row.self.before);
-		/* A thread is no function, but samples that have no stack should still be seen. */
-		bool needs_self = options->is_brief || profile->frames.items[frame].kind == FRAME_THREAD;
-		struct profile_totals cost = needs_self ? row.self : row.total;
-		if (cost.weight > 0 || cost.before > 0)
+		row.rank =
+			has_tasks ? fabs(row.total.weight - row.total.before) : fabs(row.self.weight - row.self.before);
+		if (is_listed(&profile->frames.items[frame], &row, options->is_brief, has_tasks))
 			VEC_PUSH(&rows, row);
 	}
 	VEC_SORT(&rows, compare_rows);

@@ -113,8 +113,10 @@ static void on_finish(struct listener *listener)
 	struct async_tally *tally = &async->tally;
 	tally->ended = session_end_time(listener->session);
 	if (!tally->provider) {
-		async->error = error_hint(error_new("no program with an async executor that dowse knows was started"),
-					  "Give the Rust program itself as the command, to learn what it lacks.");
+		async->error = error_hint(
+			error_new("no program with an async executor that dowse knows was started"),
+			"Only async Rust has tasks. If the command starts such a program, give that one as the "
+			"command, to learn what it lacks.");
 		return;
 	}
 	async->error = async_tally_add_live(tally, listener);

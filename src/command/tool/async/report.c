@@ -88,23 +88,30 @@ static void gather_waits(struct async_report *report)
 	}
 }
 
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
 /* A wake does not say which branch of a select! or join! it is for. */
 static void keep_leaves(struct merger *merger)
 {
 	struct task_frames *frames = &merger->frames;
-	AUTO_BUF struct buf leaves = { 0 };
-	AUTO(table_deinit) struct table named = { 0 };
+	AUTO_VEC struct string_list names = { 0 };
 	for (size_t i = 0; i < frames->count; i++) {
 		const char *name = frames->items[i].source.function;
 		bool is_leaf = i + 1 == frames->count || frames->items[i + 1].starts_branch;
 		/* That is only a closure. The function that made it says more. */
 		if (i && text_ends_with(name, "::PollFn"))
 			name = frames->items[i - 1].source.function;
-		bool is_new = false;
 		if (is_leaf)
-			table_insert(&named, name, strlen(name), &is_new);
-		if (is_new)
-			buf_printf(&leaves, "%s%s", leaves.size ? " or " : "", name);
+			VEC_PUSH(&names, name);
+	}
+	VEC_SORT(&names, compare_names);
+	AUTO_BUF struct buf leaves = { 0 };
+	VEC_FOR (name, &names) {
+		if (name == names.items || !text_equal(name[-1], *name))
+			buf_printf(&leaves, "%s%s", leaves.size ? " or " : "", *name);
 	}
 	frames->count = 0;
 	VEC_PUSH(frames, { .source.function = arena_strdup(&merger->report->arena, buf_text(&leaves)) });

@@ -54,11 +54,12 @@ static void add_rest(struct buf *out, size_t count, size_t top)
 		buf_printf(out, "  and %zu more; --top shows them\n", count - top);
 }
 
+static const char *const classes[] = {
+	[TASK_ASYNC] = "", [TASK_BLOCKING] = " (blocking)", [TASK_BLOCK_ON] = " (block_on)"
+};
+
 static void add_task(struct buf *out, const struct task_tally *task, bool has_older)
 {
-	static const char *const classes[] = {
-		[TASK_ASYNC] = "", [TASK_BLOCKING] = " (blocking)", [TASK_BLOCK_ON] = " (block_on)"
-	};
 	add_count(out, 8, task->spawned);
 	if (has_older)
 		add_count(out, 7, task_tally_older(task));
@@ -117,6 +118,7 @@ static void add_waits(const struct async_report *report, struct buf *out)
 		const size_t indent = column_of(out) + 3;
 		VEC_FOR (frame, &row->frames)
 			add_wrapped(out, indent, frame == row->frames.items ? "  " : " > ", *frame);
+		add_wrapped(out, indent, "", classes[row->task->kind->class]);
 		buf_putc(out, '\n');
 	}
 	add_rest(out, report->waits.count, report->top);
