@@ -42,6 +42,7 @@ self uint64_t seen_count, is_named, slept;
 this seen_t seen;
 this outer_t outer;
 this int64_t thread;
+this int is_drop;
 this uint64_t now, ns, paused, blocked, runnable, woken;
 
 inline int may_be_in_older_poll = is_attached && !self->kind && !is_exiting;
@@ -64,7 +65,7 @@ async$target:::wake
 	@threads[tid, stringof(curthread->comm), 0] = max(curthread->start_time);
 }
 
-async$target:::poll-start
+async$target:::poll-start, async$target:::drop-start
 /!self->kind/
 {
 	self->is_named = 1;
@@ -78,7 +79,7 @@ proc:::lwp-exit
 }
 
 /* Some executors run every task inside a block_on, so the first level of nesting takes no array. */
-async$target:::poll-start
+async$target:::poll-start, async$target:::drop-start
 /self->task/
 {
 	if (self->outer_task) {
@@ -92,12 +93,15 @@ async$target:::poll-start
 	self->outer_paused = pausetime - self->paused;
 }
 
-async$target:::poll-start
+async$target:::poll-start, async$target:::drop-start
 {
 	self->task = arg0;
 	self->kind = arg2;
 	self->paused = pausetime;
+}
 
+async$target:::poll-start
+{
 	this->thread = arg6 ? 0 : arg7 ? arg7 : !arg3 && arg9 > 1 ? WOKEN_IN_POLL : 0;
 	@waited[arg2, arg5, arg6, this->thread] = sum(arg3);
 	@queued[arg2, arg5, arg6, this->thread] = avg(arg4);
@@ -113,7 +117,14 @@ async$target:::complete
 	}
 }
 
-async$target:::poll-done
+/* From here on a drop is a poll, but for the count. */
+async$target:::drop-done
+{
+	this->is_drop = 1;
+	@drops[arg2, tid] = count();
+}
+
+async$target:::poll-done, async$target:::drop-done
 /self->seen_count && seen[tid, arg0].is_seen/
 {
 	this->seen = seen[tid, arg0];
@@ -139,8 +150,8 @@ async$target:::poll-done
 	self->is_named = 1;
 }
 
-async$target:::poll-done
-/arg9/
+async$target:::poll-done, async$target:::drop-done
+/arg9 || this->is_drop/
 {
 	if (self->task == arg0) {
 		this->paused = least[pausetime - self->paused, arg3 - this->blocked - this->runnable];
@@ -163,7 +174,7 @@ async$target:::poll-done
 	}
 }
 
-async$target:::poll-done
+async$target:::poll-done, async$target:::drop-done
 /self->depth/
 {
 	this->outer = self->deeper[self->depth];
@@ -174,15 +185,15 @@ async$target:::poll-done
 }
 
 /* A poll is not to blame for the time in which other threads had its CPU. */
-async$target:::poll-done
+async$target:::poll-done, async$target:::drop-done
 /this->ns - this->runnable >= over/
 {
 	this->is_blocked = 2 * this->blocked >= this->ns - this->runnable;
 	if (this->is_blocked) {
 		this->seen.running_at = this->seen.blocked_at;
 	}
-	@long[arg2, this->is_blocked, this->seen.running_at] = avg(this->ns);
-	@longest_long[arg2, this->is_blocked, this->seen.running_at] = max(this->ns);
+	@long[arg2, this->is_blocked, this->is_drop, this->seen.running_at] = avg(this->ns);
+	@longest_long[arg2, this->is_blocked, this->is_drop, this->seen.running_at] = max(this->ns);
 }
 
 /* The time comes before the stacks, since the kernel has already stopped charging a thread that is leaving. */
@@ -276,10 +287,10 @@ END
 	    "%@d at most\n", @waited, @queued, @longest_queued);
 	printa("nested in kind %d in chain %d: %@d ns\n", @nested);
 	printa("polls of kind %d in thread %d: %@d ns on average, %@d at most; in all %@d in probes, %@d blocked, "
-	    "%@d runnable\n", @busy, @longest, @paused, @blocked, @runnable);
+	    "%@d runnable; %@d are drops\n", @busy, @longest, @paused, @blocked, @runnable, @drops);
 	printa("stacks of kind %d:%k%k%@d samples, %@d ns blocked, %@d ns runnable\n", @samples, @blocked_at,
 	    @runnable_at);
 	printa("early stacks of thread %d:%k%k%@d samples, %@d ns blocked\n", @early, @early_blocked);
 	printa("older poll of kind %d in thread %d, %s: %@d ns\n", @older);
-	printa("long polls of kind %d, blocked %d:%k%@d ns on average, %@d at most\n", @long, @longest_long);
+	printa("long polls of kind %d, blocked %d, drops %d:%k%@d ns on average, %@d at most\n", @long, @longest_long);
 }

@@ -117,6 +117,63 @@ INLINE void add_nested(const struct task_thread *thread, struct poll_frame *oute
 		task->nested_ns = outer->nested_ns;
 }
 
+INLINE void report_drop(struct task_thread *thread, const struct poll_frame *frame, u64 length)
+{
+	u64 *arg = add_firing(thread, &frame->identity, TASK_PROBE_DROP_DONE);
+	if (arg) {
+		arg[4] = frame->nested_ns < length ? frame->nested_ns : length;
+		arg[3] = length - arg[4];
+	}
+}
+
+INLINE void open_drop(struct task_thread *thread, struct poll_frame *frame, u64 now)
+{
+	frame->started = frame->end = task_mark(PHASE_POLLING, now);
+	frame->nested_ns = 0;
+	frame->is_reported = false;
+	frame->is_drop = true;
+	add_firing(thread, &frame->identity, TASK_PROBE_DROP_START);
+}
+
+NOINLINE u64 async_drop_starts(u64 address)
+{
+	struct task_thread *thread = this_thread();
+	const struct task_entry *task = thread ? task_at(thread, address) : NULL;
+	if (!task || drop_of(thread, address))
+		return 0;
+	if (thread->depth >= MOST_NESTED_POLLS)
+		return count_drop(DROP_TASK);
+	struct poll_frame *frame = frame_at(thread, thread->depth++);
+	*frame = (struct poll_frame){ .address = address, .sp = thread->sp };
+	frame->identity = task->identity;
+	open_drop(thread, frame, not_before(thread->now, mark_of(task)));
+	return 0;
+}
+
+NOINLINE u64 async_output_drop_starts(void)
+{
+	struct task_thread *thread = this_thread();
+	struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (frame) {
+		frame->has_ended = true;
+		open_drop(thread, frame, mark_time(frame->end));
+	}
+	return 0;
+}
+
+NOINLINE u64 async_drop_ends(void)
+{
+	struct task_thread *thread = this_thread();
+	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (!frame)
+		return 0;
+	const u64 length = frame->has_ended ? not_before(thread->now, frame->started) - mark_time(frame->started) : 0;
+	if (--thread->depth)
+		add_nested(thread, frame_at(thread, thread->depth - 1), length);
+	report_drop(thread, frame, length);
+	return 0;
+}
+
 NOINLINE u64 async_close_poll(u64 phase, u64 chain, u64 outcome)
 {
 	struct task_thread *thread = this_thread();
@@ -124,6 +181,10 @@ NOINLINE u64 async_close_poll(u64 phase, u64 chain, u64 outcome)
 	if (!frame || frame->is_reported)
 		return 0;
 	frame->is_reported = true;
+	if (frame->is_drop) {
+		report_drop(thread, frame, 0);
+		return 0;
+	}
 	struct task_entry *task = task_at(thread, frame->address);
 	if (task && phase == PHASE_WAITING && task->woken_in == frame->started)
 		phase = PHASE_QUEUED;
@@ -176,7 +237,7 @@ NOINLINE u64 async_poll_depth(u64 address)
 		if (i > thread->depth)
 			break;
 		const struct poll_frame *frame = frame_at(thread, thread->depth - i);
-		if (frame->address == address && !frame->is_reported)
+		if (frame->address == address && !frame->is_reported && !frame->is_drop)
 			return i;
 	}
 	return 0;
@@ -227,9 +288,12 @@ NOINLINE u64 async_drop(u64 address, u64 phase_of_poll, u64 outcome)
 		if (task->identity.id != id)
 			return 0;
 	}
-	const u64 now = not_before(thread->now, mark);
+	struct poll_frame *drop = drop_of(thread, address);
+	const u64 now = not_before(drop ? mark_time(drop->started) : thread->now, mark);
 	if (mark_phase(mark) >= PHASE_POLLING || !SWAPS(&task->mark, mark, task_mark(PHASE_ENDED, now)))
 		return 0;
+	if (drop)
+		drop->has_ended = true;
 	u64 *arg = add_firing(thread, &task->identity, TASK_PROBE_COMPLETE);
 	if (arg) {
 		tell_of_wait(arg, task, mark, now, false);

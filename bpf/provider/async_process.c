@@ -3,9 +3,21 @@
 
 enum { SIGNAL_GROUP_EXIT = 4 };
 
+/* Only its thread knows of a drop, so one that was cut short is kept, under a key that no thread has. */
 INLINE void forget_thread(void)
 {
 	const u64 key = bpf_get_current_task();
+	struct task_thread *thread = thread_by_key(key);
+	if (!thread)
+		return;
+	u64 id = 0;
+#pragma unroll
+	for (u64 i = 0; i < MOST_NESTED_POLLS; i++) {
+		if (i < thread->depth && thread->polls[i].is_drop)
+			id = thread->polls[i].identity.id;
+	}
+	if (id)
+		bpf_map_update_elem(MAP(async_threads), &id, thread, BPF_ANY);
 	bpf_map_delete_elem(MAP(async_threads), &key);
 }
 

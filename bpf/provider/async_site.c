@@ -73,6 +73,25 @@ INLINE void leave_ended_task(void)
 	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
 	if (frame && frame->is_reported)
 		thread->depth--;
+	else if (frame && frame->is_drop && frame->has_ended)
+		async_drop_ends();
+}
+
+INLINE void leave_drop(u64 address)
+{
+	struct task_thread *thread = this_thread();
+	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (frame && frame->is_drop &&
+	    (address ? frame->address == address : frame->sp == thread->sp || frame->sp == UNKNOWN_SP))
+		async_drop_ends();
+}
+
+INLINE void note_awaiter(struct task_thread *thread, const struct poll_frame *frame, const struct task_layout *layout)
+{
+	const u64 waker = frame->address + layout->state_offset + sizeof(u64);
+	thread->awaiter[0] = async_read_word(waker);
+	thread->awaiter[1] = async_read_word(waker + sizeof(u64));
+	thread->awaited = frame->started;
 }
 
 /* With a `known_state` of 0 the task's own is read. */
@@ -89,7 +108,9 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 	if (outer && outer->sp <= thread->sp)
 		async_unwind(thread->sp + 1);
 	const u64 state = known_state ?: state_of(address, layout);
-	if (state & layout->ended || (state & layout->cancelled && layout->has_ending))
+	/* A shutdown on another thread has taken it. */
+	const bool is_taken = state & layout->cancelled && state & (known_state ? layout->notified : layout->running);
+	if (state & layout->ended || (is_taken && layout->has_ending))
 		return 0;
 
 	const u64 executor_id = executor_id_of(address, layout);
@@ -105,7 +126,10 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 	task->executor_id = executor_id;
 	if (lacks_chain(task))
 		async_mend_chain(address);
-	return state & layout->cancelled ? async_ended(address, TASK_CANCELLED) : async_poll_starts(address);
+	if (!(state & layout->cancelled))
+		return async_poll_starts(address);
+	async_drop_starts(address);
+	return layout->has_ending ? 0 : async_drop(address, PHASE_QUEUED, TASK_CANCELLED);
 }
 
 /* Whether the memory still holds the frame's task. */
@@ -129,6 +153,8 @@ NOINLINE u64 async_at_poll_end(void)
 		frame && (frame->sp == thread->sp || frame->sp == UNKNOWN_SP) ? kind_row(frame->identity.kind) : NULL;
 	if (!row)
 		return 0;
+	if (frame->is_drop)
+		return async_drop_ends();
 	if (frame->is_reported)
 		return async_pop(PHASE_ENDED, 0, TASK_FINISHED);
 
@@ -181,7 +207,34 @@ NOINLINE u64 async_at_wake(u64 address, u64 first_kind, u64 is_scheduled)
 	return mark_phase(mark) < PHASE_POLLING ? async_woken_in(address, mark) : 0;
 }
 
-NOINLINE u64 async_at_end(u64 address, u64 first_kind, u64 is_dropped)
+/* Unless `is_sure`, its end is left to a later site. */
+NOINLINE u64 async_at_drop(u64 address, u64 first_kind, u64 is_sure)
+{
+	struct task_thread *thread = this_thread();
+	const struct kind_row *first = kind_row(first_kind);
+	if (!thread || !first)
+		return 0;
+	const struct task_layout *layout = &first->layout;
+	const struct poll_frame *last = top_frame(thread);
+	/* Another thread got that one. */
+	if (last && last->is_drop && !last->has_ended && last->sp <= thread->sp)
+		async_drop_ends();
+	const u64 state = state_of(address, layout);
+	if (state & (layout->running | layout->ended))
+		return 0;
+	/* Else it may be one that has just been counted. */
+	if (!task_at(thread, address) && !(is_sure && state & layout->cancelled))
+		async_adopt(address, async_kind_by_vtable(address, first_kind));
+	async_drop_starts(address);
+	if (!is_sure)
+		return 0;
+	const struct poll_frame *frame = drop_of(thread, address);
+	if (frame && state & layout->awaited)
+		note_awaiter(thread, frame, layout);
+	return async_drop(address, PHASE_QUEUED, TASK_CANCELLED);
+}
+
+NOINLINE u64 async_at_end(u64 address, u64 first_kind)
 {
 	struct task_thread *thread = this_thread();
 	const struct task_entry *task = thread ? task_at(thread, address) : NULL;
@@ -191,15 +244,16 @@ NOINLINE u64 async_at_end(u64 address, u64 first_kind, u64 is_dropped)
 		return 0;
 	const struct task_layout *layout = &row->layout;
 	const u64 state = state_of(address, layout);
-	if (is_dropped && state & (layout->running | layout->ended))
-		return 0;
 	/* Else it may be one that has just been counted. */
-	if (!task && (is_dropped ? !(state & layout->cancelled) : layout->has_ending))
+	if (!task && layout->has_ending)
 		async_adopt(address, kind);
 	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
-	if (layout->tells_abandonment && frame && frame->address == address && !frame->is_abandoned)
-		return async_finish(address, TASK_FINISHED);
-	return async_finish(address, is_dropped ? TASK_CANCELLED : outcome_of(state, layout));
+	const bool has_returned = layout->tells_abandonment && frame && frame->address == address &&
+				  !frame->is_abandoned && !frame->is_drop;
+	const u64 outcome = has_returned ? TASK_FINISHED : outcome_of(state, layout);
+	if (async_finish(address, outcome) && outcome == TASK_FINISHED && layout->wanted && !(state & layout->wanted))
+		async_output_drop_starts();
+	return 0;
 }
 
 NOINLINE u64 async_at_cancel(u64 address, u64 first_kind)
@@ -210,15 +264,7 @@ NOINLINE u64 async_at_cancel(u64 address, u64 first_kind)
 	return async_at_wake(address, first_kind, true);
 }
 
-INLINE void note_awaiter(struct task_thread *thread, const struct poll_frame *frame, const struct task_layout *layout)
-{
-	const u64 waker = frame->address + layout->state_offset + sizeof(u64);
-	thread->awaiter[0] = async_read_word(waker);
-	thread->awaiter[1] = async_read_word(waker + sizeof(u64));
-	thread->awaited = frame->started;
-}
-
-/* A task's poll is over before it wakes the one that awaits it. For that wake its frame is put back. */
+/* A task's poll or drop is over before it wakes the one that awaits it. For that wake its frame is put back. */
 INLINE bool wakes_awaiter(struct task_thread *thread, u64 event, u64 value)
 {
 	if (!thread->awaited || !value || (value != thread->awaiter[0] && value != thread->awaiter[1]))
@@ -229,7 +275,7 @@ INLINE bool wakes_awaiter(struct task_thread *thread, u64 event, u64 value)
 	       frame_at(thread, thread->depth)->started == awaited;
 }
 
-INLINE void release(u64 address, u64 state)
+INLINE void release(u64 address, u64 state, bool shows_drop)
 {
 	struct task_thread *thread = this_thread();
 	const struct poll_frame *frame = thread ? top_frame(thread) : NULL;
@@ -238,9 +284,13 @@ INLINE void release(u64 address, u64 state)
 		return;
 	const struct task_layout *layout = &row->layout;
 	if (state & (layout->ended | layout->cancelled)) {
+		async_close_poll(PHASE_ENDED, 0, outcome_of(state, layout));
+		if (shows_drop && state & layout->ended && state & layout->cancelled)
+			async_output_drop_starts();
+		else
+			thread->depth--;
 		if (state & layout->awaited)
 			note_awaiter(thread, frame, layout);
-		async_pop(PHASE_ENDED, 0, outcome_of(state, layout));
 		return;
 	}
 	/* Nothing could ever wake it, so the poller frees it. An executor with no such bit counts all that it holds. */
@@ -253,6 +303,18 @@ INLINE void release(u64 address, u64 state)
 	async_pop(state & layout->notified ? PHASE_QUEUED : PHASE_WAITING, chain, TASK_FINISHED);
 }
 
+INLINE void end_cancelled(u64 address, u64 state, const struct task_layout *layout)
+{
+	async_drop(address, PHASE_QUEUED, TASK_CANCELLED);
+	struct task_thread *thread = this_thread();
+	const struct poll_frame *frame = thread ? drop_of(thread, address) : NULL;
+	if (!frame)
+		return;
+	if (state & layout->awaited)
+		note_awaiter(thread, frame, layout);
+	async_drop_ends();
+}
+
 INLINE void take_change(const struct task_place_row *site, u64 address, u64 state)
 {
 	const struct kind_row *first = kind_row(site->first_kind);
@@ -262,12 +324,12 @@ INLINE void take_change(const struct task_place_row *site, u64 address, u64 stat
 	if (!site->state.size)
 		state = state_of(address, layout);
 	if (state & layout->running) {
-		if (site->event == TASK_CLAIMED && !(state & layout->cancelled))
+		if (site->event == TASK_CLAIMED && (layout->has_ending || !(state & layout->cancelled)))
 			async_at_poll_start(address, async_kind_by_vtable(address, site->first_kind), state);
 	} else if (async_return_to(address)) {
-		release(address, state);
+		release(address, state, site->event == TASK_COMPLETED);
 	} else if ((state & (layout->cancelled | layout->notified | layout->ended)) == layout->cancelled) {
-		async_ended(address, TASK_CANCELLED);
+		end_cancelled(address, state, layout);
 	}
 }
 
@@ -309,15 +371,19 @@ INLINE void take_step(const struct task_place_row *site, u64 address, u64 state)
 		async_at_poll_end();
 	else if (event == TASK_WOKEN || event == TASK_SCHEDULED)
 		async_at_wake(address, site->first_kind, event == TASK_SCHEDULED);
-	else if (event == TASK_ENDING || event == TASK_DROPPED)
-		async_at_end(address, site->first_kind, event == TASK_DROPPED);
+	else if (event == TASK_ENDING)
+		async_at_end(address, site->first_kind);
+	else if (event == TASK_DROPPING || event == TASK_DROPPED)
+		async_at_drop(address, site->first_kind, event == TASK_DROPPED);
+	else if (event == TASK_DROP_OVER)
+		leave_drop(address);
 	else if (event == TASK_ABANDONED)
 		abandon_poll();
 	else if (event == TASK_LEFT)
 		leave_ended_task();
 	else if (event == TASK_CANCELLING)
 		async_at_cancel(address, site->first_kind);
-	else if (event == TASK_CLAIMED || event == TASK_RELEASED)
+	else if (event == TASK_CLAIMED || event == TASK_RELEASED || event == TASK_COMPLETED)
 		take_change(site, address, state);
 	else if (event == TASK_SPAWNED && kind && address)
 		async_spawned(address, kind, TASK_SEEN_SPAWNED);

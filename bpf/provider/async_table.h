@@ -49,11 +49,24 @@ INLINE struct poll_frame *top_frame(struct task_thread *thread)
 	return thread->depth ? frame_at(thread, thread->depth - 1) : NULL;
 }
 
+/* The thread's innermost frame, if that is the drop of this task. */
+INLINE struct poll_frame *drop_of(struct task_thread *thread, u64 address)
+{
+	struct poll_frame *frame = top_frame(thread);
+	return frame && frame->is_drop && frame->address == address ? frame : NULL;
+}
+
 /* For an event of abi/async_block_on.h. */
 u64 block_on_hit(u64 event, u64 kind, u64 value);
 
 /* async_pop(), but it leaves the frame on the stack. */
 u64 async_close_poll(u64 phase, u64 chain, u64 outcome);
+/* Starts the drop of a task's future, unless it has started or the address has no task. */
+u64 async_drop_starts(u64 address);
+/* Makes the innermost poll, which has ended its task, the drop of its output. */
+u64 async_output_drop_starts(void);
+/* Ends the innermost drop. async_pop() is for one whose end was not seen, and gives it no time. */
+u64 async_drop_ends(void);
 /* Ends a task that this thread is not polling. */
 u64 async_drop(u64 address, u64 phase_of_poll, u64 outcome);
 /* Ends the polls whose stack pointers are below this one, since a panic has unwound them. */

@@ -20,7 +20,11 @@ enum task_event {
 	TASK_RELEASED,	/* Later: the poll is over, unless it is still running. */
 	TASK_LEFT,	/* After a TASK_ENDING in a poll: what the thread wakes from now on, the task does not. */
 	TASK_ABANDONED, /* The thread's poll has returned Pending, and the task will now be cancelled. */
-	FIRST_BLOCK_ON_EVENT = 16,
+	TASK_COMPLETED, /* TASK_RELEASED. If nobody wants the output, it is dropped until a TASK_DROP_OVER. */
+
+	TASK_DROPPING,	/* Its future is about to be dropped, unless it has ended or another thread is first. */
+	TASK_DROP_OVER, /* With no address, for the drop that began in the same frame. */
+	FIRST_BLOCK_ON_EVENT = 32,
 };
 
 enum task_outcome { TASK_FINISHED, TASK_CANCELLED };
@@ -51,6 +55,7 @@ struct task_layout {
 	uint32_t finished;	  /* If there is one, it alone tells the outcome. */
 	uint32_t awaited;	  /* If there is one that says that a waker follows the state, for its end. */
 	uint32_t has_handle;	  /* If there is one that stands for a reference which is not counted. */
+	uint32_t wanted;	  /* Someone will take its output. */
 	uint32_t reference_shift; /* The count of references is the state from this bit up. */
 
 	bool tells_abandonment; /* A poll with no TASK_ABANDONED that ends its task has finished it. */

@@ -9,6 +9,8 @@ enum task_probe {
 	TASK_PROBE_DONE,
 	TASK_PROBE_WAKE,
 	TASK_PROBE_COMPLETE,
+	TASK_PROBE_DROP_START,
+	TASK_PROBE_DROP_DONE,
 	TASK_PROBES
 };
 
@@ -99,6 +101,7 @@ static inline uint64_t task_waited(const struct task_entry *task, uint64_t mark,
 /* Of a poll that began before the trace. */
 #define UNKNOWN_SP UINT64_MAX
 
+/* A poll, or a drop. A drop changes no mark: the task's life is taken to end where it starts. */
 struct poll_frame {
 	uint64_t address;
 	uint64_t sp;
@@ -109,6 +112,8 @@ struct poll_frame {
 	uint64_t executor_id;
 	uint32_t is_abandoned;
 	uint32_t is_reported; /* The task has ended, and the executor has yet to return. */
+	uint32_t is_drop;
+	uint32_t has_ended; /* A drop's task has. Until then another thread may yet get it. */
 };
 
 struct task_firing {

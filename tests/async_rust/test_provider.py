@@ -125,7 +125,8 @@ def test_children_are_followed():
 def test_probes_are_listed_once_with_their_types():
     lines = dowse("-lvn", "async$target::provider.Ping:", "-c", provider()).stdout.splitlines()
     assert [line.split()[-2:] for line in lines if " async" in line] == [
-        ["provider::Ping", name] for name in ("spawn", "poll-start", "poll-done", "wake", "complete")]
+        ["provider::Ping", name]
+        for name in ("spawn", "poll-start", "poll-done", "wake", "complete", "drop-start", "drop-done")]
     assert "\t\targs[1]: string" in lines
 
 

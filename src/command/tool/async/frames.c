@@ -82,6 +82,9 @@ static void find_future(const struct task_namer *namer, struct meaning *meaning)
 
 static bool ends_in_block(const char *function)
 {
+	/* That is named after the type which it drops. */
+	if (text_starts_with(function, "core::ptr::drop_in_place"))
+		return false;
 	const char *brace = strrchr(function, '{');
 	return brace && text_starts_with(brace, "{closure") && !strstr(brace, ">::") && !strstr(brace, "}::");
 }
@@ -140,6 +143,15 @@ static bool is_future_of(const struct call *call, const struct task_kind *kind)
 	       future_name_fits(meaning->future, kind->name);
 }
 
+/* Where an executor drops a task that it is not running. */
+static bool starts_drop(const char *function)
+{
+	if (strstr(function, "async_task::"))
+		return strstr(function, "::drop_future") || strstr(function, "async_task::runnable::Runnable");
+	return text_starts_with(function + (*function == '<'), "tokio::runtime::task::") &&
+	       strstr(function, "::shutdown");
+}
+
 static bool starts_poll(const struct call *call, const struct task_kind *kind)
 {
 	const struct meaning *meaning = call->meaning;
@@ -159,7 +171,7 @@ static size_t find_start(const struct calls *calls, const struct task_kind *kind
 	for (size_t i = 0; i < calls->count; i++) {
 		if (is_future_of(&calls->items[i], kind))
 			return i;
-		if (starts_poll(&calls->items[i], kind))
+		if (starts_poll(&calls->items[i], kind) || starts_drop(calls->items[i].frame.source.function))
 			start = i + 1;
 	}
 	return start;

@@ -85,6 +85,7 @@ static void add_long_polls(json_t *list, const struct async_row *row)
 {
 	json_t *object = add_object(list, "task", row->task->kind->name);
 	set_name(object, "state", row->is_blocked ? "blocked" : "running");
+	set_name(object, "of", row->is_drop ? "drop" : "poll");
 	set_number(object, "count", row->count);
 	set_number(object, "in_progress", row->in_progress);
 	set_number(object, "ns", row->ns);

@@ -38,6 +38,7 @@ struct open_poll {
 	const struct stack *blocked_at; /* Either may be NULL. */
 	const struct stack *running_at;
 	bool has_ended;
+	bool is_drop;
 };
 
 static void open_polls_deinit(struct open_polls *polls)
@@ -161,6 +162,7 @@ static void end_poll(struct async_tally *tally, struct open_poll *poll)
 		async_add_long_polls(
 			tally, (struct long_poll_tally){ .task = poll->task,
 							 .is_blocked = is_blocked,
+							 .is_drop = poll->is_drop,
 							 .stack = is_blocked ? poll->blocked_at : poll->running_at,
 							 .count = 1,
 							 .in_progress = !poll->has_ended,
@@ -180,9 +182,12 @@ void async_add_older_poll(struct async_tally *tally, struct task_tally *task, st
 
 static struct error *add_open_poll(struct async_tally *tally, struct open_polls *polls, const struct live_task *live)
 {
-	struct open_poll poll = { .task = async_task(tally, live->kind),
-				  .thread = async_thread(tally, live->polling_tid),
-				  .times = { .count = 1, .busy = live->polling_ns, .longest = live->polling_ns } };
+	struct open_poll poll = {
+		.task = async_task(tally, live->kind),
+		.thread = async_thread(tally, live->polling_tid),
+		.times = { .count = !live->is_drop, .busy = live->polling_ns, .longest = live->polling_ns },
+		.is_drop = live->is_drop
+	};
 	const uint64_t key[] = { live->polling_tid, live->id };
 	const struct table_entry *entry = table_find(&polls->seen, key, sizeof(key));
 	if (entry)
@@ -223,7 +228,7 @@ struct error *async_tally_add_live(struct async_tally *tally, struct listener *l
 	TRY(listener_read_array(listener, "woken", note_woken, &polls));
 	VEC_FOR (live, &tasks) {
 		struct task_tally *task = async_task(tally, live->kind);
-		task->live++;
+		task->live += !live->is_drop;
 		if (live->waited_ns || live->queued_ns || live->nested_ns)
 			add_live_wait(tally, &places, task, live);
 		if (live->polling_tid)

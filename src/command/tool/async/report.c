@@ -29,7 +29,8 @@ static void merge_to_depth(struct merger *merger, struct async_row row, size_t d
 {
 	struct async_report *report = merger->report;
 	AUTO_BUF struct buf key = { 0 };
-	buf_printf(&key, "%p %d %d %s", (const void *)row.task, row.is_blocked, row.waker_class, row.waker ?: "");
+	buf_printf(&key, "%p %d %d %d %s", (const void *)row.task, row.is_blocked, row.is_drop, row.waker_class,
+		   row.waker ?: "");
 	VEC_FOR (frame, &merger->frames) {
 		if (frame->kind == RECORDED_INLINED && report->no_inline)
 			continue;
@@ -172,6 +173,7 @@ static void gather_long_polls(struct async_report *report)
 	VEC_FOR (polls, &report->tally->long_polls) {
 		const struct async_row row = { .task = polls->task,
 					       .is_blocked = polls->is_blocked,
+					       .is_drop = polls->is_drop,
 					       .count = polls->count,
 					       .in_progress = polls->in_progress,
 					       .ns = polls->ns,
@@ -186,7 +188,7 @@ static void gather_workers(struct async_report *report)
 	const struct async_tally *tally = report->tally;
 	TABLE_FOR (entry, &tally->threads) {
 		const struct thread_tally *thread = entry->pointer;
-		if (!thread->polls.count)
+		if (!thread->polls.count && !thread->polls.busy)
 			continue;
 		const uint64_t from = MAX(thread->started, tally->began);
 		const uint64_t to = MIN(thread->exited ?: tally->ended, tally->ended);

@@ -12,6 +12,7 @@ struct async_row {
 	const char *waker;
 	enum waker_class waker_class;
 	bool is_blocked;
+	bool is_drop;
 
 	uint64_t count;
 	uint64_t in_progress;

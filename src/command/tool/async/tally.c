@@ -146,7 +146,8 @@ static void take_nested(struct async_tally *tally, const struct line *line)
 static void take_polls(struct async_tally *tally, const struct line *line)
 {
 	async_add_polls(tally, async_task(tally, line->keys[0].integer), line->keys[1].integer,
-			&(struct poll_times){ .count = line->cells[0]->count,
+			&(struct poll_times){ .count = line->cells[0]->count -
+						       MIN(line->cells[5]->value, line->cells[0]->count),
 					      .busy = line->cells[0]->value,
 					      .longest = line->cells[1]->value,
 					      .in_probes = line->cells[2]->value,
@@ -182,7 +183,8 @@ static void take_long_polls(struct async_tally *tally, const struct line *line)
 {
 	async_add_long_polls(tally, (struct long_poll_tally){ .task = async_task(tally, line->keys[0].integer),
 							      .is_blocked = line->keys[1].integer,
-							      .stack = line->keys[2].stack->stack,
+							      .is_drop = line->keys[2].integer,
+							      .stack = line->keys[3].stack->stack,
 							      .count = line->cells[0]->count,
 							      .ns = line->cells[0]->value,
 							      .longest = line->cells[1]->value });

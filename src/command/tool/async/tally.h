@@ -5,8 +5,8 @@
 #include "trace/output/listener.h"
 
 struct poll_times {
-	uint64_t count;
-	uint64_t busy; /* With the next two, and without the probes. */
+	uint64_t count; /* Without drops, which all the times have. */
+	uint64_t busy;	/* With the next two, and without the probes. */
 	uint64_t blocked;
 	uint64_t runnable;
 	uint64_t in_probes;
@@ -53,6 +53,7 @@ struct wait_tally {
 struct long_poll_tally {
 	const struct task_tally *task;
 	bool is_blocked; /* For most of its time. */
+	bool is_drop;
 	const struct stack *stack;
 	uint64_t count;
 	uint64_t in_progress;

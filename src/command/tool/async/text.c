@@ -126,13 +126,14 @@ static void add_waits(const struct async_report *report, struct buf *out)
 
 static bool are_alike(const struct async_row *a, const struct async_row *b)
 {
-	return a->task == b->task && a->is_blocked == b->is_blocked;
+	return a->task == b->task && a->is_blocked == b->is_blocked && a->is_drop == b->is_drop;
 }
 
 static void add_poll_totals(struct buf *out, const struct async_row *row)
 {
 	add_time(out, 0, row->ns);
-	buf_printf(out, " in %" PRIu64 " poll%s, the longest ", row->count, plural(row->count));
+	buf_printf(out, " in %" PRIu64 " %s%s, the longest ", row->count, row->is_drop ? "drop" : "poll",
+		   plural(row->count));
 	add_time(out, 0, row->longest);
 	if (row->in_progress)
 		buf_printf(out, "; %" PRIu64 " STILL IN PROGRESS at the end", row->in_progress);
@@ -142,7 +143,7 @@ static void add_poll_totals(struct buf *out, const struct async_row *row)
 static void add_long_polls_of(const struct async_report *report, const struct async_row *first, struct buf *out)
 {
 	AUTO_VEC VEC(const struct async_row *) rows = { 0 };
-	struct async_row sum = { 0 };
+	struct async_row sum = { .is_drop = first->is_drop };
 	VEC_FOR (row, &report->long_polls) {
 		if (!are_alike(row, first))
 			continue;
@@ -180,7 +181,7 @@ static void add_long_polls(const struct async_report *report, struct buf *out)
 	buf_puts(out, report->long_polls.count ? " or more:\n" : " or more.\n");
 	AUTO(table_deinit) struct table groups = { 0 };
 	VEC_FOR (row, &report->long_polls) {
-		const uintptr_t key[] = { (uintptr_t)row->task, row->is_blocked };
+		const uintptr_t key[] = { (uintptr_t)row->task, row->is_blocked, row->is_drop };
 		bool is_new = false;
 		table_insert(&groups, key, sizeof(key), &is_new);
 		if (is_new && groups.entries.count <= report->top)

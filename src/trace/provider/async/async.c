@@ -6,8 +6,10 @@
 #include "trace/provider/catalog.h"
 
 static const char *const probe_names[TASK_PROBES] = {
-	[TASK_PROBE_SPAWN] = "spawn", [TASK_PROBE_START] = "poll-start",  [TASK_PROBE_DONE] = "poll-done",
-	[TASK_PROBE_WAKE] = "wake",   [TASK_PROBE_COMPLETE] = "complete",
+	[TASK_PROBE_SPAWN] = "spawn",	      [TASK_PROBE_START] = "poll-start",
+	[TASK_PROBE_DONE] = "poll-done",      [TASK_PROBE_WAKE] = "wake",
+	[TASK_PROBE_COMPLETE] = "complete",   [TASK_PROBE_DROP_START] = "drop-start",
+	[TASK_PROBE_DROP_DONE] = "drop-done",
 };
 
 /* A task has the name that its first frame has. */

@@ -11,15 +11,24 @@
 #include "base/text.h"
 #include "binary/object/dwarf.h"
 #include "binary/object/dwarf_name.h"
+#include "trace/provider/async/async_task_drops.h"
 #include "trace/provider/async/async_task_names.h"
-#include "trace/provider/async/code/atomics.h"
 #include "trace/provider/async/instances.h"
 #include "trace/provider/async/spawns.h"
 
-enum { SCHEDULED = 1, RUNNING = 2, COMPLETED = 4, CLOSED = 8, TASK = 16, AWAITER = 32, REFERENCE_SHIFT = 8 };
+enum { SCHEDULED = 1, RUNNING = 2, COMPLETED = 4, TASK = 16, REFERENCE_SHIFT = 8 };
 
 /* The words of a TaskVTable and of a TaskLayout. Neither is repr(C), so both are checked. */
-enum { SLOT_SCHEDULE, SLOT_DROP_FUTURE, SLOT_DESTROY = 4, SLOT_RUN, SLOT_CLONE_WAKER, SLOT_LAYOUT, SLOTS };
+enum {
+	SLOT_SCHEDULE,
+	SLOT_DROP_FUTURE,
+	SLOT_DROP_REF = 3,
+	SLOT_DESTROY,
+	SLOT_RUN,
+	SLOT_CLONE_WAKER,
+	SLOT_LAYOUT,
+	SLOTS
+};
 enum { LAYOUT_SCHEDULE = 2, LAYOUT_FUTURE, LAYOUT_OUTPUT, LAYOUT_WORDS };
 
 enum { LARGEST_HEADER = 1 << 16, MOST_CHILDREN = 1 << 16 };
@@ -27,7 +36,7 @@ enum { LARGEST_HEADER = 1 << 16, MOST_CHILDREN = 1 << 16 };
 struct search {
 	struct task_model *model;
 	struct function_matches runs, schedules, clones, destroys;
-	struct addresses followed; /* Several vtables may have one run(). */
+	struct addresses followed; /* Several vtables may have one run(), or one drop_ref(). */
 	size_t first_kind;
 	bool has_names;
 	bool has_nameless;
@@ -152,22 +161,24 @@ static bool calls(struct task_model *model, const struct body *body, const char 
 }
 
 /* Whatever ends a task without a swap clears SCHEDULED. The program's own atomics may have been inlined here too. */
-static void add_changes(struct task_model *model, const struct atomic_changes *changes, int32_t state_offset,
-			bool is_run)
+static void add_changes(struct task_model *model, const struct body *body, const struct atomic_changes *changes,
+			int32_t state_offset, bool is_run)
 {
 	VEC_FOR (change, changes) {
 		if (!change->place || !(change->new_value.size || change->cleared & SCHEDULED))
 			continue;
-		struct task_site *site = VEC_PUSH(
-			&model->sites, {
-					       .event = is_run && change->is_first ? TASK_CLAIMED : TASK_RELEASED,
-					       .kind = ANY_KIND,
-					       .place = PLACE_INSTRUCTION,
-					       .address = change->place->address,
-					       .task = change->address,
-					       .state = change->new_value,
-					       .condition = change->succeeded,
-				       });
+		enum task_event event = is_run && change->is_first ? TASK_CLAIMED : TASK_RELEASED;
+		if (is_run && async_task_add_output_drop(model, body, change))
+			event = TASK_COMPLETED;
+		struct task_site *site = VEC_PUSH(&model->sites, {
+									 .event = event,
+									 .kind = ANY_KIND,
+									 .place = PLACE_INSTRUCTION,
+									 .address = change->place->address,
+									 .task = change->address,
+									 .state = change->new_value,
+									 .condition = change->succeeded,
+								 });
 		site->task.displacement -= state_offset;
 	}
 }
@@ -183,6 +194,19 @@ static bool are_all_seen(const struct atomic_changes *changes)
 	return has_first;
 }
 
+/* The end of the drop of a Runnable. If run() calls drop_ref(), a site there would cost every poll. */
+static void add_drop_end(struct search *search, const uint64_t *slots, int32_t state_offset, bool is_called_by_run)
+{
+	if (!is_called_by_run && VEC_CONTAINS(&search->followed, slots[SLOT_DROP_REF]))
+		return;
+	AUTO(body_deinit) struct body body;
+	read_body(search->model, slots[SLOT_DROP_REF], &body);
+	if (!is_called_by_run && async_task_add_last_call(search->model, &body, state_offset))
+		VEC_PUSH(&search->followed, slots[SLOT_DROP_REF]);
+	else
+		add_site(search->model, TASK_POLL_END, PLACE_RESULT, slots[SLOT_DROP_FUTURE]);
+}
+
 static void add_polls(struct search *search, const uint64_t *slots, int32_t state_offset)
 {
 	struct task_model *model = search->model;
@@ -190,9 +214,12 @@ static void add_polls(struct search *search, const uint64_t *slots, int32_t stat
 	AUTO_VEC struct atomic_changes changes = { 0 };
 	read_body(model, slots[SLOT_RUN], &body);
 	atomics_find(&body, state_offset, &changes);
-	const bool is_plain = calls(model, &body, "8drop_ref") && calls(model, &body, "compare_exchange_weak");
+	const bool calls_drop_ref = calls(model, &body, "8drop_ref");
+	add_drop_end(search, slots, state_offset, calls_drop_ref);
+	const bool is_plain = calls_drop_ref && calls(model, &body, "compare_exchange_weak");
 	if (!is_plain && are_all_seen(&changes)) {
-		add_changes(model, &changes, state_offset, true);
+		async_task_add_closed_way(model, &body);
+		add_changes(model, &body, &changes, state_offset, true);
 		return;
 	}
 	search->has_inexact_run |= !is_plain;
@@ -211,7 +238,7 @@ static void add_guards(struct task_model *model, int32_t state_offset)
 		AUTO_VEC struct atomic_changes changes = { 0 };
 		read_body(model, (*guard)->address, &body);
 		atomics_find(&body, state_offset, &changes);
-		add_changes(model, &changes, state_offset, false);
+		add_changes(model, &body, &changes, state_offset, false);
 	}
 }
 
@@ -242,10 +269,11 @@ static struct error *add_kind(struct search *search, const struct function_symbo
 			    .running = RUNNING,
 			    .notified = SCHEDULED,
 			    .ended = COMPLETED,
-			    .cancelled = CLOSED,
+			    .cancelled = ASYNC_TASK_CLOSED,
 			    .finished = COMPLETED,
-			    .awaited = AWAITER,
+			    .awaited = ASYNC_TASK_AWAITER,
 			    .has_handle = TASK,
+			    .wanted = TASK,
 			    .reference_shift = REFERENCE_SHIFT },
 	};
 	const char *whole = arguments ? instance_first_argument(model, arguments) : NULL;

@@ -225,11 +225,72 @@ static void take_out_open_polls(const struct table *polls, struct live_tasks *li
 	}
 }
 
+/* A drop in progress. */
+struct open_drop {
+	struct task_entry as_poll;
+	uint32_t serial;
+	bool is_real; /* No other thread has got the task instead. */
+};
+
+struct open_drops VEC_OF(struct open_drop);
+
+static void read_drops(const struct async_tasks *tasks, struct open_drops *out)
+{
+	AUTO_FREE struct task_thread *thread = NEW(struct task_thread);
+	const int map = tasks->maps[MAP_THREADS];
+	uint64_t key;
+	for (size_t n = 0; map && n < MOST_OTHERS && !bpf_map_get_next_key(map, n ? &key : NULL, &key); n++) {
+		if (bpf_map_lookup_elem(map, &key, thread))
+			continue;
+		for (uint32_t depth = 0; depth < MIN(thread->depth, MOST_NESTED_POLLS); depth++) {
+			const struct poll_frame *frame = &thread->polls[depth];
+			if (frame->is_drop)
+				VEC_PUSH(out, { .as_poll = { .mark = frame->started,
+							     .identity = frame->identity,
+							     .depth = depth,
+							     .poller_tid = thread->tid,
+							     .nested_ns = frame->nested_ns },
+						.serial = thread->process,
+						.is_real = frame->has_ended });
+		}
+	}
+}
+
+/* A task's own times stop where its drop starts. */
+static uint64_t end_of_life(const struct task_entry *entry, struct open_drops *drops, uint64_t end)
+{
+	VEC_FOR (drop, drops) {
+		const uint64_t start = mark_time(drop->as_poll.mark);
+		if (drop->as_poll.identity.id == entry->identity.id && mark_time(entry->mark) <= start) {
+			drop->is_real = true;
+			return MIN(start, end);
+		}
+	}
+	return end;
+}
+
+static struct error *add_drops(const struct async_tasks *tasks, const struct open_drops *drops, struct table *polls,
+			       struct live_tasks *out)
+{
+	VEC_FOR (drop, drops) {
+		struct task_process process;
+		if (bpf_map_lookup_elem(tasks->maps[MAP_PROCESSES], &drop->serial, &process))
+			return error_errno(errno, "cannot read the table of tasks");
+		struct live_task task = describe(&drop->as_poll, &process, tasks->ended_at);
+		task.is_drop = true;
+		if (drop->is_real)
+			add_live(&drop->as_poll, drop->serial, task, polls, out);
+	}
+	return NULL;
+}
+
 struct error *async_live_tasks(struct async_tasks *tasks, struct live_tasks *out)
 {
 	AUTO(table_deinit) struct table polls = { 0 };
 	AUTO_FREE struct task_key *keys = xcalloc(READ_TOGETHER, sizeof(*keys));
 	AUTO_FREE struct task_entry *entries = xcalloc(READ_TOGETHER, sizeof(*entries));
+	AUTO_VEC struct open_drops drops = { 0 };
+	read_drops(tasks, &drops);
 	struct task_process process = { 0 };
 	uint32_t serial = 0;
 	uint64_t cursor;
@@ -245,11 +306,12 @@ struct error *async_live_tasks(struct async_tasks *tasks, struct live_tasks *out
 			    bpf_map_lookup_elem(tasks->maps[MAP_PROCESSES], &keys[i].process, &process))
 				return error_errno(errno, "cannot read the table of tasks");
 			serial = keys[i].process;
+			const uint64_t end = end_of_life(&entries[i], &drops, tasks->ended_at);
 			if (mark_phase(entries[i].mark) != PHASE_ENDED)
-				add_live(&entries[i], serial, describe(&entries[i], &process, tasks->ended_at), &polls,
-					 out);
+				add_live(&entries[i], serial, describe(&entries[i], &process, end), &polls, out);
 		}
 	}
+	TRY(add_drops(tasks, &drops, &polls, out));
 	take_out_open_polls(&polls, out);
 	return NULL;
 }

@@ -8,11 +8,13 @@
  *			arg7: the waker's thread, or 0 if no wake was seen since the last poll
  *	poll-done	arg3: ns in the poll, less arg4: those in polls nested in it; arg5: the chain, or 0
  *	complete	arg3 to arg5: as for poll-start, since its last poll; arg6: an enum task_outcome; arg7: ns lived
+ *	drop-start	the executor starts to drop its future or its output, outside any poll of it
+ *	drop-done	arg3, arg4: as for poll-done
  *
  * In all, arg8 is an enum task_origin, and arg9 counts the task's polls that have started while tracing. A wake that
  * lands during the task's own poll fires nothing, and the task is queued from the end of that poll.
  *
- * Ids and kinds count from 1. The times of one task cover its life exactly once.
+ * Ids and kinds count from 1. The times of one task cover its life exactly once. A drop comes after that life.
  */
 #pragma once
 
@@ -40,6 +42,7 @@ struct live_task {
 	uint64_t nested_ns;
 	bool is_older; /* Than the trace, so no spawn has fired for it. */
 	bool is_late;  /* TASK_SEEN_LATE */
+	bool is_drop;  /* Not the task, but a drop of it that is in progress. */
 };
 
 struct live_tasks VEC_OF(struct live_task);

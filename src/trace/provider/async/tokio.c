@@ -11,7 +11,7 @@
 #include "trace/provider/async/tokio_sites.h"
 #include "trace/provider/user/body.h"
 
-enum { RUNNING = 1, COMPLETE = 2, NOTIFIED = 4, REFERENCE_SHIFT = 6 };
+enum { RUNNING = 1, COMPLETE = 2, NOTIFIED = 4, JOIN_INTEREST = 8, REFERENCE_SHIFT = 6 };
 enum { STATE_OFFSET = 0, VTABLE_OFFSET = 16 };
 
 /* The words of a vtable. */
@@ -156,18 +156,24 @@ static void add_kind(struct search *search, const struct function_symbol *poll, 
 			    .notified = NOTIFIED,
 			    .ended = COMPLETE,
 			    .cancelled = TOKIO_CANCELLED,
+			    .wanted = JOIN_INTEREST,
 			    .reference_shift = REFERENCE_SHIFT,
 			    .has_ending = complete != 0 },
 	};
 	/* Futures of one layout may share their Harness::complete, whose types are then another's. */
 	kind.has_type = !is_blocking && complete && find_future_offset(model, complete, &kind.layout.future_offset) &&
 			instance_type(model, poll, "T", &kind.future);
-	VEC_PUSH(&search->codes, { .kind = model->kinds.count, .poll = poll->address, .complete = complete });
+	VEC_PUSH(&search->codes, { .kind = model->kinds.count,
+				   .poll = poll->address,
+				   .shutdown = slots[SLOT_SHUTDOWN],
+				   .complete = complete });
 	VEC_PUSH(&model->kinds, kind);
 	search->has_names |= !is_blocking && future;
 	if (!is_blocking)
 		add_site(model, TASK_SCHEDULED, slots[SLOT_SCHEDULE]);
-	add_site(model, complete ? TASK_ENDING : TASK_DROPPED, complete ?: slots[SLOT_SHUTDOWN]);
+	add_site(model, complete ? TASK_DROPPING : TASK_DROPPED, slots[SLOT_SHUTDOWN]);
+	if (complete)
+		add_site(model, TASK_ENDING, complete);
 }
 
 /* A worker is itself a blocking task, and block_in_place() hands its work to another. */

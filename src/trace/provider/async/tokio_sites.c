@@ -55,38 +55,13 @@ static bool may_be_transition(const struct task_model *model, uint64_t address)
 	return !is_in_future;
 }
 
-/* Where a branch on the state's bit for a cancel leads when that is set, or 0. */
-static uint64_t find_cancelled_way(const struct body *body, const struct instruction *at)
-{
-	enum { TEST_AL = 0xa8, TEST_BYTE = 0xf6, REX = 0x40, IN_REGISTER = 0xc0 };
-	struct reader code;
-	uint8_t bytes[4] = { 0 };
-	if (at == VEC_LAST(&body->instructions))
-		return 0;
-	const struct instruction *jump = at;
-	bool is_taken = at->condition.kind == CONDITION_NONZERO;
-	if (body->module->elf->machine == EM_X86_64) {
-		if (at->size > sizeof(bytes) || !elf_bytes_at(body->module->elf, at->address, &code) ||
-		    !read_bytes(&code, at->size, bytes))
-			return 0;
-		const uint8_t *opcode = bytes + ((bytes[0] & 0xf0) == REX);
-		const bool is_test = *opcode == TEST_AL || (*opcode == TEST_BYTE && (opcode[1] & 0xf8) == IN_REGISTER);
-		if (!is_test || bytes[at->size - 1] != TOKIO_CANCELLED || (++jump)->condition.kind != CONDITION_FLAGS)
-			return 0;
-		is_taken = !(jump->condition.mask >> X86_ZERO & 1);
-	} else if (at->condition.mask != TOKIO_CANCELLED || !(is_taken || at->condition.kind == CONDITION_ZERO)) {
-		return 0;
-	}
-	return is_taken ? jump->target : jump->address + jump->size;
-}
-
 /* If the task has been cancelled during the poll, transition_to_idle() leaves its loop without a swap. */
 static void add_abandonment(struct swap_search *search, const struct body *body, uint64_t swap)
 {
 	VEC_FOR (instruction, &body->instructions) {
 		const bool is_near = instruction->address - swap + LONGEST_LOOP < 2 * LONGEST_LOOP;
 		const struct instruction *way =
-			is_near ? body_instruction_at(body, find_cancelled_way(body, instruction)) : NULL;
+			is_near ? atomics_bit_branch(body, instruction, TOKIO_CANCELLED).if_set : NULL;
 		if (way && !way->refusal) {
 			add_site(search->model, ANY_KIND, TASK_ABANDONED, PLACE_INSTRUCTION, way->address);
 			return;
@@ -211,6 +186,7 @@ static bool add_functions(struct task_model *model, const struct tokio_codes *co
 	VEC_FOR (code, codes) {
 		add_site(model, code->kind, TASK_POLL_START, PLACE_ENTRY, code->poll);
 		add_site(model, code->kind, TASK_POLL_END, PLACE_RESULT, code->poll);
+		add_site(model, code->kind, TASK_POLL_END, PLACE_RESULT, code->shutdown);
 	}
 	VEC_FOR (cancel, &cancels)
 		add_site(model, ANY_KIND, TASK_ABANDONED, PLACE_ENTRY, (*cancel)->address);

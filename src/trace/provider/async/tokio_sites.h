@@ -9,6 +9,7 @@ enum { TOKIO_CANCELLED = 32 }; /* In a task's state. */
 struct tokio_code {
 	uint32_t kind;
 	uint64_t poll;
+	uint64_t shutdown;
 	uint64_t complete; /* Harness::complete, or 0 if it has been inlined. */
 };
 

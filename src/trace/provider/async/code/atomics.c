@@ -166,3 +166,59 @@ void atomics_find(const struct body *body, int32_t offset, struct atomic_changes
 			VEC_PUSH(out, locate(body, marks, i, &moves));
 	}
 }
+
+struct bit_branch atomics_bit_branch(const struct body *body, const struct instruction *at, uint8_t bit)
+{
+	enum { TEST_AL = 0xa8, TEST_BYTE = 0xf6, REX = 0x40, IN_REGISTER = 0xc0 };
+	const struct bit_branch none = { 0 };
+	const struct instruction *jump = at, *last = VEC_LAST(&body->instructions);
+	bool is_taken = at->condition.kind == CONDITION_NONZERO;
+	if (body->module->elf->machine == EM_X86_64) {
+		struct reader code;
+		uint8_t bytes[4] = { 0 };
+		if (at->size > sizeof(bytes) || !elf_bytes_at(body->module->elf, at->address, &code) ||
+		    !read_bytes(&code, at->size, bytes))
+			return none;
+		const uint8_t *opcode = bytes + ((bytes[0] & 0xf0) == REX);
+		const bool is_test = *opcode == TEST_AL || (*opcode == TEST_BYTE && (opcode[1] & 0xf8) == IN_REGISTER);
+		if (!is_test || bytes[at->size - 1] != bit || at == last)
+			return none;
+		for (jump++; jump < last && jump->flow == FLOW_ONWARD; jump++) {
+			if (jump->is_call || describe(body, jump).sets_flags)
+				return none;
+		}
+		if (jump->condition.kind != CONDITION_FLAGS)
+			return none;
+		is_taken = !(jump->condition.mask >> X86_ZERO & 1);
+	} else if (at->condition.mask != bit || !(is_taken || at->condition.kind == CONDITION_ZERO)) {
+		return none;
+	}
+	return (struct bit_branch){ jump,
+				    body_instruction_at(body, is_taken ? jump->target : jump->address + jump->size) };
+}
+
+const struct instruction *atomics_success(const struct body *body, const struct atomic_change *swap)
+{
+	const struct instruction *at = swap->place;
+	if (at->flow != FLOW_JUMP)
+		return at;
+	const bool is_taken = at->condition.mask & swap->succeeded.mask;
+	return body_instruction_at(body, is_taken ? at->target : at->address + at->size);
+}
+
+const struct instruction *atomics_after_addition(const struct body *body, struct operand *address)
+{
+	*address = (struct operand){ 0 };
+	VEC_FOR (at, &body->instructions) {
+		const struct moves moves = describe(body, at);
+		if (address->size && at->flow == FLOW_JUMP)
+			return at;
+		if (address->size && (at->flow != FLOW_ONWARD || moves.changed & register_bit(address->base)))
+			break;
+		if (!address->size && is_a(&moves, MOVE_ADD) && !(moves.changed & register_bit(moves.items[0].base))) {
+			*address = operand_of_register(moves.items[0].base, 8);
+			address->displacement = moves.items[0].offset;
+		}
+	}
+	return NULL;
+}
