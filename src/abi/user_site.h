@@ -91,7 +91,10 @@ enum user_site_kind {
 };
 
 /* A bit for each kind that is not for bpf/provider/tail_call.c. */
-enum { PLAIN_SITES = 1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << SITE_TASK | 1 << SITE_RETURN | 1 << SITE_LOOP };
+enum {
+	PLAIN_SITES =
+		1 << SITE_ENTRY | 1 << SITE_OFFSET | 1 << SITE_USDT | 1 << SITE_TASK | 1 << SITE_RETURN | 1 << SITE_LOOP
+};
 
 /* The arguments that can be restated: those that C passes in x86-64's registers. */
 enum { SHIFTED_ARGUMENTS = 6 };
