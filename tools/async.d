@@ -24,6 +24,9 @@ typedef struct {
 	uint64_t longest_block;
 	_ustack blocked_at, running_at;
 	uint64_t samples, is_seen;
+	uint64_t is_away; /* It is in block_in_place, or has lost its worker there. */
+	uint64_t away; /* If so, less the poll's time when that began. */
+	uint64_t away_blocked, away_runnable;
 } seen_t;
 
 /* A poll in which another is nested. */
@@ -43,7 +46,7 @@ this seen_t seen;
 this outer_t outer;
 this int64_t thread;
 this int is_drop;
-this uint64_t now, ns, paused, blocked, runnable, woken;
+this uint64_t now, ns, paused, blocked, runnable, woken, away, away_blocked, away_runnable;
 
 inline int may_be_in_older_poll = is_attached && !self->kind && !is_exiting;
 
@@ -59,9 +62,10 @@ async$target:::spawn
 }
 
 async$target:::wake
-/!self->is_named/
+/self->is_named <= arg6/
 {
-	self->is_named = 1;
+	self->is_named = 1 + arg6;
+	@is_worker[tid] = max(arg6);
 	@threads[tid, stringof(curthread->comm), 0] = max(curthread->start_time);
 }
 
@@ -117,6 +121,18 @@ async$target:::complete
 	}
 }
 
+async$target:::hand-over
+/self->task == arg0/
+{
+	this->seen = seen[tid, arg0];
+	self->seen_count += !this->seen.is_seen;
+	this->seen.is_seen = 1;
+	this->seen.is_away = arg4;
+	this->ns = arg3 - least[pausetime - self->paused, arg3];
+	this->seen.away += arg4 ? -this->ns : this->ns;
+	seen[tid, arg0] = this->seen;
+}
+
 /* From here on a drop is a poll, but for the count. */
 async$target:::drop-done
 {
@@ -161,6 +177,20 @@ async$target:::poll-done, async$target:::drop-done
 	}
 	this->ns = arg3 - this->paused;
 	@busy[arg2, tid] = avg(this->ns);
+	if (this->seen.is_away || this->seen.away) {
+		/* What follows is about the worker, so it goes on with the part that held one. */
+		this->away = this->seen.away + (this->seen.is_away ? this->ns : 0);
+		this->away = (int64_t)this->away < 0 ? 0 : least[this->away, this->ns];
+		this->away_blocked = least[this->seen.away_blocked, this->blocked];
+		this->away_runnable = least[this->seen.away_runnable, this->runnable];
+		@longest_with_away[arg2, tid] = max(this->ns);
+		@away[arg2, tid] = sum(this->away);
+		@away_blocked[arg2, tid] = sum(this->away_blocked);
+		@away_runnable[arg2, tid] = sum(this->away_runnable);
+		this->ns -= this->away;
+		this->blocked -= this->away_blocked;
+		this->runnable -= this->away_runnable;
+	}
 	@longest[arg2, tid] = max(this->ns);
 	@paused[arg2, tid] = sum(this->paused);
 	if (arg4) {
@@ -186,7 +216,7 @@ async$target:::poll-done, async$target:::drop-done
 
 /* A poll is not to blame for the time in which other threads had its CPU. */
 async$target:::poll-done, async$target:::drop-done
-/this->ns - this->runnable >= over/
+/this->ns >= over + this->runnable/
 {
 	this->is_blocked = 2 * this->blocked >= this->ns - this->runnable;
 	if (this->is_blocked) {
@@ -217,7 +247,7 @@ sched:::sleep, sched:::preempt, profile-$2
 	} else {
 		@samples[self->kind, this->seen.user, this->seen.kernel] = count();
 		/* Each of its samples is as likely to be the one that is kept. */
-		if ((uint32_t)rand() % ++this->seen.samples == 0) {
+		if (!this->seen.is_away && (uint32_t)rand() % ++this->seen.samples == 0) {
 			this->seen.running_at = this->seen.user;
 		}
 	}
@@ -244,7 +274,10 @@ sched:::on-cpu
 
 	this->seen.blocked += this->blocked;
 	this->seen.runnable += this->runnable;
-	if (this->blocked > this->seen.longest_block) {
+	if (this->seen.is_away) {
+		this->seen.away_blocked += this->blocked;
+		this->seen.away_runnable += this->runnable;
+	} else if (this->blocked > this->seen.longest_block) {
 		this->seen.longest_block = this->blocked;
 		this->seen.blocked_at = this->seen.user;
 	}
@@ -280,6 +313,7 @@ sched:::on-cpu
 END
 {
 	printa("thread %d, %s, polls %d, started at %@d\n", @threads);
+	printa("role of thread %d: %@d\n", @is_worker);
 	printa("exit of thread %d at %@d\n", @exits);
 	printa("spawned of kind %d, origin %d: %@d\n", @spawned);
 	printa("ended of kind %d, outcome %d: %@d\n", @ended);
@@ -287,7 +321,9 @@ END
 	    "%@d at most\n", @waited, @queued, @longest_queued);
 	printa("nested in kind %d in chain %d: %@d ns\n", @nested);
 	printa("polls of kind %d in thread %d: %@d ns on average, %@d at most; in all %@d in probes, %@d blocked, "
-	    "%@d runnable; %@d are drops\n", @busy, @longest, @paused, @blocked, @runnable, @drops);
+	    "%@d runnable; %@d are drops; with no worker %@d, %@d blocked, %@d runnable, in polls of up to %@d\n",
+	    @busy, @longest, @paused, @blocked, @runnable, @drops, @away, @away_blocked, @away_runnable,
+	    @longest_with_away);
 	printa("stacks of kind %d:%k%k%@d samples, %@d ns blocked, %@d ns runnable\n", @samples, @blocked_at,
 	    @runnable_at);
 	printa("early stacks of thread %d:%k%k%@d samples, %@d ns blocked\n", @early, @early_blocked);

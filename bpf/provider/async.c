@@ -32,7 +32,7 @@ INLINE u64 *add_firing(struct task_thread *thread, const struct task_identity *t
 	return firing->arg;
 }
 
-INLINE void fire_with_cause(struct task_thread *thread, const struct task_identity *task, enum task_probe probe)
+INLINE u64 *fire_with_cause(struct task_thread *thread, const struct task_identity *task, enum task_probe probe)
 {
 	u64 *arg = add_firing(thread, task, probe);
 	const struct poll_frame *cause = top_frame(thread);
@@ -40,6 +40,7 @@ INLINE void fire_with_cause(struct task_thread *thread, const struct task_identi
 		arg[3] = cause->identity.id;
 		arg[4] = cause->identity.kind;
 	}
+	return arg;
 }
 
 INLINE void forget(const struct task_thread *thread, const struct task_entry *task, u64 address)
@@ -360,7 +361,7 @@ NOINLINE u64 async_adopt(u64 address, u64 kind)
 {
 	const struct task_thread *thread = this_thread();
 	const struct kind_row *row = kind_row(kind);
-	if (!thread || !row || task_at(thread, address))
+	if (!thread || !row || row->layout.is_worker || task_at(thread, address))
 		return 0;
 	return async_add(address, kind, row->is_launched ? TASK_SEEN_LATE : TASK_OLDER);
 }
@@ -376,6 +377,26 @@ INLINE void fire_start(struct task_thread *thread, const struct task_entry *task
 		arg[6] = task->waker_kind;
 		arg[7] = task->waker_tid;
 	}
+}
+
+INLINE void hand_over(struct task_thread *thread, struct poll_frame *frame, bool is_away)
+{
+	frame->is_away = is_away;
+	u64 *arg = add_firing(thread, &frame->identity, TASK_PROBE_HAND_OVER);
+	const u64 length = not_before(thread->now, frame->started) - mark_time(frame->started);
+	if (arg) {
+		arg[3] = frame->nested_ns < length ? length - frame->nested_ns : 0;
+		arg[4] = is_away;
+	}
+}
+
+NOINLINE u64 async_hand_over(u64 is_away)
+{
+	struct task_thread *thread = this_thread();
+	struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (frame)
+		hand_over(thread, frame, is_away);
+	return 0;
 }
 
 NOINLINE u64 async_poll_starts(u64 address)
@@ -405,6 +426,11 @@ NOINLINE u64 async_poll_starts(u64 address)
 	task->nested_ns = 0;
 	frame->identity = task->identity;
 	frame->executor_id = task->executor_id;
+	/* A block_on has no worker but its caller's. */
+	const struct poll_frame *outer = top_frame(thread);
+	const struct kind_row *kind = outer && outer->is_away ? kind_row(frame->identity.kind) : NULL;
+	if (kind && kind->is_block_on)
+		hand_over(thread, frame, true);
 	thread->depth++;
 	return 0;
 }
@@ -440,8 +466,9 @@ NOINLINE u64 async_woken_in(u64 address, u64 mark)
 	task->waker_kind = waker ? waker->identity.kind : 0;
 	task->waker_tid = thread->tid;
 	*(volatile u64 *)&task->woken_in = mark;
-	if (mark_phase(mark) != PHASE_POLLING)
-		fire_with_cause(thread, &task->identity, TASK_PROBE_WAKE);
+	u64 *arg = mark_phase(mark) != PHASE_POLLING ? fire_with_cause(thread, &task->identity, TASK_PROBE_WAKE) : NULL;
+	if (arg)
+		arg[6] = thread->is_worker;
 	return 0;
 }
 

@@ -102,6 +102,10 @@ NOINLINE u64 async_at_poll_start(u64 address, u64 kind, u64 known_state)
 	if (!thread || !row)
 		return 0;
 	const struct task_layout *layout = &row->layout;
+	if (layout->is_worker) {
+		thread->is_worker = true;
+		return 0;
+	}
 	const struct poll_frame *outer = top_frame(thread);
 	if (outer && outer->is_reported)
 		thread->depth--;
@@ -333,6 +337,46 @@ INLINE void take_change(const struct task_place_row *site, u64 address, u64 stat
 	}
 }
 
+/* A task gives its worker to an heir. A block_on has none to give, and spawns workers only for a new runtime. */
+NOINLINE u64 async_at_hand_over(u64 heir, u64 heir_kind)
+{
+	struct task_thread *thread = this_thread();
+	struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	const struct kind_row *row = frame ? kind_row(frame->identity.kind) : NULL;
+	if (!row || frame->is_reported || frame->is_away || row->is_block_on != (heir == NO_HEIR))
+		return 0;
+	frame->heir = heir;
+	frame->heir_kind = heir_kind;
+	return async_hand_over(true);
+}
+
+NOINLINE u64 async_at_take_back(void)
+{
+	struct task_thread *thread = this_thread();
+	struct poll_frame *frame = thread ? top_frame(thread) : NULL;
+	if (!frame || !frame->heir)
+		return 0;
+	const u64 heir = frame->heir;
+	frame->heir = 0;
+	const struct kind_row *row = heir == NO_HEIR ? NULL : kind_row(frame->heir_kind);
+	if (row) {
+		const struct task_layout *layout = &row->layout;
+		if (vtable_of(thread, heir, layout) != layout->vtable ||
+		    (state_of(heir, layout) & (layout->notified | layout->running | layout->ended)) != layout->notified)
+			return 0;
+	}
+	return async_hand_over(false);
+}
+
+INLINE void spawn(u64 address, u64 kind)
+{
+	const struct kind_row *row = kind_row(kind);
+	if (row && row->layout.is_worker)
+		async_at_hand_over(address, kind);
+	else
+		async_spawned(address, kind, TASK_SEEN_SPAWNED);
+}
+
 NOINLINE u64 async_add_thread(void)
 {
 	struct task_counters *counters = MAP_VALUE(struct task_counters, async_counters);
@@ -385,8 +429,12 @@ INLINE void take_step(const struct task_place_row *site, u64 address, u64 state)
 		async_at_cancel(address, site->first_kind);
 	else if (event == TASK_CLAIMED || event == TASK_RELEASED || event == TASK_COMPLETED)
 		take_change(site, address, state);
+	else if (event == TASK_IN_PLACE)
+		async_at_hand_over(NO_HEIR, 0);
+	else if (event == TASK_OUT_OF_PLACE)
+		async_at_take_back();
 	else if (event == TASK_SPAWNED && kind && address)
-		async_spawned(address, kind, TASK_SEEN_SPAWNED);
+		spawn(address, kind);
 }
 
 NOINLINE u64 async_hit(u64 site_index, u64 value, u64 state)

@@ -67,6 +67,8 @@ u64 async_drop_starts(u64 address);
 u64 async_output_drop_starts(void);
 /* Ends the innermost drop. async_pop() is for one whose end was not seen, and gives it no time. */
 u64 async_drop_ends(void);
+/* The innermost poll gives up its worker, or has it again. */
+u64 async_hand_over(u64 is_away);
 /* Ends a task that this thread is not polling. */
 u64 async_drop(u64 address, u64 phase_of_poll, u64 outcome);
 /* Ends the polls whose stack pointers are below this one, since a panic has unwound them. */

@@ -24,6 +24,10 @@ enum task_event {
 
 	TASK_DROPPING,	/* Its future is about to be dropped, unless it has ended or another thread is first. */
 	TASK_DROP_OVER, /* With no address, for the drop that began in the same frame. */
+
+	/* Of block_in_place. In a task, the spawn of a kind that `is_worker` starts it. */
+	TASK_IN_PLACE,	   /* It is entered. */
+	TASK_OUT_OF_PLACE, /* It is about to take the worker back, unless another thread has started on that. */
 	FIRST_BLOCK_ON_EVENT = 32,
 };
 
@@ -58,6 +62,7 @@ struct task_layout {
 	uint32_t wanted;	  /* Someone will take its output. */
 	uint32_t reference_shift; /* The count of references is the state from this bit up. */
 
+	bool is_worker;		/* It is the executor's own, and runs the others. It is not followed. */
 	bool tells_abandonment; /* A poll with no TASK_ABANDONED that ends its task has finished it. */
 	bool has_ending;	/* Every task passes a TASK_ENDING, once. Else the state at the end of a poll tells. */
 };

@@ -11,6 +11,7 @@ enum task_probe {
 	TASK_PROBE_COMPLETE,
 	TASK_PROBE_DROP_START,
 	TASK_PROBE_DROP_DONE,
+	TASK_PROBE_HAND_OVER,
 	TASK_PROBES
 };
 
@@ -101,6 +102,8 @@ static inline uint64_t task_waited(const struct task_entry *task, uint64_t mark,
 /* Of a poll that began before the trace. */
 #define UNKNOWN_SP UINT64_MAX
 
+enum { NO_HEIR = 1 };
+
 /* A poll, or a drop. A drop changes no mark: the task's life is taken to end where it starts. */
 struct poll_frame {
 	uint64_t address;
@@ -114,6 +117,9 @@ struct poll_frame {
 	uint32_t is_reported; /* The task has ended, and the executor has yet to return. */
 	uint32_t is_drop;
 	uint32_t has_ended; /* A drop's task has. Until then another thread may yet get it. */
+	uint32_t is_away;   /* It holds no worker. */
+	uint32_t heir_kind; /* Of the next. */
+	uint64_t heir;	    /* The task that is to run the worker meanwhile, NO_HEIR, or 0 if it cannot come back. */
 };
 
 struct task_firing {
@@ -126,6 +132,7 @@ enum { MOST_NESTED_POLLS = 8, MOST_TASK_FIRINGS = 8 };
 struct task_thread {
 	uint32_t process;
 	uint32_t tid;
+	uint64_t is_worker;
 	uint64_t depth;
 	struct poll_frame polls[MOST_NESTED_POLLS];
 	struct block_on_thread block_on;

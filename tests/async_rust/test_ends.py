@@ -54,3 +54,30 @@ def test_a_destructor_that_never_returns(program, tmp_path):
     task = task_of(run, "stuck")
     assert (task["polls"], task["live"]) == (1, 1)
     assert task["waiting_ns"] < run.truth["stuck"] <= task["busy_ns"]
+
+
+def check_in_place(folder, program):
+    run = Run(folder, "--over", "30ms", "--", program, "in_place")
+    rude, = run.report["long_polls"]
+    assert rude["task"] == "ends::rude" and "ends::stall" in rude["stack"]
+    assert rude["ns"] == approx(run.truth["rude"], rel=.2)
+    for name in "polite", "inner":
+        task = task_of(run, name)
+        assert min(task["busy_ns"], task["longest_poll_ns"]) > .9 * run.truth[name]
+    assert {each["waker_class"] for each in run.report["wakes"] if each["task"] == "ends::inner"} == {"runtime"}
+    workers = [each for each in run.report["workers"] if each["name"].startswith("tokio")]
+    assert sum(each["polls"] for each in workers) == 5
+    assert sum(each["blocked_ns"] for each in workers) == approx(run.truth["rude"], rel=.2)
+    assert max(each["longest_poll_ns"] for each in workers) == rude["ns"]
+    return run
+
+
+def test_block_in_place_holds_no_worker(program, tmp_path):
+    run = check_in_place(tmp_path, program)
+    assert row(run.report["workers"], name="ends")["blocked_ns"] < run.truth["main"] / 2
+
+
+def test_a_worker_that_comes_back_can_be_blocked(program, tmp_path):
+    run = Run(tmp_path, "--over", "30ms", "--", program, "no_heir")
+    poll, = run.report["long_polls"]
+    assert "ends::stall" in poll["stack"] and poll["ns"] == approx(run.truth["returning"], rel=.2)

@@ -126,7 +126,7 @@ def test_probes_are_listed_once_with_their_types():
     lines = dowse("-lvn", "async$target::provider.Ping:", "-c", provider()).stdout.splitlines()
     assert [line.split()[-2:] for line in lines if " async" in line] == [
         ["provider::Ping", name]
-        for name in ("spawn", "poll-start", "poll-done", "wake", "complete", "drop-start", "drop-done")]
+        for name in ("spawn", "poll-start", "poll-done", "wake", "complete", "drop-start", "drop-done", "hand-over")]
     assert "\t\targs[1]: string" in lines
 
 

@@ -247,6 +247,23 @@ void task_frames_of_poll(struct task_namer *namer, const struct task_kind *kind,
 	out->items[1] = (struct task_frame){ .source.function = TRUNCATED_FRAME, .kind = RECORDED_LABEL };
 }
 
+bool task_stack_is_in_place(const struct task_namer *namer, const struct task_kind *kind, const struct stack *stack)
+{
+	if (!stack)
+		return false;
+	/* The caller's may have chains yet to learn, and would remember what the names meant without them. */
+	AUTO(task_namer_deinit) struct task_namer own = { .store = namer->store };
+	AUTO_VEC struct calls calls = { 0 };
+	list_calls(&own, stack, &calls);
+	for (size_t i = find_start(&calls, kind, stack->cut); i < calls.count; i++) {
+		const struct meaning *meaning = calls.items[i].meaning;
+		if (!meaning->is_block && text_starts_with(meaning->future, "tokio::") &&
+		    text_ends_with(meaning->future, "::block_in_place"))
+			return true;
+	}
+	return false;
+}
+
 uint32_t task_frames_record(const struct task_frames *frames, struct recorder *recorder)
 {
 	uint32_t stack = 0;

@@ -36,3 +36,6 @@ void task_frames_of_poll(struct task_namer *namer, const struct task_kind *kind,
 
 /* Returns the row of the stack. */
 uint32_t task_frames_record(const struct task_frames *frames, struct recorder *recorder);
+
+/* Whether the task itself has called tokio's block_in_place. `stack` may be NULL. */
+bool task_stack_is_in_place(const struct task_namer *namer, const struct task_kind *kind, const struct stack *stack);

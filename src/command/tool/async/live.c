@@ -16,6 +16,10 @@ enum {
 	SEEN_RUNNING_AT,
 	SEEN_SAMPLES,
 	SEEN_IS_SEEN,
+	SEEN_IS_AWAY,
+	SEEN_AWAY,
+	SEEN_AWAY_BLOCKED,
+	SEEN_AWAY_RUNNABLE,
 	SEEN_TID,
 	SEEN_TASK,
 	SEEN_VALUES,
@@ -35,6 +39,7 @@ struct open_poll {
 	struct task_tally *task;
 	struct thread_tally *thread;
 	struct poll_times times;
+	struct poll_times away;		/* The part in which it held no worker. */
 	const struct stack *blocked_at; /* Either may be NULL. */
 	const struct stack *running_at;
 	bool has_ended;
@@ -79,8 +84,12 @@ static void add_open_wait(struct async_tally *tally, const struct open_polls *po
 	poll_stacks_add(&poll->task->stacks[EVENT_RUNNABLE], seen + SEEN_USER, end - woken);
 	poll->times.blocked += woken - left;
 	poll->times.runnable += end - woken;
-	if (woken - left > seen[SEEN_LONGEST_BLOCK].integer)
+	if (seen[SEEN_IS_AWAY].integer) {
+		poll->away.blocked += woken - left;
+		poll->away.runnable += end - woken;
+	} else if (woken - left > seen[SEEN_LONGEST_BLOCK].integer) {
 		poll->blocked_at = seen[SEEN_USER].stack->stack;
+	}
 }
 
 static void split_seen_poll(struct async_tally *tally, const struct open_polls *polls, const struct value *seen,
@@ -90,6 +99,10 @@ static void split_seen_poll(struct async_tally *tally, const struct open_polls *
 	poll->times.runnable = seen[SEEN_RUNNABLE].integer;
 	poll->blocked_at = seen[SEEN_BLOCKED_AT].stack->stack;
 	poll->running_at = seen[SEEN_RUNNING_AT].stack->stack;
+	const int64_t away = (int64_t)(seen[SEEN_AWAY].integer + (seen[SEEN_IS_AWAY].integer ? poll->times.busy : 0));
+	poll->away = (struct poll_times){ .busy = MAX(away, 0),
+					  .blocked = seen[SEEN_AWAY_BLOCKED].integer,
+					  .runnable = seen[SEEN_AWAY_RUNNABLE].integer };
 	add_open_wait(tally, polls, seen, poll);
 }
 
@@ -154,20 +167,23 @@ static void end_poll(struct async_tally *tally, struct open_poll *poll)
 	struct poll_times *times = &poll->times;
 	times->blocked = MIN(times->blocked, times->busy);
 	times->runnable = MIN(times->runnable, times->busy - times->blocked);
-	async_add_polls(tally, poll->task, poll->thread->tid, times);
-
-	const uint64_t own = times->busy - times->runnable;
-	const bool is_blocked = 2 * times->blocked >= own;
+	const struct poll_times held = poll_times_without(*times, &poll->away);
+	const uint64_t own = held.busy - held.runnable;
+	const bool is_blocked = 2 * held.blocked >= own;
+	const struct stack *stack = is_blocked ? poll->blocked_at : poll->running_at;
+	/* It may have handed its worker over before tracing began. */
+	const bool was_away = task_stack_is_in_place(&tally->namer, poll->task->kind, stack);
+	async_add_polls(tally, poll->task, poll->thread->tid, times,
+			was_away ? &(struct poll_times){ .count = times->count } : &held);
 	if (own >= tally->settings.over)
-		async_add_long_polls(
-			tally, (struct long_poll_tally){ .task = poll->task,
-							 .is_blocked = is_blocked,
-							 .is_drop = poll->is_drop,
-							 .stack = is_blocked ? poll->blocked_at : poll->running_at,
-							 .count = 1,
-							 .in_progress = !poll->has_ended,
-							 .ns = times->busy,
-							 .longest = times->busy });
+		async_add_long_polls(tally, (struct long_poll_tally){ .task = poll->task,
+								      .is_blocked = is_blocked,
+								      .is_drop = poll->is_drop,
+								      .stack = stack,
+								      .count = 1,
+								      .in_progress = !poll->has_ended,
+								      .ns = held.busy,
+								      .longest = held.busy });
 }
 
 void async_add_older_poll(struct async_tally *tally, struct task_tally *task, struct thread_tally *thread, uint64_t ns)

@@ -128,7 +128,7 @@ static void name_waker(const struct async_tally *tally, const struct wait_tally 
 	} else if (wait->waking_thread == WOKEN_IN_POLL) {
 		row->waker_class = WAKER_IS_UNSEEN;
 		row->waker = "[during its poll]";
-	} else if (thread && thread->polls.count) {
+	} else if (thread && (thread->polls.count || thread->is_worker)) {
 		row->waker_class = WAKER_IS_RUNTIME;
 		row->waker = "[timer or I/O]";
 	} else {

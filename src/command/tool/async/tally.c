@@ -75,14 +75,24 @@ static void add_times(struct poll_times *sum, const struct poll_times *times)
 	sum->longest = MAX(sum->longest, times->longest);
 }
 
-void async_add_polls(struct async_tally *tally, struct task_tally *task, uint64_t tid, const struct poll_times *times)
+struct poll_times poll_times_without(struct poll_times times, const struct poll_times *away)
+{
+	times.busy -= MIN(away->busy, times.busy);
+	times.blocked = MIN(times.blocked - MIN(away->blocked, times.blocked), times.busy);
+	times.runnable = MIN(times.runnable - MIN(away->runnable, times.runnable), times.busy - times.blocked);
+	times.longest = MIN(times.longest, times.busy);
+	return times;
+}
+
+void async_add_polls(struct async_tally *tally, struct task_tally *task, uint64_t tid, const struct poll_times *times,
+		     const struct poll_times *held)
 {
 	add_times(&task->polls, times);
 	if (task->kind->class == TASK_BLOCKING)
 		return;
 	struct thread_tally *thread = async_thread(tally, tid);
-	add_times(&thread->polls, times);
-	table_insert(&thread->busy_by_task, &task, sizeof(void *), NULL)->number += times->busy;
+	add_times(&thread->polls, held);
+	table_insert(&thread->busy_by_task, &task, sizeof(void *), NULL)->number += held->busy;
 }
 
 void poll_stacks_add(struct poll_stacks *stacks, const struct value *keys, uint64_t weight)
@@ -93,7 +103,9 @@ void poll_stacks_add(struct poll_stacks *stacks, const struct value *keys, uint6
 
 void async_add_long_polls(struct async_tally *tally, struct long_poll_tally polls)
 {
-	if (polls.task->kind->class != TASK_BLOCKING)
+	/* The provider does not see every block_in_place. */
+	const struct task_kind *kind = polls.task->kind;
+	if (kind->class != TASK_BLOCKING && !task_stack_is_in_place(&tally->namer, kind, polls.stack))
 		VEC_PUSH(&tally->long_polls, polls);
 }
 
@@ -103,6 +115,11 @@ static void take_thread(struct async_tally *tally, const struct line *line)
 	thread->name = arena_strdup(&tally->arena, line->keys[1].bytes);
 	thread->has_polled |= line->keys[2].integer;
 	thread->started = line->cells[0]->value;
+}
+
+static void take_role(struct async_tally *tally, const struct line *line)
+{
+	async_thread(tally, line->keys[0].integer)->is_worker = line->cells[0]->value;
 }
 
 static void take_exit(struct async_tally *tally, const struct line *line)
@@ -145,14 +162,32 @@ static void take_nested(struct async_tally *tally, const struct line *line)
 
 static void take_polls(struct async_tally *tally, const struct line *line)
 {
-	async_add_polls(tally, async_task(tally, line->keys[0].integer), line->keys[1].integer,
-			&(struct poll_times){ .count = line->cells[0]->count -
-						       MIN(line->cells[5]->value, line->cells[0]->count),
-					      .busy = line->cells[0]->value,
-					      .longest = line->cells[1]->value,
-					      .in_probes = line->cells[2]->value,
-					      .blocked = line->cells[3]->value,
-					      .runnable = line->cells[4]->value });
+	enum {
+		BUSY,
+		LONGEST_HELD,
+		PAUSED,
+		BLOCKED,
+		RUNNABLE,
+		DROPS,
+		AWAY,
+		AWAY_BLOCKED,
+		AWAY_RUNNABLE,
+		LONGEST_WITH_AWAY
+	};
+	const struct cell *const *cells = line->cells;
+	struct poll_times times = { .count = cells[BUSY]->count - MIN(cells[DROPS]->value, cells[BUSY]->count),
+				    .busy = cells[BUSY]->value,
+				    .longest = cells[LONGEST_HELD]->value,
+				    .in_probes = cells[PAUSED]->value,
+				    .blocked = cells[BLOCKED]->value,
+				    .runnable = cells[RUNNABLE]->value };
+	const struct poll_times held =
+		poll_times_without(times, &(struct poll_times){ .busy = cells[AWAY]->value,
+								.blocked = cells[AWAY_BLOCKED]->value,
+								.runnable = cells[AWAY_RUNNABLE]->value });
+	if (cells[AWAY]->value)
+		times.longest = MAX(cells[LONGEST_HELD]->value, cells[LONGEST_WITH_AWAY]->value);
+	async_add_polls(tally, async_task(tally, line->keys[0].integer), line->keys[1].integer, &times, &held);
 }
 
 static void take_stacks(struct async_tally *tally, const struct line *line)
@@ -199,7 +234,7 @@ void async_tally_take(struct async_tally *tally, const char *format, const struc
 		{ "thread ", take_thread }, { "exit ", take_exit },	{ "spawned ", take_spawned },
 		{ "ended ", take_ended },   { "waits ", take_waits },	{ "nested ", take_nested },
 		{ "polls ", take_polls },   { "stacks ", take_stacks }, { "long ", take_long_polls },
-		{ "early ", take_early },   { "older ", take_older },
+		{ "early ", take_early },   { "older ", take_older },	{ "role ", take_role },
 	};
 	AUTO_VEC struct value_list keys = { 0 };
 	for (const struct taker *taker = takers; taker < takers + ARRAY_LEN(takers); taker++) {

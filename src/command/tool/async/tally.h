@@ -66,11 +66,12 @@ struct thread_tally {
 	const char *name;
 	uint64_t started;
 	uint64_t exited; /* Or 0. */
+	bool is_worker;	 /* If it has woken a task. */
 	bool has_polled; /* The script has seen it start one. */
 	/* With -p, from before it was seen to start or end any poll. */
 	struct poll_stacks early_samples;
 	struct poll_stacks early_blocks;
-	/* These leave out the closures that are meant to block. */
+	/* These leave out what is meant to block: closures, and block_in_place. */
 	struct poll_times polls;
 	struct table busy_by_task; /* From a pointer to a task_tally. */
 };
@@ -111,7 +112,11 @@ void async_add_older_poll(struct async_tally *tally, struct task_tally *task, st
 struct task_tally *async_task(struct async_tally *tally, uint64_t number);
 struct thread_tally *async_thread(struct async_tally *tally, uint64_t id);
 void async_add_wait(struct async_tally *tally, struct task_tally *task, struct wait_tally wait);
-void async_add_polls(struct async_tally *tally, struct task_tally *task, uint64_t tid, const struct poll_times *times);
+/* `held` is the part of `times` in which they held a worker. */
+void async_add_polls(struct async_tally *tally, struct task_tally *task, uint64_t tid, const struct poll_times *times,
+		     const struct poll_times *held);
+/* The `times` less those of `away`. */
+struct poll_times poll_times_without(struct poll_times times, const struct poll_times *away);
 void async_add_long_polls(struct async_tally *tally, struct long_poll_tally polls);
 /* `keys` are the user's stack and the kernel's. */
 void poll_stacks_add(struct poll_stacks *stacks, const struct value *keys, uint64_t weight);

@@ -9,7 +9,7 @@ static const char *const probe_names[TASK_PROBES] = {
 	[TASK_PROBE_SPAWN] = "spawn",	      [TASK_PROBE_START] = "poll-start",
 	[TASK_PROBE_DONE] = "poll-done",      [TASK_PROBE_WAKE] = "wake",
 	[TASK_PROBE_COMPLETE] = "complete",   [TASK_PROBE_DROP_START] = "drop-start",
-	[TASK_PROBE_DROP_DONE] = "drop-done",
+	[TASK_PROBE_DROP_DONE] = "drop-done", [TASK_PROBE_HAND_OVER] = "hand-over",
 };
 
 /* A task has the name that its first frame has. */
@@ -43,7 +43,8 @@ static struct module_tasks *tasks_in(struct provider_context *context, struct mo
 void async_provide(struct provider_context *context, const struct place *place, const struct probe_pattern *pattern)
 {
 	VEC_FOR (kind, &tasks_in(context, place->module)->model.kinds) {
-		if (*pattern->function && !function_name_matches(pattern->function, kind->name))
+		if (kind->layout.is_worker ||
+		    (*pattern->function && !function_name_matches(pattern->function, kind->name)))
 			continue;
 		for (size_t i = 0; i < TASK_PROBES; i++) {
 			if (pattern_field_matches(pattern->name, probe_names[i]))

@@ -220,7 +220,8 @@ static void tell_of_hidden(const struct search *search, bool is_complete)
 	size_t others = 0;
 	VEC_FOR (vtable, &search->vtables) {
 		const char *own = search->model->kinds.items[vtable->kind].name;
-		if (is_complete && vtable->is_taken && !vtable->is_hidden)
+		if ((is_complete && vtable->is_taken && !vtable->is_hidden) ||
+		    search->model->kinds.items[vtable->kind].layout.is_worker)
 			continue;
 		name = name ?: own;
 		others += !text_equal(name, own);

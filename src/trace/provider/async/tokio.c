@@ -21,10 +21,16 @@ enum { MOST_MEMBERS = 64, DEEPEST_CALL = 2, LARGEST_HEADER = 1 << 16 };
 
 static const char blocking_task[] = "tokio::runtime::blocking::task::BlockingTask<";
 
+struct worker {
+	uint64_t vtable;
+	uint64_t poll;
+};
+
 struct search {
 	struct task_model *model;
 	struct function_matches completes;
 	struct tokio_codes codes;
+	VEC(struct worker) workers;
 	size_t vtable_count;
 	bool has_nameless;
 	bool has_names;
@@ -203,13 +209,48 @@ static void add_kinds(struct search *search, const struct function_symbol *poll)
 		search->vtable_count++;
 		search->has_nameless |= !future;
 		/* A closure that has no name cannot be told from a worker. */
-		if (future ? !is_worker(future) : !is_for_closures(slots))
+		if (future && is_worker(future))
+			VEC_PUSH(&search->workers, { .vtable = *holder, .poll = poll->address });
+		else if (future || !is_for_closures(slots))
 			add_kind(search, poll, future, *holder, slots);
 	}
 }
 
+static void add_entries(struct task_model *model, enum task_event event, const struct function_matches *functions)
+{
+	VEC_FOR (function, functions)
+		VEC_PUSH(&model->sites,
+			 { .event = event, .kind = ANY_KIND, .place = PLACE_ENTRY, .address = (*function)->address });
+}
+
+/* The spawn of a worker shows a block_in_place() however that is inlined. */
+static void add_workers(const struct search *search)
+{
+	struct task_model *model = search->model;
+	VEC_FOR (worker, &search->workers) {
+		VEC_PUSH(&model->kinds, { .name = "[worker]",
+					  .class = TASK_BLOCKING,
+					  .layout = { .vtable = worker->vtable,
+						      .vtable_offset = VTABLE_OFFSET,
+						      .state_offset = STATE_OFFSET,
+						      .id_offset = NO_TASK_OFFSET,
+						      .running = RUNNING,
+						      .notified = NOTIFIED,
+						      .ended = COMPLETE,
+						      .is_worker = true } });
+		add_site(model, TASK_POLL_START, worker->poll);
+	}
+	AUTO_VEC struct function_matches calls = { 0 };
+	AUTO_VEC struct function_matches resets = { 0 };
+	instances_find(model, "tokio.runtime.scheduler.multi_thread.worker.block_in_place", &calls);
+	module_match_spelt(model->module, "*tokio.runtime.scheduler.*.block_in_place*.Reset*", "Reset", &resets);
+	add_entries(model, TASK_IN_PLACE, &calls);
+	add_entries(model, TASK_OUT_OF_PLACE, &resets);
+}
+
 static void search_deinit(struct search *search)
 {
+	vec_deinit(&search->workers);
 	vec_deinit(&search->completes);
 	vec_deinit(&search->codes);
 }
@@ -231,6 +272,8 @@ static struct error *find(struct task_model *model)
 	if (search.has_nameless && !search.has_names)
 		return instances_are_nameless(model, "tokio");
 	tokio_add_poll_sites(model, &search.codes);
+	if (model->kinds.count > first_kind)
+		add_workers(&search);
 	spawns_find(model, first_kind);
 	return NULL;
 }

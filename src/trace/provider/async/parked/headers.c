@@ -12,7 +12,7 @@ void headers_init(struct headers *headers, const struct resident_memory *memory,
 {
 	*headers = (struct headers){ .memory = memory, .model = model, .first_vtable = UINT64_MAX };
 	VEC_FOR (kind, &model->kinds) {
-		if (!kind->layout.vtable)
+		if (!kind->layout.vtable || kind->layout.is_worker)
 			continue;
 		uint64_t vtable = kind->layout.vtable + bias;
 		kinds_by_vtable_insert(&headers->kinds, vtable, NULL)->value = kind - model->kinds.items;

@@ -131,11 +131,26 @@ fn in_place() {
     });
 }
 
+async fn returning() {
+    block_in_place(|| sleep(2 * STALL));
+    stall("returning");
+}
+
+/// The pool's only spare thread is taken, so the worker comes back.
+fn with_no_heir() {
+    let runtime = Builder::new_multi_thread().worker_threads(1).max_blocking_threads(1).build().unwrap();
+    let (bell, ear) = oneshot::channel::<()>();
+    runtime.spawn_blocking(|| ear.blocking_recv());
+    runtime.block_on(runtime.spawn(returning())).unwrap();
+    drop(bell);
+}
+
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("tokio") => on_tokio(false),
         Some("stuck") => on_tokio(true),
         Some("smol") => on_smol(),
+        Some("no_heir") => with_no_heir(),
         _ => in_place(),
     }
 }
