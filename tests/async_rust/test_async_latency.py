@@ -3,7 +3,7 @@ import re
 
 import pytest
 from async_rust.building import PROGRAMS, program
-from async_rust.latency_truth import MS, Report
+from async_rust.latency_truth import BLOCKS, MS, Report
 from support import dowse, needs_bpf, run
 from tools.latency_reports import folded, weight
 
@@ -84,3 +84,31 @@ def test_what_cannot_be_followed_is_refused_and_the_remedy_works(timed):
 
 def test_it_has_no_label(timed):
     assert "takes no --label" in dowse("latency", "--label", "arg0", "timed::handle", "--", timed, status=2).stderr
+
+
+def test_blocks_and_async_closures_are_timed_whole_beside_a_plain_closure_of_their_name(timed):
+    report = Report(timed, "timed::with_blocks::{{closure}}::*", scene="oddities")
+    report.check_blocks()
+    report.check("with_blocks::{{closure}}::{{closure}}", "plain_closure")
+    assert report.text.count(": count ") == len(BLOCKS) + 1
+
+
+@pytest.mark.parametrize("operand, name, truth", [
+    ("timed::with_blocks::{block#2}::{block#0}", "with_blocks::{block#2}::{block#0}", "inner_block"),
+    ("timed::start_worker", "start_worker#0", "worker"),
+    ("tokio::sync::Mutex::lock", "Mutex<T>::lock", "lock")])
+def test_a_name_that_dowse_async_prints_is_an_operand(timed, operand, name, truth):
+    Report(timed, operand, scene="oddities").check(name, truth)
+
+
+def test_a_poll_method_is_a_plain_function(timed):
+    assert Report(timed, "timed::Countdown::poll", scene="oddities").summary("poll")["count"] == 3
+
+
+def test_a_call_that_only_the_awaits_show_marks_the_report(timed):
+    """A symbol takes one instance of a generic function, and the awaits name both alike."""
+    symbols = set(re.findall(rb"_ZN5timed4vary28_[\w$]+E", timed.read_bytes()))
+    assert len(symbols) == 2
+    text = dowse("latency", min(symbols).decode(), "--", timed, "oddities").stdout
+    assert "timed::vary: count 1," in text
+    assert re.search(r"INCOMPLETE.* polls left a task in a call that was not seen to begin", text)

@@ -30,6 +30,21 @@ def test_every_shape_of_call_is_counted_and_timed(executor, release, profile):
     assert [frame.split()[0] for frame in query.frames("waiting")[1:]] == ["timed::fetch_rows", "timed::db_query"]
 
 
+def test_blocks_by_their_v0_symbols():
+    timed = program("timed", "tokio", flags=("-Csymbol-mangling-version=v0", "-Cdebuginfo=1"))
+    Report(timed, "timed::with_blocks::*", scene="oddities").check_blocks()
+
+
+@pytest.mark.parametrize("level", ["0", "line-tables-only"])
+def test_a_body_without_steps_is_not_timed_by_its_polls(level):
+    timed = program("timed", "tokio", flags=(f"-Cdebuginfo={level}",))
+    done = dowse("latency", "timed::with_blocks::*", "--", timed, "oddities")
+    assert re.findall(r": count (\d+)", done.stdout) == ["1"], "only the plain closure"
+    assert done.stderr.count("is left out: it has the body of an async") == 1
+    error = dowse("latency", "timed::handle::{{closure}}", "--", timed, status=1).stderr
+    assert "only one poll" in error and "debug = 1 or 2" in error
+
+
 def get(url):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as response:
         return response.read()

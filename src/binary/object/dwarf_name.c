@@ -65,6 +65,17 @@ static bool find_path(Dwarf_Die *die, struct path *out)
 	return false;
 }
 
+void entry_add_path(struct buf *out, Dwarf_Die *die)
+{
+	Dwarf_Die declaration = declaration_of(*die);
+	struct path path;
+	if (!find_path(&declaration, &path))
+		path.count = 0;
+	for (size_t i = 0; i < path.count; i++)
+		buf_printf(out, "%s::", entry_name(&path.parents[i]) ?: "");
+	buf_puts(out, entry_name(die) ?: "");
+}
+
 /* The call operator of a lambda is the only one that a compiler declares, and of a generic one, only its instances. */
 static bool is_lambda(Dwarf_Die *type)
 {

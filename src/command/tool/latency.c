@@ -117,14 +117,17 @@ static const char *make_constants(const struct latency_flags *flags, const struc
 				  struct arena *arena)
 {
 	const bool is_function = latency_is_function(flags);
+	const char *bodies = !is_function    ? ""
+			     : async->script ? "#pragma D option asyncbodies=step\n"
+					     : "#pragma D option asyncbodies=skip\n";
 	return arena_printf(
 		arena,
-		"inline int is_function = %d;\ninline int is_keyed = %d;\ninline uint64_t over = %llu;\n"
+		"%sinline int is_function = %d;\ninline int is_keyed = %d;\ninline uint64_t over = %llu;\n"
 		"inline int lists = %d;\ninline int draws = %d;\ninline int tells_threads = %d;\n"
 		"inline int has_goroutines = %d;\ninline uint64_t pauses = %s;\n"
 		"inline uint64_t return_address = %s;\ninline int64_t argument[int n] = %s;\n"
 		"typedef %s label_t;\ninline int is_plain = %d && !(%s);",
-		is_function, flags->key != NULL, (unsigned long long)flags->over_ns, latency_lists(flags),
+		bodies, is_function, flags->key != NULL, (unsigned long long)flags->over_ns, latency_lists(flags),
 		flags->common.has_profile, flags->common.thread_ids, is_function && is_in_go(flags->common.program),
 		flags->key ? "0" : "pausetime", is_function ? RETURN_ADDRESS : "0",
 		latency_shows_arguments(flags) ? "n == 0 ? arg0 : n == 1 ? arg1 : n == 2 ? arg2 : arg3" : "0",

@@ -11,7 +11,6 @@
 
 #include "abi/async_step.h"
 #include "base/text.h"
-#include "binary/future/name.h"
 #include "command/tool/async/frames.h"
 #include "stack/stacks.h"
 #include "trace/session/session.h"
@@ -63,9 +62,9 @@ static struct timed_function *function_of(struct async_timer *timer, const struc
 {
 	struct table_entry *entry = table_insert(&timer->functions, &probe, sizeof(const struct probe *), NULL);
 	if (!entry->pointer) {
-		AUTO_FREE char *body = xasprintf("%s::{{closure}}", probe->function);
+		const struct user_probe *user = probe->data;
 		struct timed_function *function = entry->pointer = NEW(struct timed_function);
-		*function = (struct timed_function){ .probe = probe, .frame_name = future_name(body) };
+		*function = (struct timed_function){ .probe = probe, .frame_name = user->async->label };
 		table_put(&timer->namer.futures, function->frame_name, NULL);
 	}
 	return entry->pointer;
@@ -340,7 +339,7 @@ static size_t calls_in_chain(struct async_timer *timer, uint64_t chain)
 		const struct timed_function *function = timer->functions.entries.items[i].pointer;
 		if (!table_get(&names, function->frame_name))
 			*count += chain_count_calls(timer->namer.chains, chain, function->frame_name);
-		table_put(&names, function->frame_name, function->frame_name);
+		table_put(&names, function->frame_name, timer);
 	}
 	return *count;
 }
@@ -532,10 +531,8 @@ void async_timer_free(struct async_timer *timer)
 		vec_deinit(&entry->value.visits);
 		vec_deinit(&entry->value.newcomers);
 	}
-	TABLE_FOR (entry, &timer->functions) {
-		free(((struct timed_function *)entry->pointer)->frame_name);
+	TABLE_FOR (entry, &timer->functions)
 		free(entry->pointer);
-	}
 	table_deinit(&timer->functions);
 	task_namer_deinit(&timer->namer);
 	call_map_deinit(&timer->suspended);

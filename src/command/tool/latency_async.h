@@ -30,7 +30,7 @@ struct watched_task {
 
 struct timed_function {
 	const struct probe *probe;
-	char *frame_name; /* As chains have it. */
+	const char *frame_name; /* As chains have it. */
 	uint64_t cancelled_count;
 	uint64_t in_progress_count;
 	uint64_t unsure_count;

@@ -44,7 +44,7 @@ static void sort_plain_functions(struct module *module, const char *field, const
 	VEC_FOR (function, &functions) {
 		const char *name = function_name(module, *function);
 		struct table_entry *builder = table_find(&names, name, strlen(name));
-		out->has_plain |= !builder;
+		out->has_plain |= !builder && !async_functions_have_body(async, *function);
 		if (builder && !builder->number++ && !strpbrk(name, "\"\\\n$"))
 			buf_printf(&test, " || probefunc == \"%s\"", name);
 	}

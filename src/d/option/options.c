@@ -217,6 +217,7 @@ static const struct d_option all_options[] = {
 	{ "probeshift", set_choice, FIELD(probeshift), .text = "safe|none|far" },
 	{ "quiet", set_flag, FIELD(quiet), DYNAMIC },
 	{ "rawbytes", set_flag, FIELD(rawbytes), DYNAMIC },
+	{ "asyncbodies", set_choice, FIELD(asyncbodies), .text = "probe|skip|step" },
 	{ "resultonce", set_flag, FIELD(resultonce) },
 	{ "scratchsize", set_size, FIELD(scratchsize) },
 	{ "setenv", set_variable, FIELD(environment), .text = "" },

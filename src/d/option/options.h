@@ -17,6 +17,7 @@ struct quantity {
 enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING };
 enum evaluation_time { EVAL_EXEC, EVAL_PREINIT, EVAL_POSTINIT, EVAL_MAIN, EVAL_PREEXEC };
 enum probe_shift { SHIFT_SAFE, SHIFT_NONE, SHIFT_FAR };
+enum async_bodies { BODIES_PROBE, BODIES_SKIP, BODIES_STEP };
 enum output_encoding { ENCODING_DEFAULT, ENCODING_ASCII, ENCODING_UTF8 };
 
 enum { ALL_CPUS = -1, DEFAULT_SWITCHRATE_NS = 100 * 1000 * 1000 };
@@ -43,6 +44,7 @@ struct d_options {
 
 	enum evaluation_time evaltime; /* All but the last mean the same. */
 	enum probe_shift probeshift;
+	enum async_bodies asyncbodies;
 	bool resultonce;
 	bool followchildren;
 	bool droptags;

@@ -6,8 +6,7 @@
 #include "binary/symbol/demangle.h"
 #include "trace/provider/catalog.h"
 #include "trace/provider/user/async_functions.h"
-#include "trace/provider/user/body.h"
-#include "trace/provider/user/callee.h"
+#include "trace/provider/user/functions.h"
 
 /* A pattern that matches more functions than this is a survey, and says little about any one. */
 enum { MOST_REVIEWED = 4, NAMES_SHOWN = 3 };
@@ -63,20 +62,6 @@ static void search_dwarf(struct module *module, const char *glob, uint64_t addre
 	symbolizer_visit_dwarf(module->symbolizer, module->elf, address, &out->visitor);
 }
 
-/* Every async body panics if it is polled once too often. That shows without any debug information. */
-static bool is_async_body(struct module *module, const struct function_symbol *function)
-{
-	AUTO(body_deinit) struct body body;
-	body_read(module, function->address, function->size, &body);
-	/* From the end, where the panics are. */
-	for (size_t i = body.instructions.count; i--;) {
-		const struct instruction *instruction = &body.instructions.items[i];
-		if (instruction->is_call && strstr(callee_name(module, instruction), "async_fn_resumed"))
-			return true;
-	}
-	return false;
-}
-
 /* The body of the async function of this name, if it has a symbol. */
 static const char *find_async_body(struct module *module, const char *glob)
 {
@@ -87,7 +72,7 @@ static const char *find_async_body(struct module *module, const char *glob)
 		AUTO_BUF struct buf outer = { 0 };
 		buf_puts(&outer, function_name(module, *body));
 		if (name_drop_closure(&outer) && function_name_matches(glob, buf_text(&outer)) &&
-		    is_async_body(module, *body))
+		    function_checks_resumption(module, *body))
 			return function_name(module, *body);
 	}
 	return NULL;
@@ -202,7 +187,8 @@ struct error *hidden_review(struct provider_context *context, const struct probe
 	struct user_state *state = context->state;
 	if (!state->is_started || !text_starts_with(pattern->provider, "pid") || !*pattern->function)
 		return NULL;
-	if (!matches->count)
+	const char *skipped = async_functions_remark(state, pattern->function);
+	if (!matches->count && !skipped)
 		explain(&state->sets.modules, pattern, remark);
 	size_t async_count = 0;
 	for (size_t i = 0; matches->count <= MOST_REVIEWED && i < matches->count; i++) {
@@ -216,5 +202,7 @@ struct error *hidden_review(struct provider_context *context, const struct probe
 	/* Its calls can be counted, but their times would pass for those of the work. */
 	if (async_count && async_count == matches->count && text_equal(pattern->name, "result"))
 		return error_new("%s", buf_text(remark));
+	if (skipped)
+		buf_printf(remark, "%s%s", remark->size ? "\n" : "", skipped);
 	return NULL;
 }

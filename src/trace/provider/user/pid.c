@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "d/option/options.h"
 #include "trace/provider/catalog.h"
+#include "trace/provider/user/async_functions.h"
 #include "trace/provider/user/body.h"
 #include "trace/provider/user/confirm.h"
 #include "trace/provider/user/ifunc.h"
@@ -107,6 +108,8 @@ struct error *pid_provide(struct provider_context *context, const struct place *
 {
 	AUTO_VEC struct function_matches functions = { 0 };
 	module_match_functions(place->module, pattern->function, &functions);
+	const bool has_names = functions.count;
+	async_functions_skip_bodies(context, place->module, pattern->function, &functions);
 	VEC_FOR (function, &functions) {
 		struct error *error = provide_function(context, place, *function, pattern->name);
 		/* Of several functions, those that have such an offset match. */
@@ -115,7 +118,7 @@ struct error *pid_provide(struct provider_context *context, const struct place *
 		error_free(error);
 	}
 	struct module *module = place->module;
-	if (!functions.count && module->is_executable && *pattern->module && module_is_stripped(module))
+	if (!has_names && module->is_executable && *pattern->module && module_is_stripped(module))
 		probe_explain(context, "%s is stripped, so only the functions that it exports have names",
 			      module->name);
 	return NULL;

@@ -1,9 +1,10 @@
 //! Async functions that time themselves. Prints `NAME STARTED NS...` for each, with a time for each call that finished.
 use std::collections::BTreeMap;
-use std::future::{pending, Future};
+use std::future::{pending, poll_fn, Future};
 use std::hint::black_box;
 use std::pin::Pin;
 use std::sync::Mutex;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 #[cfg(feature = "tokio")]
@@ -243,6 +244,113 @@ async fn fan_out() {
     black_box(shared(10).await);
 }
 
+/// With legacy mangling, its blocks and its plain closure all have one name.
+async fn with_blocks() {
+    let first = async {
+        let call = begin("first_block");
+        sleep(ms(10)).await;
+        end(call);
+    };
+    let plain: &(dyn Fn() + Sync) = &|| end(begin("plain_closure"));
+    black_box(plain)();
+    finish(spawn(async {
+        let call = begin("second_block");
+        finish(spawn(async {
+            let call = begin("inner_block");
+            sleep(ms(15)).await;
+            end(call);
+        }))
+        .await;
+        sleep(ms(15)).await;
+        end(call);
+    }))
+    .await;
+    first.await;
+    twice(async |time| {
+        let call = begin("closure");
+        sleep(ms(time)).await;
+        end(call);
+    })
+    .await;
+}
+
+async fn twice(function: impl AsyncFn(u64)) {
+    function(10).await;
+    function(30).await;
+}
+
+/// A plain function that has the name of its task.
+#[inline(never)]
+fn start_worker() -> impl Future<Output = ()> {
+    finish(spawn(async {
+        let call = begin("worker");
+        sleep(ms(20)).await;
+        end(call);
+    }))
+}
+
+struct Countdown(u32);
+
+impl Future for Countdown {
+    type Output = ();
+
+    #[inline(never)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
+        self.0 -= 1;
+        context.waker().wake_by_ref();
+        if self.0 == 0 {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    }
+}
+
+async fn put_off() {
+    let call = begin("put_off");
+    sleep(ms(20)).await;
+    end(call);
+}
+
+async fn other_work() {
+    sleep(ms(100)).await;
+}
+
+async fn vary<T: Default>() {
+    sleep(ms(5)).await;
+    black_box(T::default());
+}
+
+async fn oddities() {
+    with_blocks().await;
+    start_worker().await;
+    Countdown(black_box(3)).await;
+    vary::<u8>().await;
+    vary::<String>().await;
+    #[cfg(feature = "tokio")]
+    for _ in 0..black_box(3) {
+        let call = begin("lock");
+        drop(black_box(&tokio::sync::Mutex::new(0)).lock().await);
+        end(call);
+    }
+}
+
+async fn postpone() {
+    let mut future = Box::pin(put_off());
+    poll_fn(|context| Poll::Ready(future.as_mut().poll(context).is_ready())).await;
+    other_work().await;
+    future.await;
+}
+
+async fn wait_for_ever() {
+    let _tasks = [spawn(stuck()), spawn(stuck())];
+    while CALLS.lock().unwrap().get("stuck").map(|calls| calls.0) != Some(2) {
+        sleep(ms(5)).await;
+    }
+    println!("stuck");
+    sleep(ms(60_000)).await;
+}
+
 async fn scenes() {
     let call = begin("scenes");
     let mut tasks: Vec<_> = (0..8).map(|number| spawn(handle(number))).collect();
@@ -264,7 +372,12 @@ async fn scenes() {
 }
 
 fn main() {
-    block_on(scenes());
+    match std::env::args().nth(1).as_deref() {
+        Some("oddities") => block_on(oddities()),
+        Some("set_aside") => block_on(postpone()),
+        Some("hang") => block_on(wait_for_ever()),
+        _ => block_on(scenes()),
+    }
     for (name, (started, times)) in CALLS.lock().unwrap().iter() {
         let times: Vec<_> = times.iter().map(|time| time.as_nanos().to_string()).collect();
         println!("truth {name} {started} {}", times.join(" "));
