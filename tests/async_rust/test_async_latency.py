@@ -112,3 +112,10 @@ def test_a_call_that_only_the_awaits_show_marks_the_report(timed):
     text = dowse("latency", min(symbols).decode(), "--", timed, "oddities").stdout
     assert "timed::vary: count 1," in text
     assert re.search(r"INCOMPLETE.* polls left a task in a call that was not seen to begin", text)
+
+
+def test_a_call_that_is_set_aside_shows_what_its_task_awaited(timed):
+    report = Report(timed, "timed::put_off", "--top", "1", scene="set_aside")
+    report.check("put_off")
+    assert re.search(r"% waiting while its task was in these awaits, which do not show this call\n"
+                     r" +tokio::time::Sleep\n +timed::other_work .*\n +timed::postpone ", report.calls[0].text)

@@ -60,7 +60,7 @@ static void describe_chain(struct buf *out, struct chains *chains, uint64_t chai
 		for (end = first + 1; end < frames.count && frames.items[end].depth > frames.items[first].depth;)
 			end++;
 	buf_puts(out, !frames.count ? "in awaits that are not known without debug = 2\n"
-		      : !count	    ? "in awaits that cannot be followed from its task's\n"
+		      : !count	    ? "while its task was in these awaits, which do not show this call\n"
 		      : count > 1   ? "as one of the calls in\n"
 				    : "in\n");
 	add_frames(out, &frames, first, end);
