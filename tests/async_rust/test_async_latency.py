@@ -1,11 +1,12 @@
 """`dowse latency` on async functions, in a release build."""
 import re
+import subprocess
 
 import pytest
 from async_rust.building import PROGRAMS, program
 from async_rust.latency_truth import BLOCKS, MS, Report
 from support import dowse, needs_bpf, run
-from tools.latency_reports import folded, weight
+from tools.latency_reports import folded, total, weight
 
 pytestmark = needs_bpf
 
@@ -119,3 +120,15 @@ def test_a_call_that_is_set_aside_shows_what_its_task_awaited(timed):
     report.check("put_off")
     assert re.search(r"% waiting while its task was in these awaits, which do not show this call\n"
                      r" +tokio::time::Sleep\n +timed::other_work .*\n +timed::postpone ", report.calls[0].text)
+
+
+def test_calls_that_are_stuck_since_before_an_attach_are_listed(timed):
+    with subprocess.Popen([timed, "hang"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "stuck\n"
+            text = dowse("latency", "-d", "200ms", "--over", "100ms", "timed::stuck", "-p", process.pid).stdout
+        finally:
+            process.kill()
+    assert total(text, "began before tracing") == total(text, "still in progress") == 2
+    assert re.search(r"2 from before tracing  timed::stuck\n.*\n    still waiting in\n(.*\n)?"
+                     rf" +timed::stuck \(timed.rs:{line_of('pending::<()>')}\)", text)

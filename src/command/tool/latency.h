@@ -139,6 +139,7 @@ void async_timer_add_bounds(struct async_timer *timer);
 /* Deals with the calls that have not ended. */
 MUST_USE struct error *async_timer_finish(struct async_timer *timer);
 void async_timer_print(const struct async_timer *timer);
+void async_timer_print_older(const struct async_timer *timer, size_t top);
 bool async_timer_has_timed(const struct async_timer *timer);
 /* Its chains are NULL if the program has no executor that dowse knows. */
 struct task_namer *async_timer_namer(struct async_timer *timer);

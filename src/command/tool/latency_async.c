@@ -54,6 +54,7 @@ struct async_timer {
 	struct task_map tasks;
 	struct poller_map pollers;
 	struct count_map calls_in_chains;
+	struct older_calls older;
 	uint64_t unseen_count; /* Polls after which the chain had more calls than were open. */
 	bool has_timed;
 };
@@ -449,6 +450,8 @@ static struct error *extend_tasks(struct async_timer *timer, uint64_t end)
 		TRY(async_live_tasks(timer->provider, &live));
 	VEC_FOR (found, &live) {
 		struct watched_task *task = find_task(timer, found->id);
+		if (found->is_older && timer->flags->common.is_attached && timer->functions.entries.count)
+			older_calls_add(&timer->older, timer->namer.chains, &timer->functions, found, task);
 		if (task && !task->until.thread)
 			task_add_waiting(task, task->chain, found->queued_ns, end);
 		else if (task)
@@ -517,6 +520,11 @@ void async_timer_print(const struct async_timer *timer)
 	latency_print_async_totals(timer->listener, &timer->functions, timer->unseen_count);
 }
 
+void async_timer_print_older(const struct async_timer *timer, size_t top)
+{
+	older_calls_print(&timer->older, timer->listener, timer->provider, top);
+}
+
 void async_timer_free(struct async_timer *timer)
 {
 	if (!timer)
@@ -534,6 +542,7 @@ void async_timer_free(struct async_timer *timer)
 	TABLE_FOR (entry, &timer->functions)
 		free(entry->pointer);
 	table_deinit(&timer->functions);
+	older_calls_deinit(&timer->older);
 	task_namer_deinit(&timer->namer);
 	call_map_deinit(&timer->suspended);
 	task_map_deinit(&timer->tasks);

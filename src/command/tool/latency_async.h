@@ -35,6 +35,7 @@ struct timed_function {
 	uint64_t in_progress_count;
 	uint64_t unsure_count;
 	uint64_t older_count;
+	uint64_t lingering_count; /* Of those, the ones that their tasks' awaits still show at the end. */
 	uint64_t panicked_count;
 	uint64_t unpaired_count;
 };
@@ -57,6 +58,28 @@ struct async_call {
 	bool is_older; /* Than the trace. */
 };
 
+/* Calls from before tracing that are alike: their tasks are all in one chain at the end. */
+struct lingering_calls {
+	const struct timed_function *function;
+	uint64_t chain;
+	uint64_t count;
+	struct live_task example;
+};
+
+struct older_calls {
+	struct table groups; /* Of struct lingering_calls. */
+	bool has_unknown_awaits;
+	struct arena arena;
+};
+
+/* latency_older.c */
+/* Counts the calls in a task that is older than the trace. `watched` is NULL if it has taken no step. */
+void older_calls_add(struct older_calls *older, struct chains *chains, const struct table *functions,
+		     const struct live_task *task, const struct watched_task *watched);
+void older_calls_print(const struct older_calls *older, struct listener *listener, struct async_tasks *provider,
+		       size_t top);
+void older_calls_deinit(struct older_calls *older);
+
 /* latency_tasks.c */
 /* The call is being polled in this task, or with NULL in none. */
 void task_take_call(struct watched_task *task, struct async_call *call);
@@ -69,5 +92,7 @@ void task_free(struct watched_task *task);
 
 /* latency_awaits.c. `chains` may be NULL. */
 size_t chain_count_calls(struct chains *chains, uint64_t chain, const char *frame_name);
+/* Adds the end of a line that starts "waiting ", and the awaits. */
+void chain_describe(struct buf *out, struct chains *chains, uint64_t chain, const char *frame_name);
 /* `functions` holds each struct timed_function. */
 void latency_print_async_totals(struct listener *listener, const struct table *functions, uint64_t unseen_count);

@@ -48,7 +48,7 @@ static void add_frames(struct buf *out, const struct await_frames *frames, size_
 }
 
 /* A chain has no addresses, so it cannot say which of several calls is this one. */
-static void describe_chain(struct buf *out, struct chains *chains, uint64_t chain, const char *frame_name)
+void chain_describe(struct buf *out, struct chains *chains, uint64_t chain, const char *frame_name)
 {
 	AUTO_VEC struct await_frames frames = { 0 };
 	read_frames(chains, chain, &frames);
@@ -78,7 +78,7 @@ void latency_explain_awaits(struct listener *listener, struct chains *chains, co
 		if (!piece_is_between_polls(piece) || piece->state != EVENT_BLOCKED)
 			continue;
 		AUTO_BUF struct buf text = { 0 };
-		describe_chain(&text, chains, piece->stacks.chain, call->frame_name);
+		chain_describe(&text, chains, piece->stacks.chain, call->frame_name);
 		table_insert(&by_text, text.data, text.size, NULL)->number += piece->weight;
 	}
 	AUTO_VEC VEC(struct table_entry) awaits = { 0 };
@@ -96,7 +96,7 @@ void latency_explain_awaits(struct listener *listener, struct chains *chains, co
 void latency_print_last_await(struct listener *listener, struct chains *chains, const struct timed_call *call)
 {
 	AUTO_BUF struct buf text = { 0 };
-	describe_chain(&text, chains, call->stacks.chain, call->frame_name);
+	chain_describe(&text, chains, call->stacks.chain, call->frame_name);
 	LISTENER_PRINT(listener, "    last seen waiting %s", value_of_string(buf_text(&text)));
 }
 
@@ -156,6 +156,7 @@ void latency_print_async_totals(struct listener *listener, const struct table *f
 	print_count(listener, functions, "Calls that panicked or were not seen to end, and are not timed",
 		    COUNT(panicked));
 	print_count(listener, functions, "Calls that began before tracing, and are not timed", COUNT(older));
+	print_count(listener, functions, "Calls from before tracing that are still in progress", COUNT(lingering));
 	print_count(listener, functions, "Calls in progress at the end, and not counted above", COUNT(in_progress));
 	print_count(listener, functions, "Calls that are either cancelled or in progress, and are not timed",
 		    COUNT(unsure));

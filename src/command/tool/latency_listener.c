@@ -290,6 +290,8 @@ static void on_finish(struct listener *listener)
 	if (latency->totals.slow_count > latency->slowest.count)
 		LISTENER_PRINT(listener, "\nand %d more\n",
 			       value_of_integer((int64_t)(latency->totals.slow_count - latency->slowest.count)));
+	if (latency->async)
+		async_timer_print_older(latency->async, top_of(latency));
 }
 
 struct listener *latency_listener_new(const struct latency_flags *flags)
