@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from async_rust.building import DEBIAN_12, NEWEST, program, service
 from async_rust.latency_truth import MS, Report
-from support import DOWSE, dowse, needs_bpf
+from support import DOWSE, dowse, needs_bpf, run
 from tools.latency_reports import summary, total
 
 pytestmark = needs_bpf
@@ -35,9 +35,12 @@ def test_blocks_by_their_v0_symbols():
     Report(timed, "timed::with_blocks::*", scene="oddities").check_blocks()
 
 
-@pytest.mark.parametrize("level", ["0", "line-tables-only"])
-def test_a_body_without_steps_is_not_timed_by_its_polls(level):
-    timed = program("timed", "tokio", flags=(f"-Cdebuginfo={level}",))
+@pytest.mark.parametrize("has_lines", [True, False])
+def test_a_body_without_steps_is_not_timed_by_its_polls(has_lines, tmp_path):
+    timed = program("timed", "tokio", flags=("-Cdebuginfo=line-tables-only",))
+    if not has_lines:
+        run("strip", "--strip-debug", "-o", tmp_path / "timed", timed)
+        timed = tmp_path / "timed"
     done = dowse("latency", "timed::with_blocks::*", "--", timed, "oddities")
     assert re.findall(r": count (\d+)", done.stdout) == ["1"], "only the plain closure"
     assert done.stderr.count("is left out: it has the body of an async") == 1

@@ -18,15 +18,27 @@ struct matcher {
 	struct table by_name;
 };
 
+/* Where its last part starts, if that is a closure, or NULL. In v0, generic arguments follow an async closure's body.
+ */
+static const char *find_closure(const char *name)
+{
+	const char *last = NULL;
+	size_t depth = 0;
+	for (const char *at = name; *at; at++) {
+		depth += *at == '<';
+		depth -= depth && *at == '>' && at[-1] != '-';
+		if (!depth && text_starts_with(at, "::") && at[2] != '<')
+			last = at;
+	}
+	return last && last[2] == '{' ? last : NULL;
+}
+
 bool name_drop_closure(struct buf *name)
 {
-	const char *text = buf_text(name), *brace = NULL;
-	for (const char *at = text; (at = strstr(at, "::{")); at++)
-		brace = at;
-	if (!brace || !text_ends_with(text, "}"))
-		return false;
-	buf_resize(name, brace - text);
-	return true;
+	const char *text = buf_text(name), *closure = find_closure(text);
+	if (closure)
+		buf_resize(name, closure - text);
+	return closure;
 }
 
 static bool helps_to_build(const char *callee)
@@ -78,10 +90,13 @@ static bool names_body(const char *name)
 static char *label_of(const struct dwarf_frame *frame, const char *body, const char *outer)
 {
 	AUTO_BUF struct buf spelling = { 0 };
-	if (strstr(outer, "{{closure}}"))
+	const bool is_copy = text_starts_with(frame->name, "{synthetic#");
+	if (is_copy || strstr(outer, "{{closure}}"))
 		entry_add_path(&spelling, frame->entry);
 	else
 		buf_printf(&spelling, "%s::%s", outer, frame->name);
+	if (is_copy && name_drop_closure(&spelling))
+		buf_puts(&spelling, "::{async_closure#0}");
 	const char *text = buf_text(&spelling);
 	return strstr(text, "{impl#") ? future_name_by_symbol(text, body) : future_name(text);
 }
@@ -106,8 +121,7 @@ static struct async_function *function_of_body(struct matcher *matcher, const st
 	if (!name_drop_closure(&outer))
 		return NULL;
 	const bool is_function = text_starts_with(frame->name, "{async_fn#");
-	const bool is_first_block =
-		text_starts_with(frame->name, "{async_block#0}") && !text_ends_with(buf_text(&outer), "}");
+	const bool is_first_block = text_starts_with(frame->name, "{async_block#0}") && !find_closure(buf_text(&outer));
 	const bool is_named = pattern_field_matches(field, symbol) || function_name_matches(field, buf_text(&body)) ||
 			      ((is_function || is_first_block) && function_name_matches(field, buf_text(&outer)));
 	if (!is_named && !may_match_label(field, buf_text(&body)))
@@ -241,7 +255,7 @@ bool function_is_async_body(struct provider_context *context, struct module *mod
 	/* Older compilers wrap each body in one, and mostly inline it there. */
 	if (text_starts_with(name, "<core::future::from_generator::GenFuture<") && text_ends_with(name, "::poll"))
 		return true;
-	if (!text_ends_with(name, "}") || !module_has_rust(module))
+	if (!find_closure(name) || !module_has_rust(module))
 		return false;
 	struct dwarf_index *dwarf = dwarf_of(async_module_of(context, module), module);
 	Dwarf_Die entry;

@@ -266,7 +266,9 @@ async fn with_blocks() {
     }))
     .await;
     first.await;
-    twice(async |time| {
+    let owned = String::new();
+    twice(async move |time| {
+        black_box(&owned);
         let call = begin("closure");
         sleep(ms(time)).await;
         end(call);
@@ -276,6 +278,11 @@ async fn with_blocks() {
 
 async fn twice(function: impl AsyncFn(u64)) {
     function(10).await;
+    consume(function).await;
+}
+
+/// This runs a second copy of the closure's body.
+async fn consume(function: impl AsyncFnOnce(u64)) {
     function(30).await;
 }
 
