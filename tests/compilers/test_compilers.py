@@ -64,7 +64,8 @@ def run_user_providers():
 def run_async_provider():
     script = """async$target::: { @[probename, args[1]] = count(); @chains = max(arg5); }
         END { printa("%s %s %@d\\n", @); trunc(@chains); }"""
-    counts = {"spawn": 1, "poll-start": 100, "poll-done": 100, "wake": 99, "complete": 1}
+    counts = {"spawn": 1, "poll-start": 100, "poll-done": 100, "wake": 99, "complete": 1, "drop-start": 1,
+              "drop-done": 1}
     lines = dowse("-qn", script, "-c", TASKS).stdout.splitlines()
     assert set(filter(None, lines)) == {f"{probe} demo::Job {count}" for probe, count in counts.items()}
     with subprocess.Popen([TASKS, "wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as waiter:
