@@ -46,7 +46,7 @@ this seen_t seen;
 this outer_t outer;
 this int64_t thread;
 this int is_drop;
-this uint64_t now, ns, paused, blocked, runnable, woken, away, away_blocked, away_runnable;
+this uint64_t now, ns, paused, blocked, runnable, woken;
 
 inline int may_be_in_older_poll = is_attached && !self->kind && !is_exiting;
 
@@ -97,7 +97,7 @@ async$target:::poll-start, async$target:::drop-start
 	self->outer_paused = pausetime - self->paused;
 }
 
-async$target:::poll-start, async$target:::drop-start
+async$target:::drop-start
 {
 	self->task = arg0;
 	self->kind = arg2;
@@ -106,6 +106,10 @@ async$target:::poll-start, async$target:::drop-start
 
 async$target:::poll-start
 {
+	self->task = arg0;
+	self->kind = arg2;
+	self->paused = pausetime;
+
 	this->thread = arg6 ? 0 : arg7 ? arg7 : !arg3 && arg9 > 1 ? WOKEN_IN_POLL : 0;
 	@waited[arg2, arg5, arg6, this->thread] = sum(arg3);
 	@queued[arg2, arg5, arg6, this->thread] = avg(arg4);
@@ -179,17 +183,17 @@ async$target:::poll-done, async$target:::drop-done
 	@busy[arg2, tid] = avg(this->ns);
 	if (this->seen.is_away || this->seen.away) {
 		/* What follows is about the worker, so it goes on with the part that held one. */
-		this->away = this->seen.away + (this->seen.is_away ? this->ns : 0);
-		this->away = (int64_t)this->away < 0 ? 0 : least[this->away, this->ns];
-		this->away_blocked = least[this->seen.away_blocked, this->blocked];
-		this->away_runnable = least[this->seen.away_runnable, this->runnable];
+		this->seen.away += this->seen.is_away ? this->ns : 0;
+		this->seen.away = (int64_t)this->seen.away < 0 ? 0 : least[this->seen.away, this->ns];
+		this->seen.away_blocked = least[this->seen.away_blocked, this->blocked];
+		this->seen.away_runnable = least[this->seen.away_runnable, this->runnable];
 		@longest_with_away[arg2, tid] = max(this->ns);
-		@away[arg2, tid] = sum(this->away);
-		@away_blocked[arg2, tid] = sum(this->away_blocked);
-		@away_runnable[arg2, tid] = sum(this->away_runnable);
-		this->ns -= this->away;
-		this->blocked -= this->away_blocked;
-		this->runnable -= this->away_runnable;
+		@away[arg2, tid] = sum(this->seen.away);
+		@away_blocked[arg2, tid] = sum(this->seen.away_blocked);
+		@away_runnable[arg2, tid] = sum(this->seen.away_runnable);
+		this->ns -= this->seen.away;
+		this->blocked -= this->seen.away_blocked;
+		this->runnable -= this->seen.away_runnable;
 	}
 	@longest[arg2, tid] = max(this->ns);
 	@paused[arg2, tid] = sum(this->paused);
@@ -201,17 +205,14 @@ async$target:::poll-done, async$target:::drop-done
 		self->kind = self->outer_kind;
 		self->paused = pausetime - self->outer_paused;
 		self->outer_task = 0;
+		if (self->depth) {
+			this->outer = self->deeper[self->depth];
+			self->deeper[self->depth--] = 0;
+			self->outer_task = this->outer.task;
+			self->outer_kind = this->outer.kind;
+			self->outer_paused = this->outer.paused;
+		}
 	}
-}
-
-async$target:::poll-done, async$target:::drop-done
-/self->depth/
-{
-	this->outer = self->deeper[self->depth];
-	self->deeper[self->depth--] = 0;
-	self->outer_task = this->outer.task;
-	self->outer_kind = this->outer.kind;
-	self->outer_paused = this->outer.paused;
 }
 
 /* A poll is not to blame for the time in which other threads had its CPU. */
