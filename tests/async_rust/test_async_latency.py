@@ -106,6 +106,11 @@ def test_a_poll_method_is_a_plain_function(timed):
     assert Report(timed, "timed::Countdown::poll", scene="oddities").summary("poll")["count"] == 3
 
 
+def test_calls_says_that_it_times_a_body_by_its_polls(timed):
+    done = dowse("calls", "--time", "timed::with_blocks::*", "--", timed, "oddities")
+    assert "a call of such a body is only one poll" in done.stderr
+
+
 def test_a_call_that_only_the_awaits_show_marks_the_report(timed):
     """A symbol takes one instance of a generic function, and the awaits name both alike."""
     symbols = set(re.findall(rb"_ZN5timed4vary28_[\w$]+E", timed.read_bytes()))

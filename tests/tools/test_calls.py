@@ -240,7 +240,8 @@ class TestNames:
         done = dowse("calls", "calls::fetch", "--", futures)
         assert table(done.stdout) == {"calls::fetch": [1]}
         body = re.search(r"its body is (\S+),", done.stderr)[1]
-        assert Times(futures, pattern=body).total[body] >= NAP_US
+        done = dowse("calls", "--time", body, "--", futures)
+        assert table(done.stdout)[body][1] >= NAP_US and "only one poll" in done.stderr
 
     def test_an_async_block_makes_no_async_function(self, futures):
         assert Times(futures, pattern="calls::blocking").total["calls::blocking"] >= NAP_US

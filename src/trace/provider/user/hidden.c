@@ -181,6 +181,22 @@ static bool review_function(const struct user_probe *user, struct buf *out)
 	return false;
 }
 
+static void remark_on_polls(struct provider_context *context, const struct probe_list *matches, struct buf *out)
+{
+	VEC_FOR (probe, matches) {
+		const struct user_probe *user = (*probe)->data;
+		if ((*probe)->owner != context->provider || user->kind != USER_RESULT ||
+		    !function_is_async_body(context, user->module, user->function))
+			continue;
+		buf_printf(
+			out,
+			"%s%s has the body of an async function, block or closure: a call of such a body is only one "
+			"poll, and leaves out what it awaits",
+			out->size ? "\n" : "", function_name(user->module, user->function));
+		return;
+	}
+}
+
 struct error *hidden_review(struct provider_context *context, const struct probe_pattern *pattern,
 			    const struct probe_list *matches, struct buf *remark)
 {
@@ -204,5 +220,6 @@ struct error *hidden_review(struct provider_context *context, const struct probe
 		return error_new("%s", buf_text(remark));
 	if (skipped)
 		buf_printf(remark, "%s%s", remark->size ? "\n" : "", skipped);
+	remark_on_polls(context, matches, remark);
 	return NULL;
 }
