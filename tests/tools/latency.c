@@ -436,6 +436,20 @@ static void trifles(void)
 	printf("truth %ld\n", now() - first);
 }
 
+/* Far shorter than a sampling period, but longer than the noise in the probes' cost, which could leave it no time. */
+static FRAME void chore(void)
+{
+	for (volatile int i = 0; i < 20000; i++)
+		continue;
+}
+
+static void chores(void)
+{
+	for (long i = 0; i < size; i++)
+		chore();
+	STAY();
+}
+
 static void forked(void)
 {
 	if (fork() == 0)
@@ -469,6 +483,7 @@ int main(int argc, char **argv)
 		{ "migrating", migrating },
 		{ "chatter", chatter },
 		{ "trifles", trifles },
+		{ "chores", chores },
 		{ "forked", forked },
 		{ "ppoll", poll_for_ever },
 	};

@@ -131,10 +131,10 @@ def test_children_and_a_label_that_is_a_number():
 
 @needs_bpf
 def test_a_graph_of_all_calls_adds_up_to_them(graph):
-    text = latency("-o", graph, "trifle", job="trifles 20000")
+    text = latency("-o", graph, "chore", job="chores 5000")
     figures, profile = summary(text), folded(graph)
-    assert figures["count"] == 20000 and sum(profile.values()) // 20000 == figures["mean"]
-    assert weight(profile, "trifles", "trifle", "[unsampled]") == weight(profile, "[unsampled]") > 0
+    assert figures["count"] == 5000 and sum(profile.values()) // 5000 == figures["mean"]
+    assert weight(profile, "chores", "chore", "[unsampled]") == weight(profile, "[unsampled]") > 0
     assert not calls(text)
 
 
