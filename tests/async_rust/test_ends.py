@@ -69,12 +69,11 @@ def check_in_place(folder, program):
     assert sum(each["polls"] for each in workers) == 5
     assert sum(each["blocked_ns"] for each in workers) == approx(run.truth["rude"], rel=.2)
     assert max(each["longest_poll_ns"] for each in workers) == rude["ns"]
-    return run
+    assert row(run.report["workers"], name="ends")["blocked_ns"] < run.truth["main"] / 2
 
 
 def test_block_in_place_holds_no_worker(program, tmp_path):
-    run = check_in_place(tmp_path, program)
-    assert row(run.report["workers"], name="ends")["blocked_ns"] < run.truth["main"] / 2
+    check_in_place(tmp_path, program)
 
 
 def test_a_worker_that_comes_back_can_be_blocked(program, tmp_path):

@@ -242,7 +242,9 @@ static void add_workers(const struct search *search)
 	}
 	AUTO_VEC struct function_matches calls = { 0 };
 	AUTO_VEC struct function_matches resets = { 0 };
-	instances_find(model, "tokio.runtime.scheduler.multi_thread.worker.block_in_place", &calls);
+	/* Only block_in_place() calls this, which is not generic and so is seldom inlined. */
+	instances_find(model, "tokio.runtime.context.current_enter_context", &calls);
+	instances_find(model, "tokio.runtime.context.runtime_mt.current_enter_context", &calls);
 	module_match_spelt(model->module, "*tokio.runtime.scheduler.*.block_in_place*.Reset*", "Reset", &resets);
 	add_entries(model, TASK_IN_PLACE, &calls);
 	add_entries(model, TASK_OUT_OF_PLACE, &resets);
