@@ -191,7 +191,9 @@ def check_stuck(run, is_older):
         stuck = row(run.report["long_polls"], task=f"faults::{name}")
         assert (stuck["state"], stuck["in_progress"], stuck["stack"][1]) == (state, 1, f"faults::{function}")
         assert run.counts(name) == [not is_older, is_older, 0, 0, 1]
-        assert under(run.stacks, f"faults::{name}", f"faults::{function}") == approx(stuck["ns"], rel=.05)
+        # It may have lost its CPU before it came to that function.
+        there = under(run.stacks, f"faults::{name}", f"faults::{function}", state=f"[{state}]")
+        assert there == approx(stuck["ns"] - under(run.stacks, f"faults::{name}", state="[runnable]"), rel=.05)
         assert row(run.report["workers"], held_by=f"faults::{name}")["longest_poll_ns"] == stuck["ns"]
 
 
