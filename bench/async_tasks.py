@@ -69,8 +69,10 @@ def serve(command: Command, rate: float) -> tuple[Served, str]:
         url = server.stdout.readline().strip()
         check(url.startswith("http://127.0.0.1:"), "the service did not start")
         try:
+            load: Command = [PROGRAMS / "http-load", url.rpartition(":")[2], CONNECTIONS, rate]
+            run(*load, 1)  # At its first stacks, dowse reads symbols.
             before = cpu_ns(server.pid)
-            answers = run(PROGRAMS / "http-load", url.rpartition(":")[2], CONNECTIONS, rate, SECONDS).number(r"(\d+)")
+            answers = run(*load, SECONDS).number(r"(\d+)")
             cpu = cpu_ns(server.pid) - before
         finally:
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/quit").close()
@@ -80,7 +82,7 @@ def serve(command: Command, rate: float) -> tuple[Served, str]:
 def serve_traced(service: str, rate: float) -> Served:
     served, messages = serve([*TRACER, service], rate)
     busiest = max(last_report(messages)["tasks"], key=lambda task: int(task["polls"]))
-    check(busiest["spawned"] == CONNECTIONS + 1, "dowse has another count of connections")
+    check(busiest["spawned"] == 2 * CONNECTIONS + 1, "dowse has another count of connections")
     return served
 
 
