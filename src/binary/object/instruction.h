@@ -102,3 +102,16 @@ static inline struct operand operand_of_register(uint8_t number, int8_t size)
 {
 	return (struct operand){ .base = number, .index = NO_REGISTER, .index_size = 8, .size = size };
 }
+
+/* Whether it can lead to any instruction of its function. */
+static inline bool instruction_is_blind_jump(const struct instruction *instruction)
+{
+	return instruction->is_switch || (instruction->flow == FLOW_INDIRECT_JUMP && !instruction->is_tail_call);
+}
+
+/* Whether it has more than one way on. */
+static inline bool instruction_is_branch(const struct instruction *instruction)
+{
+	return instruction_is_blind_jump(instruction) ||
+	       (instruction->flow == FLOW_JUMP && instruction->condition.kind != CONDITION_ALWAYS);
+}

@@ -151,9 +151,7 @@ static void add_site(struct task_model *model, enum task_event event, enum task_
 static bool calls(struct task_model *model, const struct body *body, const char *word)
 {
 	VEC_FOR (instruction, &body->instructions) {
-		const uint64_t target = instances_target(model, instruction);
-		const struct function_symbol *callee =
-			target && !body_has(body, target) ? module_function_at(model->module, target) : NULL;
+		const struct function_symbol *callee = instances_callee(model, body, instruction);
 		if (callee && strstr(callee->name, word))
 			return true;
 	}

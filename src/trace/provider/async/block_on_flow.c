@@ -44,7 +44,7 @@ static void add_edges(struct graph *graph, const struct body *body)
 		graph->nodes[i].first_source = NO_INSTRUCTION;
 	for (size_t i = 0; i < graph->count; i++) {
 		const struct instruction *at = &graph->instructions[i];
-		add_edge(graph, i, 1, at->flow == FLOW_JUMP ? body_instruction_at(body, at->target) : NULL);
+		add_edge(graph, i, 1, body_target_of(body, at));
 	}
 	for (size_t i = 0; i < graph->count; i++) {
 		const struct instruction *at = &graph->instructions[i];
@@ -82,7 +82,7 @@ static bool take_next(struct graph *graph, size_t *out)
 static bool has_switch_outside(const struct graph *graph)
 {
 	for (size_t i = 0; i < graph->count; i++) {
-		if (is_switch(&graph->instructions[i]) && graph->marks[i].side != SIDE_INSIDE)
+		if (instruction_is_blind_jump(&graph->instructions[i]) && graph->marks[i].side != SIDE_INSIDE)
 			return true;
 	}
 	return false;

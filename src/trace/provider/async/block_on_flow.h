@@ -26,11 +26,6 @@ struct crossings {
 	bool ends_in_tail_call; /* Then it may also last until the function's result. */
 };
 
-static inline bool is_switch(const struct instruction *instruction)
-{
-	return instruction->is_switch || (instruction->flow == FLOW_INDIRECT_JUMP && !instruction->is_tail_call);
-}
-
 /* `marks` has one for each instruction. */
 void crossings_find(const struct body *body, const struct flow_mark *marks, struct crossings *out);
 void crossings_deinit(struct crossings *crossings);

@@ -20,9 +20,8 @@ enum { LONGEST_SETUP = 4 };
 
 void host_read(struct task_model *model, uint64_t address, struct host *out)
 {
-	const struct function_symbol *symbol = module_function_at(model->module, address);
 	*out = (struct host){ .model = model };
-	body_read(model->module, address, symbol && symbol->address == address ? symbol->size : 0, &out->body);
+	body_read(model->module, address, module_function_size(model->module, address), &out->body);
 	VEC_RESERVE(&out->frames, 1);
 	if (out->body.doubt)
 		out->body.instructions.count = out->body.first_cold = 0;
@@ -61,12 +60,6 @@ static bool has_line(struct frame_path path)
 	return path.count && path.frames[path.count - 1].line;
 }
 
-static bool is_branch(const struct instruction *instruction)
-{
-	return is_switch(instruction) ||
-	       (instruction->flow == FLOW_JUMP && instruction->condition.kind != CONDITION_ALWAYS);
-}
-
 static bool leaves(const struct host *host, const struct instruction *instruction)
 {
 	struct condition when;
@@ -82,19 +75,20 @@ static enum side side_within(const struct host *host, const struct instruction *
 {
 	if (instruction->flow == FLOW_RETURN)
 		return SIDE_OUTSIDE;
-	return calls(host, instruction) || is_branch(instruction) || instruction->is_atomic ? SIDE_INSIDE
-											    : SIDE_LIKELY_INSIDE;
+	return calls(host, instruction) || instruction_is_branch(instruction) || instruction->is_atomic
+		       ? SIDE_INSIDE
+		       : SIDE_LIKELY_INSIDE;
 }
 
 /* A branch is less sure than a call, since one without a place of its own takes that of what precedes it. */
 static enum side side_without(const struct host *host, size_t index, bool trusts_branches)
 {
 	const struct instruction *instruction = &host->body.instructions.items[index];
-	bool is_fixed = instruction->is_call || instruction->is_atomic || is_switch(instruction) ||
-			(trusts_branches && is_branch(instruction));
+	bool is_fixed = instruction->is_call || instruction->is_atomic || instruction_is_blind_jump(instruction) ||
+			(trusts_branches && instruction_is_branch(instruction));
 	if (leaves(host, instruction) || (is_fixed && has_line(host_frames(host, index))))
 		return SIDE_OUTSIDE;
-	return is_switch(instruction) ? SIDE_LIKELY_INSIDE : SIDE_UNKNOWN;
+	return instruction_is_blind_jump(instruction) ? SIDE_LIKELY_INSIDE : SIDE_UNKNOWN;
 }
 
 static bool passes_poll(struct frame_path path)
@@ -248,10 +242,10 @@ void host_find_bare_polls(const struct host *host, const Dwarf_Die *loop, struct
 		const struct instruction *instruction = &host->body.instructions.items[i];
 		struct frame_path path = path_from(host_frames(host, i), loop);
 		struct dwarf_frame callee;
-		bool polls = passes_poll(path) ? is_branch(instruction) || calls(host, instruction)
+		bool polls = passes_poll(path) ? instruction_is_branch(instruction) || calls(host, instruction)
 					       : path.count && find_callee(host, i, frame_is_poll, &callee);
 		has_polls |= polls;
-		if (polls || is_switch(instruction))
+		if (polls || instruction_is_blind_jump(instruction))
 			marks.items[i].side = SIDE_BARRIER;
 	}
 	if (!has_polls)
@@ -352,9 +346,10 @@ static uint64_t first_turn(struct task_model *model, uint64_t function)
 	if (!elf_bytes_at(model->module->elf, function, &decoder.code))
 		return 0;
 	for (struct instruction at; decode_next(&decoder, &at) && at.flow != FLOW_RETURN && !at.is_halt;) {
-		bool makes_frame = (is_branch(&at) && !is_switch(&at) && at.target < at.address) ||
-				   calls_by_name(model, &at, "__rust_probestack");
-		if (!makes_frame && (at.is_call || is_switch(&at) || at.flow == FLOW_JUMP))
+		bool makes_frame =
+			(instruction_is_branch(&at) && !instruction_is_blind_jump(&at) && at.target < at.address) ||
+			calls_by_name(model, &at, "__rust_probestack");
+		if (!makes_frame && (at.is_call || instruction_is_blind_jump(&at) || at.flow == FLOW_JUMP))
 			return at.address;
 	}
 	return 0;

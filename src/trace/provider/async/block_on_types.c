@@ -8,11 +8,9 @@ enum { WRAPPERS_MAX = 16 };
 
 bool find_pinned_type(Dwarf_Die *variable, Dwarf_Die *out)
 {
-	Dwarf_Attribute attribute;
 	struct rust_member pointer = { 0 };
-	return dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &pointer.type) &&
-	       text_starts_with(rust_name(&pointer.type), "Pin<&mut ") && rust_pointer_inside(&pointer) &&
-	       rust_type_of(&pointer.type, out);
+	return rust_type_of(variable, &pointer.type) && text_starts_with(rust_name(&pointer.type), "Pin<&mut ") &&
+	       rust_pointer_inside(&pointer) && rust_type_of(&pointer.type, out);
 }
 
 bool find_given_type(Dwarf_Die *block_on, Dwarf_Die *out)

@@ -23,9 +23,7 @@ struct task_kind {
 	struct task_layout layout; /* Its `awaits` is set later. */
 	bool has_type;		   /* With full debug information. */
 	Dwarf_Die future;
-	struct operand state;	    /* TASK_CLAIMED and TASK_RELEASED: the new one, if a register has it. */
-	struct condition condition; /* PLACE_INSTRUCTION: when it fires. */
-	uint32_t first_kind;	    /* Of its executor. It is set later. */
+	uint32_t first_kind; /* Of its executor. It is set later. */
 
 	/* For finding parked tasks. Each is 0 if it has none. */
 	uint64_t poll;	       /* The function that its vtable has for that. */

@@ -93,7 +93,6 @@ static struct error *adopt(struct finder *finder, const struct header *header, p
 	const struct task_layout *layout = &header->kind->layout;
 	struct parked_task task = { .address = header->address,
 				    .kind = header->kind - search->model->kinds.items,
-				    .executor_id = header->id,
 				    .is_queued = !is_running(header) && header->state & layout->notified,
 				    .is_running = is_running(header),
 				    .polling_tid = polling_tid };

@@ -7,9 +7,8 @@
 
 struct parked_task {
 	uint64_t address;
-	uint32_t kind;	      /* An index in the model. */
-	uint64_t executor_id; /* What is at the layout's `id_offset`, or 0. */
-	uint64_t chain;	      /* 0 if its type is not known, or it is in a poll. */
+	uint32_t kind;	/* An index in the model. */
+	uint64_t chain; /* 0 if its type is not known, or it is in a poll. */
 	bool is_queued;
 	bool is_running;
 	pid_t polling_tid; /* If it is running, and its thread could be told. Else 0. */

@@ -61,15 +61,14 @@ static bool read_new_body(struct placer *placer, const struct task_site *site, u
 	table_insert(&placer->done, &key, sizeof(key), &is_new);
 	if (!is_new)
 		return false;
-	const struct function_symbol *named = module_function_at(placer->model->module, address);
-	body_read(placer->model->module, address, named && named->address == address ? named->size : 0, out);
+	body_read(placer->model->module, address, module_function_size(placer->model->module, address), out);
 	return true;
 }
 
 static bool is_aimed_at(const struct body *body, struct code_range window)
 {
 	VEC_FOR (instruction, &body->instructions) {
-		if (shift_aims_at(instruction, window) || shift_is_blind_jump(instruction))
+		if (shift_aims_at(instruction, window) || instruction_is_blind_jump(instruction))
 			return true;
 	}
 	return false;

@@ -180,8 +180,7 @@ static struct live_task describe(const struct task_entry *entry, const struct ta
 	struct live_task task = { .id = entry->identity.id,
 				  .kind = entry->identity.kind,
 				  .pid = (pid_t)process->pid,
-				  .is_older = entry->identity.origin == TASK_OLDER,
-				  .is_late = entry->identity.origin == TASK_SEEN_LATE };
+				  .is_older = entry->identity.origin == TASK_OLDER };
 	if (mark_phase(entry->mark) == PHASE_POLLING) {
 		task.polling_tid = (pid_t)entry->poller_tid;
 		task.nested_ns = MIN(entry->nested_ns, now - since);

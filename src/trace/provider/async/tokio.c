@@ -5,6 +5,7 @@
 #include <dwarf.h>
 
 #include "base/text.h"
+#include "binary/future/types.h"
 #include "binary/object/dwarf_name.h"
 #include "trace/provider/async/instances.h"
 #include "trace/provider/async/spawns.h"
@@ -71,12 +72,6 @@ static bool enter(Dwarf_Die *type, const char *name, int depth, uint64_t *offset
 	return false;
 }
 
-static bool follow_type(Dwarf_Die *die)
-{
-	Dwarf_Attribute attribute;
-	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), die);
-}
-
 static bool enter_all(Dwarf_Die *type, const char *const *path, uint64_t *offset)
 {
 	enum { VARIANT_DEPTH = 2 };
@@ -95,7 +90,7 @@ static bool find_future_offset(const struct task_model *model, uint64_t method, 
 	Dwarf_Die type;
 	uint64_t unused = 0, offset = 0;
 	if (!instance_first_parameter(model, method, &type) || !enter_all(&type, to_pointer, &unused) ||
-	    !follow_type(&type) || !enter_all(&type, to_future, &offset) || offset > INT32_MAX)
+	    !rust_type_of(&type, &type) || !enter_all(&type, to_future, &offset) || offset > INT32_MAX)
 		return false;
 	*out = (int32_t)offset;
 	return true;

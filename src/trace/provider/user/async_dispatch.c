@@ -13,11 +13,11 @@ static const struct instruction *follow(const struct finder *finder, const struc
 					const struct instruction *at)
 {
 	uint64_t target = at->target;
-	if (shift_is_blind_jump(at))
+	if (instruction_is_blind_jump(at))
 		return path_jump_target(path, at->address, &target) ? body_instruction_at(finder->host, target) : NULL;
-	if (is_branch(at) && (at->condition.kind != CONDITION_FLAGS || !path->knows_flags))
+	if (instruction_is_branch(at) && (at->condition.kind != CONDITION_FLAGS || !path->knows_flags))
 		return NULL;
-	const bool jumps = is_branch(at) ? at->condition.mask >> path->flags & 1 : at->flow == FLOW_JUMP;
+	const bool jumps = instruction_is_branch(at) ? at->condition.mask >> path->flags & 1 : at->flow == FLOW_JUMP;
 	return jumps ? body_instruction_at(finder->host, target) : next_of(finder, at);
 }
 
@@ -64,7 +64,7 @@ static void try_state(struct finder *finder, const struct walker *walker, struct
 	const struct instruction *at = walker->at;
 	for (size_t length = 0; at && !at->is_call && length < LONGEST_DISPATCH; length++) {
 		const struct instruction *next =
-			is_branch(at) ? try_branch(finder, &path, at, trial) : follow(finder, &path, at);
+			instruction_is_branch(at) ? try_branch(finder, &path, at, trial) : follow(finder, &path, at);
 		const struct memory_use use =
 			trial->gate ? (struct memory_use){ 0 } : path_memory_use(&path, at->address);
 		const uint32_t changed = path_add(&path, at->address);

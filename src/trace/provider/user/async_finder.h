@@ -74,12 +74,6 @@ static inline bool is_foreign(struct finder *finder, const struct instruction *i
 	return mark_with_owner(finder, instruction)->owner == OWNER_OTHER && mark_with_owner(finder, instruction)->line;
 }
 
-static inline bool is_branch(const struct instruction *instruction)
-{
-	return shift_is_blind_jump(instruction) ||
-	       (instruction->flow == FLOW_JUMP && instruction->condition.kind != CONDITION_ALWAYS);
-}
-
 static inline const struct instruction *next_of(const struct finder *finder, const struct instruction *instruction)
 {
 	const bool has_next = instruction < VEC_LAST(&finder->host->instructions) &&

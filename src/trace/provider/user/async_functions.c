@@ -270,9 +270,8 @@ static const char *examine_host(struct async_module *known, struct module *modul
 {
 	if (!dwarf_of(known, module))
 		return "its lines cannot be read";
-	const struct function_symbol *symbol = module_function_at(module, address);
 	AUTO(body_deinit) struct body host;
-	body_read(module, address, symbol && symbol->address == address ? symbol->size : 0, &host);
+	body_read(module, address, module_function_size(module, address), &host);
 	const struct step_search search = {
 		.host = &host, .dwarf = known->dwarf, .symbols = &function->symbols, .returns = &known->returns
 	};

@@ -189,14 +189,14 @@ static void pass_inside(struct finder *finder, struct walker *walker, bool overw
 {
 	const struct instruction *at = walker->at;
 	struct mark *mark = mark_of(finder, at);
-	const bool is_landmark = at->is_call || is_branch(at);
+	const bool is_landmark = at->is_call || instruction_is_branch(at);
 	mark->follows_dispatch |= walker->where == DISPATCHED;
 	if (mark->stores_state) {
 		add_site(finder, walker, STEP_LEAVE, mark->state.value, mark->state.place);
 		walker->where = LEAVING;
 	} else if (is_exit(finder, at) || (overwrites && walker->where == DISPATCHED) ||
 		   ((is_landmark || overwrites) && is_foreign(finder, at))) {
-		leave_silently(finder, walker, is_branch(at) ? STRAYED : OUTSIDE);
+		leave_silently(finder, walker, instruction_is_branch(at) ? STRAYED : OUTSIDE);
 	} else if (is_landmark && !mark->is_in_dispatch && finder->knows_dispatches) {
 		finder->has_work |= can_go_on(finder, walker);
 		finder->has_other_lines |= mark->is_direct && mark->line && mark->line != finder->dispatch_line;
@@ -216,7 +216,7 @@ static void pass_outside(struct finder *finder, struct walker *walker, bool over
 {
 	const struct instruction *at = walker->at;
 	const struct mark *mark = mark_of(finder, at);
-	if (!overwrites && !mark->stores_state && !at->is_call && !is_branch(at))
+	if (!overwrites && !mark->stores_state && !at->is_call && !instruction_is_branch(at))
 		return;
 	const bool is_own = mark_with_owner(finder, at)->owner == OWNER_BODY;
 	if (mark->stores_state && is_own) {
@@ -244,11 +244,11 @@ static void pass_outside(struct finder *finder, struct walker *walker, bool over
 static bool is_unknown_dispatch(struct finder *finder, const struct walker *walker)
 {
 	const struct instruction *at = walker->at;
-	if (mark_of(finder, at)->is_in_dispatch || !(at->is_call || is_branch(at)) ||
+	if (mark_of(finder, at)->is_in_dispatch || !(at->is_call || instruction_is_branch(at)) ||
 	    mark_with_owner(finder, at)->line != finder->dispatch_line || !mark_with_owner(finder, at)->is_direct)
 		return false;
 	if (!at->is_call)
-		return walker->where == OUTSIDE && (shift_is_blind_jump(at) || finder->has_other_lines);
+		return walker->where == OUTSIDE && (instruction_is_blind_jump(at) || finder->has_other_lines);
 	const struct instruction call = path_resolve_call(&walker->path, at);
 	const char *callee = callee_name(finder->host->module, &call);
 	return strstr(callee, "async_fn_resumed") && !strstr(callee, "resumed_panic");
@@ -311,7 +311,7 @@ static void branch_to_cases(struct finder *finder, const struct walker *walker)
 static const struct instruction *advance(struct finder *finder, struct walker *walker)
 {
 	const struct instruction *at = walker->at;
-	if (shift_is_blind_jump(at))
+	if (instruction_is_blind_jump(at))
 		branch_to_cases(finder, walker);
 	else if (at->flow == FLOW_JUMP)
 		branch_to(finder, walker, body_instruction_at(finder->host, at->target));
@@ -343,8 +343,7 @@ static void walk(struct finder *finder)
 static void survey(struct finder *finder)
 {
 	VEC_FOR (instruction, &finder->host->instructions) {
-		const struct instruction *target =
-			instruction->flow == FLOW_JUMP ? body_instruction_at(finder->host, instruction->target) : NULL;
+		const struct instruction *target = body_target_of(finder->host, instruction);
 		if (target)
 			mark_of(finder, target)->way_count++;
 		if (next_of(finder, instruction))

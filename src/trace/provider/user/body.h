@@ -22,6 +22,12 @@ static inline bool body_has(const struct body *body, uint64_t address)
 
 /* The one that a jump to `address` lands on, or NULL. */
 const struct instruction *body_instruction_at(const struct body *body, uint64_t address);
+/* The one that a direct jump lands on. NULL if that is outside, or this is no such jump. */
+static inline const struct instruction *body_target_of(const struct body *body, const struct instruction *jump)
+{
+	return jump->flow == FLOW_JUMP ? body_instruction_at(body, jump->target) : NULL;
+}
+
 /* The first instruction; or, if that one cannot be probed, the next that can while memory is still unchanged. */
 const struct instruction *body_entry(const struct body *body);
 /* Whether it jumps back to the entry, as a loop does, or Go's prologue after it has grown the stack. */

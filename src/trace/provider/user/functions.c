@@ -40,6 +40,12 @@ const struct function_symbol *module_function_at(struct module *module, uint64_t
 	return before && before->address == address ? before : symbol_list_covering(functions_of(module), address);
 }
 
+uint64_t module_function_size(struct module *module, uint64_t address)
+{
+	const struct function_symbol *named = module_function_at(module, address);
+	return named && named->address == address ? named->size : 0;
+}
+
 uint64_t module_function_before(struct module *module, uint64_t address)
 {
 	const struct function_symbol *before = symbol_list_before(functions_of(module), address);

@@ -6,6 +6,8 @@
 
 /* The function that holds the address, by its best name, or NULL. */
 const struct function_symbol *module_function_at(struct module *module, uint64_t address);
+/* Of the function that starts at the address, or 0. */
+uint64_t module_function_size(struct module *module, uint64_t address);
 /* Where the last function at or before the address starts, or 0. */
 uint64_t module_function_before(struct module *module, uint64_t address);
 /* Where the first function after the address starts, or UINT64_MAX. */

@@ -49,9 +49,7 @@ void leeway_note(struct provider_context *context, const struct probe *probe, st
 	if (!user->set->is_judged_for_shadow_stack)
 		state->meets_shadow_stack |= may_have_shadow_stack(user->set->pid);
 	user->set->is_judged_for_shadow_stack = true;
-	if (user->kind == USER_STEP)
-		return;
-	if (user->kind == USER_ASYNC)
+	if (user->kind == USER_STEP || user->kind == USER_ASYNC)
 		return;
 	if (user->kind != USER_OFFSET) {
 		note(context, user, user->kind == USER_ENTRY ? SIDE_ENTRY : SIDE_EXIT, needs);

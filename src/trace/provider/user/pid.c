@@ -176,12 +176,6 @@ static void add_entry(struct hook *hook, const struct probe *probe, const struct
 		lose_changed_arguments(hook, added, passed);
 }
 
-static uint64_t size_at(struct module *module, uint64_t address)
-{
-	const struct function_symbol *named = module_function_at(module, address);
-	return named && named->address == address ? named->size : 0;
-}
-
 static void add_offset(struct hook *hook, const struct probe *probe, const struct body *body)
 {
 	const struct user_probe *user = probe->data;
@@ -231,5 +225,5 @@ void pid_enable(struct hook *hook, const struct probe *probe)
 		return;
 	}
 	VEC_FOR (start, &starts)
-		enable_code(hook, probe, *start, size_at(user->module, *start));
+		enable_code(hook, probe, *start, module_function_size(user->module, *start));
 }

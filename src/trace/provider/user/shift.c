@@ -31,11 +31,6 @@ bool shift_is_unseen(const struct straight *run, struct shift_limits limits)
 	       !(run->accesses & ACCESS_STORE && limits.needs.flags & NEEDS_MEMORY);
 }
 
-bool shift_is_blind_jump(const struct instruction *instruction)
-{
-	return instruction->is_switch || (instruction->flow == FLOW_INDIRECT_JUMP && !instruction->is_tail_call);
-}
-
 bool shift_aims_at(const struct instruction *instruction, struct code_range window)
 {
 	return code_range_has(window, instruction->target) || code_range_has(window, instruction->reference);
@@ -79,8 +74,9 @@ static bool is_reached_only_from_start(const struct body *body, const struct ins
 		if (shift_aims_at(instruction, window))
 			return false;
 		/* A jump leaves the frame as it is. */
-		if (shift_is_blind_jump(instruction) && (!module_has_frame_at(body->module, instruction->address) ||
-							 module_has_frame_at(body->module, site->address)))
+		if (instruction_is_blind_jump(instruction) &&
+		    (!module_has_frame_at(body->module, instruction->address) ||
+		     module_has_frame_at(body->module, site->address)))
 			return false;
 	}
 	return !entrances_has(body, window);

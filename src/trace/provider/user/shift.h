@@ -41,7 +41,5 @@ bool shift_is_possible(const struct module *module, struct shift_limits limits);
 MUST_USE bool shift_pass(struct straight *run, struct module *module, const struct instruction *instruction);
 /* Whether no clause could tell that the run has been passed, once its registers are restated. */
 bool shift_is_unseen(const struct straight *run, struct shift_limits limits);
-/* Whether it can lead to any instruction of its function. */
-bool shift_is_blind_jump(const struct instruction *instruction);
 /* Whether it leads into the window, or takes an address in it. */
 bool shift_aims_at(const struct instruction *instruction, struct code_range window);

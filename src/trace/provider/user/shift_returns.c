@@ -200,7 +200,7 @@ static bool is_a_gain(const struct planner *planner, size_t first)
 static bool has_known_flow(const struct body *body)
 {
 	VEC_FOR (instruction, &body->instructions) {
-		if (shift_is_blind_jump(instruction))
+		if (instruction_is_blind_jump(instruction))
 			return false;
 	}
 	return !body->doubt && body->instructions.count <= MOST_INSTRUCTIONS;

@@ -58,17 +58,12 @@ struct marks {
 	bool is_before_swaps;
 };
 
-static const struct instruction *target_of(const struct body *body, const struct instruction *jump)
-{
-	return jump->flow == FLOW_JUMP ? body_instruction_at(body, jump->target) : NULL;
-}
-
 static void mark(const struct body *body, struct marks *marks)
 {
 	const struct instructions *all = &body->instructions;
 	VEC_FOR (jump, all) {
-		if (target_of(body, jump))
-			marks[target_of(body, jump) - all->items].is_target = true;
+		if (body_target_of(body, jump))
+			marks[body_target_of(body, jump) - all->items].is_target = true;
 	}
 	AUTO_VEC VEC(size_t) starts = { 0 };
 	AUTO(table_deinit) struct table returning = { 0 };
@@ -77,8 +72,8 @@ static void mark(const struct body *body, struct marks *marks)
 		for (size_t i = starts.items[--starts.count]; i < all->count && !marks[i].is_before_swaps; i++) {
 			const struct moves moves = describe(body, &all->items[i]);
 			marks[i].is_before_swaps = true;
-			if (target_of(body, &all->items[i]))
-				VEC_PUSH(&starts, target_of(body, &all->items[i]) - all->items);
+			if (body_target_of(body, &all->items[i]))
+				VEC_PUSH(&starts, body_target_of(body, &all->items[i]) - all->items);
 			if (is_a(&moves, MOVE_SWAP) || instruction_ends_flow(&all->items[i]) ||
 			    (all->items[i].is_call && !callee_returns(body->module, &all->items[i], &returning)))
 				break;

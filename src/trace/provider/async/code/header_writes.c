@@ -436,11 +436,6 @@ static void flow_to(struct analysis *analysis, size_t index, struct state *state
 	analysis->first_pending = MIN(analysis->first_pending, index);
 }
 
-static const struct instruction *target_of(const struct body *body, const struct instruction *jump)
-{
-	return jump->flow == FLOW_JUMP ? body_instruction_at(body, jump->target) : NULL;
-}
-
 /* Up to the next junction. */
 static void run_from(struct analysis *analysis, size_t index)
 {
@@ -448,7 +443,7 @@ static void run_from(struct analysis *analysis, size_t index)
 	struct state state = *analysis->junctions[index].state;
 	do {
 		const struct instruction *instruction = &all->items[index];
-		const struct instruction *target = target_of(analysis->body, instruction);
+		const struct instruction *target = body_target_of(analysis->body, instruction);
 		pass(analysis, instruction, &state);
 		if (target)
 			flow_to(analysis, index_of(analysis, target), &state);
@@ -509,7 +504,7 @@ static void describe_instructions(struct analysis *analysis)
 	analysis->moves = ARENA_ARRAY(&analysis->arena, struct moves, body->instructions.count);
 	analysis->junctions = ARENA_ARRAY(&analysis->arena, struct junction, body->instructions.count);
 	VEC_FOR (instruction, &body->instructions) {
-		const struct instruction *target = target_of(body, instruction);
+		const struct instruction *target = body_target_of(body, instruction);
 		analysis->moves[index_of(analysis, instruction)] = moves_at(body->module->elf, instruction);
 		if (target)
 			analysis->junctions[index_of(analysis, target)].is_target = true;
